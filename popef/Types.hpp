@@ -1,0 +1,156 @@
+// The values that describe a PopEF model. docs/archive-format.md specifies how they are stored.
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace popef {
+
+/// An archive that cannot be read or written.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// The type of a tensor's elements. The numbers are stored in archives, and are the same as ONNX's.
+enum class DataType : std::int32_t {
+  F32 = 1,
+  U8 = 2,
+  S8 = 3,
+  U16 = 4,
+  S16 = 5,
+  S32 = 6,
+  S64 = 7,
+  BOOL = 9,
+  F16 = 10,
+  F64 = 11,
+  U32 = 12,
+  U64 = 13,
+  BF16 = 16,
+  F8E4M3FN = 17,
+  F8E4M3FNUZ = 18,
+  F8E5M2 = 19,
+  F8E5M2FNUZ = 20,
+  U4 = 21,
+  S4 = 22,
+  F4E2M1 = 23,
+  F8E8M0 = 24,
+  // Graphcore's names for the IPU's two 8-bit floating-point types.
+  F8143 = F8E4M3FNUZ,
+  F8152 = F8E5M2FNUZ,
+};
+
+/// Whether `type` is one of the values above.
+bool isKnown(DataType type);
+
+/// The type's name in NumPy's style, such as "float32".
+std::string toString(DataType type);
+
+int sizeInBits(DataType type);
+
+class TensorInfo {
+ public:
+  TensorInfo() = default;
+  TensorInfo(DataType dataType, std::vector<std::int64_t> shape) : dataType_(dataType), shape_(std::move(shape)) {}
+
+  DataType dataType() const { return dataType_; }
+  void setDataType(DataType dataType) { dataType_ = dataType; }
+
+  const std::vector<std::int64_t>& shape() const { return shape_; }
+  void setShape(std::vector<std::int64_t> shape) { shape_ = std::move(shape); }
+
+  /// Both throw if a dimension is negative or the result overflows. 4-bit elements go two to a byte.
+  std::int64_t numElements() const;
+  std::int64_t sizeInBytes() const;
+
+  bool operator==(const TensorInfo& other) const { return dataType_ == other.dataType_ && shape_ == other.shape_; }
+  bool operator!=(const TensorInfo& other) const { return !(*this == other); }
+
+ private:
+  DataType dataType_ = DataType::F32;
+  std::vector<std::int64_t> shape_;
+};
+
+/// For example "float32[1,3,224,224]".
+std::string toString(const TensorInfo& info);
+
+enum class TensorType : std::int32_t { INPUT = 0, OUTPUT = 1, UNKNOWN = 2 };
+
+/// A tensor that crosses between the host and the device.
+class Anchor {
+ public:
+  const std::string& name() const { return name_; }
+  void setName(std::string name) { name_ = std::move(name); }
+
+  /// The name of the stream that carries the tensor.
+  const std::string& handle() const { return handle_; }
+  void setHandle(std::string handle) { handle_ = std::move(handle); }
+
+  const TensorInfo& tensorInfo() const { return tensorInfo_; }
+  TensorInfo& tensorInfo() { return tensorInfo_; }
+  void setTensorInfo(TensorInfo tensorInfo) { tensorInfo_ = std::move(tensorInfo); }
+
+  TensorType type() const { return type_; }
+  void setType(TensorType type) { type_ = type; }
+
+ private:
+  std::string name_;
+  std::string handle_;
+  TensorInfo tensorInfo_;
+  TensorType type_ = TensorType::UNKNOWN;
+};
+
+/// What a runtime must know about an executable without looking inside it.
+class Metadata {
+ public:
+  /// The name of the executable that this describes.
+  const std::string& executable() const { return executable_; }
+  void setExecutable(std::string executable) { executable_ = std::move(executable); }
+
+  /// 2 or 21 for a model planned for that IPU, and 0 for the `cpu` target.
+  std::int64_t ipuVersion() const { return ipuVersion_; }
+  void setIpuVersion(std::int64_t ipuVersion) { ipuVersion_ = ipuVersion; }
+
+  std::int64_t numIpus() const { return numIpus_; }
+  void setNumIpus(std::int64_t numIpus) { numIpus_ = numIpus; }
+
+  /// The model's `batchesPerStep`.
+  std::int64_t deviceIterations() const { return deviceIterations_; }
+  void setDeviceIterations(std::int64_t deviceIterations) { deviceIterations_ = deviceIterations; }
+
+  const std::vector<Anchor>& anchors() const { return anchors_; }
+  std::vector<Anchor>& anchors() { return anchors_; }
+  void setAnchors(std::vector<Anchor> anchors) { anchors_ = std::move(anchors); }
+
+ private:
+  std::string executable_;
+  std::int64_t ipuVersion_ = 0;
+  std::int64_t numIpus_ = 1;
+  std::int64_t deviceIterations_ = 1;
+  std::vector<Anchor> anchors_;
+};
+
+/// Describes a blob of tensor data.
+class TensorDataInfo {
+ public:
+  const std::string& name() const { return name_; }
+  void setName(std::string name) { name_ = std::move(name); }
+
+  /// The name of the executable that the tensor belongs to. If empty, it belongs to every model that is read with it.
+  const std::string& executable() const { return executable_; }
+  void setExecutable(std::string executable) { executable_ = std::move(executable); }
+
+  const TensorInfo& tensorInfo() const { return tensorInfo_; }
+  TensorInfo& tensorInfo() { return tensorInfo_; }
+  void setTensorInfo(TensorInfo tensorInfo) { tensorInfo_ = std::move(tensorInfo); }
+
+ private:
+  std::string name_;
+  std::string executable_;
+  TensorInfo tensorInfo_;
+};
+
+}  // namespace popef

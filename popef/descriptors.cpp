@@ -1,0 +1,76 @@
+#include "popef/descriptors.hpp"
+
+#include "popef/descriptors_generated.h"
+
+namespace popef::format {
+namespace {
+
+using flatbuffers::FlatBufferBuilder;
+using flatbuffers::Offset;
+
+// Each part is built in a statement of its own: the order in which arguments are evaluated would decide the bytes.
+
+Offset<schema::TensorInfo> build(FlatBufferBuilder& builder, const TensorInfo& info) {
+  return schema::CreateTensorInfoDirect(builder, static_cast<int>(info.dataType()), &info.shape());
+}
+
+Offset<schema::Metadata> build(FlatBufferBuilder& builder, const Metadata& metadata) {
+  std::vector<Offset<schema::Anchor>> anchors;
+  for (const Anchor& anchor : metadata.anchors()) {
+    const auto name = builder.CreateString(anchor.name());
+    const auto handle = builder.CreateString(anchor.handle());
+    const auto info = build(builder, anchor.tensorInfo());
+    anchors.push_back(schema::CreateAnchor(builder, name, handle, info, static_cast<int>(anchor.type())));
+  }
+  return schema::CreateMetadataDirect(builder, metadata.ipuVersion(), metadata.numIpus(), metadata.deviceIterations(),
+                                      &anchors);
+}
+
+TensorInfo read(const schema::TensorInfo& stored) {
+  TensorInfo info(static_cast<DataType>(stored.data_type()), {stored.shape()->begin(), stored.shape()->end()});
+  info.sizeInBytes();  // Refuses unknown types and impossible shapes.
+  return info;
+}
+
+Metadata read(const schema::Metadata& stored, const std::string& executable) {
+  Metadata metadata;
+  metadata.setExecutable(executable);
+  metadata.setIpuVersion(stored.ipu_version());
+  metadata.setNumIpus(stored.num_ipus());
+  metadata.setDeviceIterations(stored.device_iterations());
+  for (const schema::Anchor* storedAnchor : *stored.anchors()) {
+    Anchor& anchor = metadata.anchors().emplace_back();
+    anchor.setName(storedAnchor->name()->str());
+    anchor.setHandle(storedAnchor->handle()->str());
+    anchor.setTensorInfo(read(*storedAnchor->tensor_info()));
+    anchor.setType(static_cast<TensorType>(storedAnchor->type()));
+  }
+  return metadata;
+}
+
+}  // namespace
+
+std::vector<std::byte> encode(const Descriptor& descriptor) {
+  FlatBufferBuilder builder;
+  const auto executable = builder.CreateString(descriptor.executable);
+  const auto name = builder.CreateString(descriptor.name);
+  const auto info = descriptor.tensorInfo ? build(builder, *descriptor.tensorInfo) : Offset<schema::TensorInfo>();
+  const auto metadata = descriptor.metadata ? build(builder, *descriptor.metadata) : Offset<schema::Metadata>();
+  builder.Finish(schema::CreateDescriptor(builder, executable, name, info, metadata));
+  const auto bytes = std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize()));
+  return {bytes.begin(), bytes.end()};
+}
+
+Descriptor decode(std::span<const std::byte> bytes) {
+  if (bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) throw Error("a blob's descriptor is too large");
+  flatbuffers::Verifier verifier(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
+  if (!schema::VerifyDescriptorBuffer(verifier)) throw Error("a blob's descriptor is malformed");
+
+  const schema::Descriptor& stored = *schema::GetDescriptor(bytes.data());
+  Descriptor descriptor{.executable = stored.executable()->str(), .name = stored.name()->str()};
+  if (stored.tensor_info() != nullptr) descriptor.tensorInfo = read(*stored.tensor_info());
+  if (stored.metadata() != nullptr) descriptor.metadata = read(*stored.metadata(), descriptor.executable);
+  return descriptor;
+}
+
+}  // namespace popef::format

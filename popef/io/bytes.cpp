@@ -1,0 +1,67 @@
+#include "popef/io/bytes.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <format>
+#include <istream>
+#include <new>
+#include <system_error>
+
+#include "popef/Types.hpp"
+#include "popef/io/file_descriptor.hpp"
+
+namespace popef::io {
+
+std::shared_ptr<std::byte> allocate(std::size_t size) {
+  constexpr std::align_val_t kCacheLine{64};
+  return {static_cast<std::byte*>(::operator new(size, kCacheLine)),
+          [](std::byte* data) { ::operator delete(data, kCacheLine); }};
+}
+
+Bytes Bytes::copyOf(const void* data, std::size_t size) {
+  const std::shared_ptr<std::byte> copy = allocate(size);
+  std::copy_n(static_cast<const std::byte*>(data), size, copy.get());
+  return {copy, size};
+}
+
+Bytes mapFile(const std::string& path) {
+  const auto failure = [&](const std::string& cause) { return Error(std::format("cannot read '{}': {}", path, cause)); };
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status{};
+  if (!file || ::fstat(file.get(), &status) != 0) throw failure(std::generic_category().message(errno));
+  if (!S_ISREG(status.st_mode)) throw failure(S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file");
+
+  const auto size = static_cast<std::size_t>(status.st_size);
+  if (size == 0) return {};
+  void* data = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (data == MAP_FAILED) throw failure(std::generic_category().message(errno));
+  return {{static_cast<std::byte*>(data), [size](std::byte* mapped) { ::munmap(mapped, size); }}, size};
+}
+
+Bytes readStream(std::istream& in, std::size_t limit) {
+  // The stream's own buffer is read, so that reaching its end does not trip the caller's exception mask.
+  std::size_t capacity = std::min<std::size_t>(limit, 1 << 16);
+  std::shared_ptr<std::byte> data = allocate(capacity);
+  std::size_t size = 0;
+  while (size < limit) {
+    if (size == capacity) {
+      capacity = std::min(limit, 2 * capacity);
+      const std::shared_ptr<std::byte> smaller = std::exchange(data, allocate(capacity));
+      std::copy_n(smaller.get(), size, data.get());
+    }
+    const std::streamsize got =
+        in.rdbuf()->sgetn(reinterpret_cast<char*>(data.get() + size), static_cast<std::streamsize>(capacity - size));
+    if (got <= 0) break;
+    size += static_cast<std::size_t>(got);
+  }
+  return {data, size};
+}
+
+bool isGitLfsPointer(const Bytes& file) { return file.text().starts_with("version https://git-lfs"); }
+
+}  // namespace popef::io

@@ -1,0 +1,106 @@
+#include "poprt/cli/arguments.hpp"
+
+#include <format>
+
+#include "poprt/cli/python_literal.hpp"
+#include "poprt/compiler/option_fields.hpp"
+#include "runtime/base/fail.hpp"
+#include "runtime/base/text.hpp"
+
+namespace poprt::cli {
+namespace {
+
+const std::string& wordOf(const Literal& literal) {
+  if (literal.kind != Literal::Kind::kWord) fail("expected a single value");
+  return literal.text;
+}
+
+void assign(const Literal& literal, std::string& field) { field = wordOf(literal); }
+
+void assign(const Literal& literal, bool& field) {
+  const std::string& word = wordOf(literal);
+  field = word == "true" || word == "True" || word == "1";
+  if (!field && word != "false" && word != "False" && word != "0") fail("'{}' is neither true nor false", word);
+}
+
+template <typename Number>
+  requires std::is_arithmetic_v<Number>
+void assign(const Literal& literal, Number& field) {
+  const auto number = parseNumber<Number>(wordOf(literal));
+  if (!number) fail("'{}' is not a {}number in range", literal.text, std::is_integral_v<Number> ? "whole " : "");
+  field = *number;
+}
+
+template <typename T>
+void assign(const Literal& literal, std::vector<T>& field) {
+  if (literal.kind != Literal::Kind::kList) fail("expected a list");
+  field.clear();
+  for (const Literal& item : literal.items) assign(item, field.emplace_back());
+}
+
+template <typename T>
+void assign(const Literal& literal, std::map<std::string, T>& field) {
+  if (literal.kind != Literal::Kind::kDictionary) fail("expected a dictionary, such as {{'key':'value'}}");
+  for (std::size_t index = 0; index < literal.keys.size(); ++index) {
+    assign(literal.items[index], field[literal.keys[index]]);
+  }
+}
+
+/// On the command line, a text needs no quotes and a list no brackets.
+template <typename T>
+void assignFromText(std::string_view text, T& field) {
+  if constexpr (std::is_same_v<T, std::string>) {
+    field = text;
+  } else if constexpr (requires { field.emplace_back(); }) {
+    assign(parseLiteral(text.starts_with('[') || text.starts_with('(') ? std::string(text) : std::format("[{}]", text)), field);
+  } else {
+    assign(parseLiteral(text), field);
+  }
+}
+
+void asUsage(std::string_view what, const auto& read) {
+  try {
+    read();
+  } catch (const Error& error) {
+    throw UsageError(std::format("{}: {}", what, error.what()));
+  }
+}
+
+}  // namespace
+
+std::map<std::string, std::string> parseAssignments(const std::vector<std::string>& items, std::string_view flag) {
+  std::map<std::string, std::string> assignments;
+  asUsage(flag, [&] {
+    for (const std::string& item : items) {
+      const std::size_t sign = item.find('=');
+      if (sign == 0 || sign == std::string::npos) fail("'{}' is not of the form NAME=VALUE", item);
+      const std::string name = item.substr(0, sign);
+      if (!assignments.emplace(name, item.substr(sign + 1)).second) fail("'{}' is given twice", name);
+    }
+  });
+  return assignments;
+}
+
+std::vector<int64_t> parseSizes(std::string_view text, std::string_view flag) {
+  std::vector<int64_t> sizes;
+  asUsage(flag, [&] {
+    assignFromText(text, sizes);
+    for (const int64_t size : sizes) {
+      if (size < 0) fail("a size cannot be {}", size);
+    }
+  });
+  return sizes;
+}
+
+void setOption(compiler::CompilerOptions& options, const std::string& key, const std::string& value) {
+  bool known = false;
+  compiler::forEachOptionField([&](const compiler::OptionField& field, auto member) {
+    if (key == field.name && key != field.key) throw UsageError(std::format("spell '{}' as '{}'", key, field.key));
+    if (key != field.key) return;
+    known = true;
+    asUsage("--compiler_options " + key, [&] { assignFromText(value, options.*member); });
+  });
+  if (!known) throw UsageError(std::format("--compiler_options: unknown option '{}'", key));
+}
+
+}  // namespace poprt::cli

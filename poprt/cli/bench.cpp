@@ -1,0 +1,89 @@
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <format>
+#include <future>
+
+#include <nlohmann/json.hpp>
+
+#include "poprt/cli/arguments.hpp"
+#include "poprt/cli/commands.hpp"
+#include "poprt/cli/request.hpp"
+#include "poprt/runtime/model_runner.hpp"
+#include "runtime/base/integers.hpp"
+
+namespace poprt::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kWarmUpRequests = 3;
+
+double millisecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
+
+/// Returns each request's latency.
+std::vector<double> sendRequests(runtime::ModelRunner& runner, const runtime::InputMemoryView& inputs,
+                                 const std::vector<Outputs>& clients, int count) {
+  std::vector<double> latencies(count);
+  std::atomic<int> next = 0;
+  const auto client = [&](const Outputs& outputs) {
+    for (int request = next++; request < count; request = next++) {
+      const auto start = Clock::now();
+      runner.execute(inputs, outputs.views);
+      latencies[request] = millisecondsSince(start);
+    }
+  };
+  std::vector<std::future<void>> others;
+  for (const Outputs& outputs : std::span(clients).subspan(1)) {
+    others.push_back(std::async(std::launch::async, client, std::cref(outputs)));
+  }
+  client(clients.front());
+  for (std::future<void>& other : others) other.get();
+  return latencies;
+}
+
+}  // namespace
+
+void BenchCommand::run(std::ostream& out) const {
+  const auto files = parseAssignments(inputs, "--input");
+  const auto loadStart = Clock::now();
+  runtime::ModelRunner runner(archive);
+  const double loadMs = millisecondsSince(loadStart);
+
+  const auto arrays = readInputs(files, runner);
+  runtime::InputMemoryView views = viewsOf(arrays);
+  std::vector<runtime::TensorMemory> zeros;
+  for (const runtime::InputDesc& input : runner.getExecuteInputs()) {
+    if (!views.contains(input.name)) views[input.name] = zeros.emplace_back(input.sizeInBytes).getView();
+  }
+  std::vector<Outputs> outputs;
+  while (std::ssize(outputs) < clients) outputs.emplace_back(runner);
+
+  sendRequests(runner, views, outputs, kWarmUpRequests);
+  const auto start = Clock::now();
+  std::vector<double> latencies = sendRequests(runner, views, outputs, iterations);
+  const double perSecond = 1000.0 * iterations / millisecondsSince(start);
+  std::ranges::sort(latencies);
+  const double median = (latencies[(iterations - 1) / 2] + latencies[iterations / 2]) / 2;
+  const double p99 = latencies[ceilDiv(int64_t{iterations} * 99, 100) - 1];
+
+  if (json) {
+    const nlohmann::ordered_json result = {{"iterations", iterations},
+                                           {"clients", clients},
+                                           {"load_ms", loadMs},
+                                           {"latency_ms", {{"median", median}, {"p99", p99}}},
+                                           {"requests_per_second", perSecond},
+                                           {"simulated_cycles", nullptr}};
+    out << result.dump(2) << '\n';
+    return;
+  }
+  out << std::format("Wall-clock time, for {} requests from {} client{}\n", iterations, clients, clients == 1 ? "" : "s")
+      << std::format("  load        {:.3f} ms\n", loadMs)
+      << std::format("  latency     {:.3f} ms median, {:.3f} ms p99\n", median, p99)
+      << std::format("  throughput  {:.1f} requests/s\n", perSecond)
+      << "Simulated cycles: none, since the cpu target has no tile plan\n";
+}
+
+}  // namespace poprt::cli

@@ -1,0 +1,85 @@
+#include <nlohmann/json.hpp>
+
+#include "poprt/cli/commands.hpp"
+#include "poprt/cli/printing.hpp"
+#include "poprt/executable.hpp"
+#include "runtime/device/linked_program.hpp"
+
+namespace poprt::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json listAnchors(const popef::Metadata& metadata, popef::TensorType direction) {
+  Json list = Json::array();
+  for (const popef::Anchor& anchor : metadata.anchors()) {
+    if (anchor.type() != direction) continue;
+    const popef::TensorInfo& info = anchor.tensorInfo();
+    list.push_back({{"name", anchor.name()},
+                    {"data_type", toString(info.dataType())},
+                    {"shape", info.shape()},
+                    {"bytes", info.sizeInBytes()}});
+  }
+  return list;
+}
+
+Json summarize(const std::string& archive) {
+  Executable executable(archive);
+  const device::LinkedProgram linked = device::link(executable.getPopefModel());
+  const popef::Model& model = *linked.model;
+  device::verifyWeights(model);
+
+  std::size_t weightBytes = 0;
+  for (const popef::TensorReader& tensor : model.tensors) weightBytes += tensor.size();
+  std::map<std::string, int> steps;
+  for (const program::Step& step : linked.program.steps) ++steps[std::string(nameOf(step.primitive))];
+  Json blobs = Json::array();
+  for (const auto& [name, contents] : executable.getOpaqueBlobs()) {
+    blobs.push_back({{"name", name}, {"bytes", contents.size()}});
+  }
+  const int64_t ipuVersion = model.metadata.ipuVersion();
+  return {{"name", model.name()},
+          {"target", ipuVersion == 0 ? "cpu" : std::format("ipu{}", ipuVersion)},
+          {"inputs", listAnchors(model.metadata, popef::TensorType::INPUT)},
+          {"outputs", listAnchors(model.metadata, popef::TensorType::OUTPUT)},
+          {"weight_bytes", weightBytes},
+          {"activation_bytes", linked.program.arenaBytes},
+          {"primitives", steps},
+          {"opaque_blobs", blobs}};
+}
+
+void printText(const Json& summary, std::ostream& out) {
+  const auto line = [&](std::string_view label, const std::string& text) {
+    out << std::format("{:<13}{}\n", label, printable(text));
+  };
+  const auto textOf = [](const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); };
+  const auto tensors = [&](std::string_view label, const Json& list) {
+    for (const Json& tensor : list) {
+      line(label, std::format("{}  {}{}", textOf(tensor["name"]), textOf(tensor["data_type"]), textOf(tensor["shape"])));
+    }
+  };
+  line("Model", textOf(summary["name"]));
+  line("Target", textOf(summary["target"]));
+  tensors("Input", summary["inputs"]);
+  tensors("Output", summary["outputs"]);
+  line("Weights", textOf(summary["weight_bytes"]) + " bytes");
+  line("Activations", textOf(summary["activation_bytes"]) + " bytes");
+  for (const auto& [name, count] : summary["primitives"].items()) line("Steps", textOf(count) + ' ' + name);
+  for (const Json& blob : summary["opaque_blobs"]) {
+    line("Opaque blob", std::format("{}  {} bytes", textOf(blob["name"]), textOf(blob["bytes"])));
+  }
+}
+
+}  // namespace
+
+void InspectCommand::run(std::ostream& out) const {
+  const Json summary = summarize(archive);
+  if (json) {
+    // A name need not be valid UTF-8, but JSON must be.
+    out << summary.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+  } else {
+    printText(summary, out);
+  }
+}
+
+}  // namespace poprt::cli

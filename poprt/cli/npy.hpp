@@ -1,0 +1,24 @@
+// NumPy's file format for one array.
+#pragma once
+
+#include <ostream>
+#include <string>
+
+#include "popef/Types.hpp"
+#include "popef/io/bytes.hpp"
+
+namespace poprt::cli {
+
+/// Dense, row-major and little-endian.
+struct Array {
+  popef::TensorInfo info;
+  popef::io::Bytes data;
+};
+
+/// Converts from Fortran order and from big-endian.
+Array parseNpy(const popef::io::Bytes& file);
+Array readNpy(const std::string& path);
+
+void writeNpy(const Array& array, std::ostream& out);
+
+}  // namespace poprt::cli

@@ -1,0 +1,41 @@
+#include <deque>
+#include <filesystem>
+
+#include "popef/io/atomic_file.hpp"
+#include "poprt/cli/arguments.hpp"
+#include "poprt/cli/commands.hpp"
+#include "poprt/cli/printing.hpp"
+#include "poprt/cli/request.hpp"
+#include "poprt/runtime/model_runner.hpp"
+#include "runtime/base/fail.hpp"
+
+namespace poprt::cli {
+
+void RunCommand::run(std::ostream& out) const {
+  const auto files = parseAssignments(inputs, "--input");
+  runtime::ModelRunner runner(archive);
+  const auto arrays = readInputs(files, runner);
+  const Outputs outputs(runner);
+  runner.execute(viewsOf(arrays), outputs.views);
+
+  std::error_code error;
+  std::filesystem::create_directories(outputFolder, error);
+  if (error) fail("cannot make the folder '{}': {}", outputFolder, error.message());
+
+  // No file takes its place until all are written.
+  std::deque<popef::io::AtomicFile> written;
+  std::string listing;
+  for (const runtime::OutputDesc& output : runner.getExecuteOutputs()) {
+    const std::string path = std::filesystem::path(outputFolder) / std::format("output_{}.npy", written.size());
+    const runtime::TensorMemoryView view = outputs.views.at(output.name);
+    const Array array{{output.dataType, output.shape}, popef::io::Bytes::borrow(view.data, view.dataSizeBytes)};
+    popef::io::AtomicFile& file = written.emplace_back(path);
+    writeNpy(array, file.stream());
+    file.close();
+    listing += printable(std::format("{}  {}  {}", path, toString(array.info), output.name)) + '\n';
+  }
+  for (popef::io::AtomicFile& file : written) file.commit();
+  out << listing;
+}
+
+}  // namespace poprt::cli

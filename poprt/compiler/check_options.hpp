@@ -1,0 +1,10 @@
+#pragma once
+
+#include "poprt/compiler/compiler_options.hpp"
+
+namespace poprt::compiler {
+
+/// Refuses, by name, each option that would otherwise be ignored.
+void checkOptions(const CompilerOptions& options);
+
+}  // namespace poprt::compiler

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "poprt/compiler/compiler_options.hpp"
+#include "poprt/error.hpp"
+#include "poprt/executable.hpp"
+
+namespace poprt::compiler {
+
+/// Compiles ONNX models. Any number of threads may do so at once.
+///
+/// `model` is the path of an ONNX file, or its serialized bytes. `outputs` may name any tensors of the graph; if it is
+/// empty, they are the graph's own outputs. A model or an option that cannot be compiled throws poprt::Error, and an
+/// archive that cannot be written popef::Error.
+class Compiler {
+ public:
+  /// Nothing is written before the model has compiled.
+  static void compileAndExport(const std::string& model, const std::vector<std::string>& outputs, std::ostream& out,
+                               const CompilerOptions& options = CompilerOptions());
+
+  /// An existing file is replaced only once the new one is complete.
+  static void compileAndExport(const std::string& model, const std::vector<std::string>& outputs,
+                               const std::string& fileName, const CompilerOptions& options = CompilerOptions());
+
+  /// The executable is mapped from an unnamed file in the system's temporary folder.
+  static std::shared_ptr<Executable> compile(const std::string& model, const std::vector<std::string>& outputs,
+                                             const CompilerOptions& options = CompilerOptions());
+};
+
+}  // namespace poprt::compiler

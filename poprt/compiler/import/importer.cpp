@@ -1,0 +1,125 @@
+#include "poprt/compiler/import/importer.hpp"
+
+#include <unordered_set>
+
+#include "poprt/compiler/import/input_shapes.hpp"
+#include "poprt/compiler/import/node_importer.hpp"
+#include "poprt/compiler/import/node_order.hpp"
+#include "poprt/compiler/import/onnx_file.hpp"
+#include "poprt/compiler/import/operators/onnx_node.hpp"
+#include "runtime/base/text.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+DeclaredInput declarationOf(const onnx::ValueInfoProto& input) {
+  if (!input.type().has_tensor_type()) fail("input '{}' is not a tensor, which is not supported", input.name());
+  DeclaredInput declared{.name = input.name()};
+  if (!input.type().tensor_type().has_shape()) return declared;
+  declared.shape.emplace();
+  for (const auto& dimension : input.type().tensor_type().shape().dim()) {
+    const bool fixed = dimension.has_dim_value() && dimension.dim_value() >= 0;  // Some exporters write -1.
+    declared.shape->emplace_back(fixed ? std::optional(dimension.dim_value()) : std::nullopt, dimension.dim_param());
+  }
+  return declared;
+}
+
+class ModelImporter {
+ public:
+  ModelImporter(const OnnxFile& file, const CompilerOptions& options)
+      : file_(file), source_(file.proto.graph()), options_(options), tensors_(file.path) {}
+
+  Graph import(std::vector<std::string> outputs) {
+    graph_.name = source_.name().empty() ? "model" : source_.name();
+    if (outputs.empty()) outputs = graphOutputs();
+    checkOutputNames(outputs);
+
+    const Opsets opsets = opsetsOf(file_.proto.opset_import());
+    const std::vector<const onnx::NodeProto*> nodes = nodesNeededFor(source_, outputs);
+    NodeImporter importer(file_.proto, builder_, tensors_);
+    importer.refuseUnsupported(nodes, opsets);
+
+    defineInitializers();
+    defineInputs();
+    for (const onnx::NodeProto* node : nodes) importer.import(*node, opsets, scope_);
+    for (const std::string& name : outputs) graph_.outputs.emplace_back(name, scope_.get(name));
+    return std::move(graph_);
+  }
+
+ private:
+  std::vector<std::string> graphOutputs() const {
+    std::vector<std::string> names;
+    for (const onnx::ValueInfoProto& output : source_.output()) names.push_back(output.name());
+    return names;
+  }
+
+  void checkOutputNames(const std::vector<std::string>& outputs) const {
+    if (outputs.empty()) fail("the model has no outputs");
+    std::unordered_set<std::string_view> tensors;
+    for (const onnx::ValueInfoProto& input : source_.input()) tensors.insert(input.name());
+    for (const onnx::TensorProto& initializer : source_.initializer()) tensors.insert(initializer.name());
+    for (const onnx::NodeProto& node : source_.node()) tensors.insert(node.output().begin(), node.output().end());
+    for (const std::string& name : outputs) {
+      if (name.empty() || !tensors.contains(name)) {
+        fail("unknown output '{}': the graph has no tensor of that name; its own outputs are {}", name,
+             join(graphOutputs(), ", ", inQuotes));
+      }
+    }
+  }
+
+  void defineInitializers() {
+    if (source_.sparse_initializer_size() > 0) fail("sparse initializers are not supported");
+    for (int index = 0; index < source_.initializer_size(); ++index) {
+      const std::string& name = source_.initializer(index).name();
+      scope_.defineLazily(name, [this, index, &name] {
+        builder_.setName(name);
+        return withContext(
+            [&] { return "initializer " + inQuotes(name); },
+            [&] { return builder_.constant(tensors_.read(source_.initializer(index), file_.rawData[index])); });
+      });
+    }
+  }
+
+  void defineInputs() {
+    std::vector<const onnx::ValueInfoProto*> inputs;
+    std::vector<DeclaredInput> declared;
+    for (const onnx::ValueInfoProto& input : source_.input()) {
+      if (scope_.contains(input.name())) continue;  // Old models list their weights as inputs too.
+      inputs.push_back(&input);
+      declared.push_back(declarationOf(input));
+    }
+    const std::vector<Shape> shapes = resolveInputShapes(declared, options_);
+    for (std::size_t index = 0; index < inputs.size(); ++index) {
+      withContext([&] { return "input " + inQuotes(inputs[index]->name()); },
+                  [&] { defineInput(*inputs[index], shapes[index]); });
+    }
+  }
+
+  void defineInput(const onnx::ValueInfoProto& input, const Shape& shape) {
+    const TensorType type{elementTypeOf(input.type().tensor_type().elem_type()), shape};
+    checkType(type);
+    Node node{.name = input.name(), .type = type};
+    if (const auto bound = options_.boundInputs.find(input.name()); bound != options_.boundInputs.end()) {
+      const auto& [info, data] = bound->second;
+      if (info != type.info()) fail("it is {}, but is bound to {}", toString(type), popef::toString(info));
+      node.definition = constantFromRawBytes(type, Bytes::borrow(data.data(), data.size()));
+    }
+    scope_.define(input.name(), graph_.add(std::move(node)));
+  }
+
+  const OnnxFile& file_;
+  const onnx::GraphProto& source_;
+  const CompilerOptions& options_;
+  TensorReader tensors_;
+  Graph graph_;
+  Builder builder_{graph_};
+  Scope scope_;
+};
+
+}  // namespace
+
+Graph importOnnx(const std::string& model, const std::vector<std::string>& outputs, const CompilerOptions& options) {
+  return ModelImporter(OnnxFile::read(model), options).import(outputs);
+}
+
+}  // namespace poprt::compiler

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <onnx/onnx_pb.h>
+
+#include "poprt/compiler/import/tensor_reader.hpp"
+#include "poprt/compiler/ir/builder.hpp"
+
+namespace onnx {
+class OpSchema;
+}
+
+namespace poprt::compiler {
+
+/// The version of each domain's operators.
+using Opsets = std::map<std::string, int>;
+Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports);
+
+/// The tensors of a graph or of one call of a function, by name.
+class Scope {
+ public:
+  /// `make` runs at the first use, if there is one. That is also when an output that cannot be computed fails.
+  void defineLazily(const std::string& name, std::function<Value()> make);
+  void define(const std::string& name, Value value) {
+    defineLazily(name, [value] { return value; });
+  }
+
+  bool contains(const std::string& name) const { return entries_.contains(name); }
+  Value get(const std::string& name);
+
+ private:
+  std::unordered_map<std::string, std::variant<Value, std::function<Value()>>> entries_;
+};
+
+/// Lowers nodes: by the operator's own lowering, or else by the body of the function that the model or ONNX defines.
+class NodeImporter {
+ public:
+  NodeImporter(const onnx::ModelProto& model, Builder& graph, TensorReader& tensors);
+
+  /// Names every operator among the nodes that has neither.
+  void refuseUnsupported(std::span<const onnx::NodeProto* const> nodes, const Opsets& opsets) const;
+
+  void import(const onnx::NodeProto& node, const Opsets& opsets, Scope& scope);
+
+ private:
+  using Arguments = std::vector<std::optional<Value>>;
+  using Attributes = std::map<std::string, const onnx::AttributeProto*>;
+
+  const onnx::FunctionProto* localFunction(const onnx::NodeProto& node) const;
+  std::vector<Value> lower(const onnx::NodeProto& node, const Opsets& opsets, const Arguments& inputs);
+  std::vector<Value> expand(const onnx::NodeProto& node, const onnx::OpSchema& schema, int opset,
+                            const Arguments& inputs);
+  std::vector<Value> call(const onnx::FunctionProto& function, const onnx::NodeProto& node, Attributes defaults,
+                          const Arguments& inputs);
+
+  Builder& graph_;
+  TensorReader& tensors_;
+  std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*> functions_;
+  std::vector<std::string> callers_;  // The names of the nodes whose functions are being expanded.
+  int64_t expandedNodes_ = 0;
+};
+
+}  // namespace poprt::compiler

@@ -1,0 +1,65 @@
+#include "poprt/compiler/import/node_order.hpp"
+
+#include <queue>
+#include <unordered_map>
+
+#include "runtime/base/fail.hpp"
+
+namespace poprt::compiler {
+
+std::vector<const onnx::NodeProto*> nodesNeededFor(const onnx::GraphProto& graph,
+                                                   const std::vector<std::string>& outputs) {
+  std::unordered_map<std::string_view, int> producers;
+  for (int index = 0; index < graph.node_size(); ++index) {
+    for (const std::string& name : graph.node(index).output()) {
+      if (!name.empty() && !producers.emplace(name, index).second) fail("tensor '{}' is defined twice", name);
+    }
+  }
+
+  // Walk back from the outputs, noting who waits for whom.
+  struct Links {
+    bool needed = false;
+    int waitingFor = 0;
+    std::vector<int> readers;
+  };
+  std::vector<Links> links(graph.node_size());
+  std::vector<int> needed;
+  const auto need = [&](const std::string& name) -> Links* {
+    const auto producer = producers.find(name);
+    if (producer == producers.end()) return nullptr;
+    if (!std::exchange(links[producer->second].needed, true)) needed.push_back(producer->second);
+    return &links[producer->second];
+  };
+  for (const std::string& name : outputs) need(name);
+  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+  for (std::size_t next = 0; next < needed.size(); ++next) {  // NOLINT(modernize-loop-convert): `needed` grows.
+    const int index = needed[next];
+    for (const std::string& name : graph.node(index).input()) {
+      if (Links* producer = need(name)) {
+        producer->readers.push_back(index);
+        ++links[index].waitingFor;
+      }
+    }
+    if (links[index].waitingFor == 0) ready.push(index);
+  }
+
+  std::vector<const onnx::NodeProto*> order;
+  while (!ready.empty()) {
+    const int index = ready.top();
+    ready.pop();
+    order.push_back(&graph.node(index));
+    for (const int reader : links[index].readers) {
+      if (--links[reader].waitingFor == 0) ready.push(reader);
+    }
+  }
+  for (const int index : needed) {
+    if (links[index].waitingFor > 0) fail("node '{}' depends on a cycle in the graph", displayName(graph.node(index)));
+  }
+  return order;
+}
+
+std::string displayName(const onnx::NodeProto& node) {
+  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+}
+
+}  // namespace poprt::compiler

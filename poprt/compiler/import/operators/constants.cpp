@@ -1,0 +1,63 @@
+// Operators whose results are known when compiling, because shapes are static.
+#include <algorithm>
+#include <cmath>
+
+#include "poprt/compiler/import/operators/registry.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+Results constant(OnnxNode& node) {
+  Builder& graph = node.graph;
+  if (auto tensor = node.attribute<Constant>("value")) return graph.constant(std::move(*tensor));
+  if (const auto value = node.attribute<float>("value_float")) return graph.filled({DataType::F32}, *value);
+  if (const auto value = node.attribute<int64_t>("value_int")) return graph.indices({}, {*value});
+  if (const auto values = node.attribute<Shape>("value_ints")) return graph.indices({std::ssize(*values)}, *values);
+  if (const auto values = node.attribute<std::vector<float>>("value_floats")) {
+    return graph.constant(Constant::of({DataType::F32, {std::ssize(*values)}}, *values));
+  }
+  node.refuseUnreadAttributes();
+  fail("it has no value");
+}
+
+Results constantOfShape(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const Value filler = graph.constant(node.attribute<Constant>("value").value_or(Constant::of({DataType::F32}, {0})));
+  return graph.broadcast(graph.reshape(filler, {}), node.integers(0));
+}
+
+Results shape(OnnxNode& node) {
+  const TensorType& type = node.inputType();
+  const auto bound = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + type.rank() : axis, 0, type.rank()); };
+  const int64_t start = bound(node.integer("start", 0));
+  const int64_t end = std::max(start, bound(node.integer("end", type.rank())));
+  return node.graph.indices({end - start}, {type.shape.begin() + start, type.shape.begin() + end});
+}
+
+Results size(OnnxNode& node) { return node.graph.indices({}, {node.inputType().count()}); }
+
+Results range(OnnxNode& node) {
+  Builder& graph = node.graph;
+  node.integer("stash_type", 1);  // It applies to 16-bit floats alone, and those are refused.
+  const auto scalar = [&](std::size_t index) { return graph.reshape(graph.constant(node.constantInput(index)), {}); };
+  const Value start = scalar(0);
+  const Value delta = scalar(2);
+  const Value distance = graph.apply(Opcode::kSubtract, {scalar(1), start});
+  const double steps = std::ceil(graph.scalarOf(distance).value_or(0) / graph.scalarOf(delta).value_or(0));
+  if (!(steps <= kMaxElements) || std::isinf(steps)) fail("the range does not end within {} elements", kMaxElements);
+
+  const auto count = static_cast<int64_t>(std::max(steps, 0.0));
+  const Value fromOne = graph.emit(CumulativeSum{0}, {graph.filled({DataType::S64, {count}}, 1)});
+  const Value positions = graph.cast(graph.apply(Opcode::kSubtract, fromOne, 1), node.inputType().element);
+  return graph.apply(Opcode::kAdd, {start, graph.apply(Opcode::kMultiply, {positions, delta})});
+}
+
+}  // namespace
+
+LoweringTable constantOperators() {
+  return {
+      {"Constant", constant}, {"ConstantOfShape", constantOfShape}, {"Range", range}, {"Shape", shape}, {"Size", size},
+  };
+}
+
+}  // namespace poprt::compiler

@@ -1,0 +1,110 @@
+#include <algorithm>
+
+#include "poprt/compiler/import/operators/registry.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+using enum Opcode;
+
+constexpr float kDefaultEpsilon = 1e-5F;
+
+/// Applies a function of rows to the node's axis. Before opset 13, a row is all the axes from that one on.
+Lowering alongAxis(Value (*ofRows)(Builder&, Value)) {
+  return [=](OnnxNode& node) {
+    Builder& graph = node.graph;
+    const TensorType& type = node.inputType();
+    const int64_t axis = node.axis(node.opset < 13 ? 1 : -1);
+    if (node.opset < 13 && axis != type.rank() - 1) {
+      const Value rows = graph.reshape(node.input(), {type.countBefore(axis), type.countFrom(axis)});
+      return graph.reshape(ofRows(graph, rows), type.shape);
+    }
+    Shape axisLast = identityPermutation(type.rank());
+    std::rotate(axisLast.begin() + axis, axisLast.begin() + axis + 1, axisLast.end());
+    return graph.transpose(ofRows(graph, graph.transpose(node.input(), axisLast)), inverted(axisLast));
+  };
+}
+
+Value softmax(Builder& graph, Value x) { return graph.emit(Softmax(), {x}); }
+
+Value logSoftmax(Builder& graph, Value x) {
+  const Shape last = {graph.typeOf(x).rank() - 1};
+  const Value shifted = graph.apply(kSubtract, {x, graph.reduce(x, Reduction::kMax, last)});
+  const Value sum = graph.reduce(graph.apply(kExp, {shifted}), Reduction::kSum, last);
+  return graph.apply(kSubtract, {shifted, graph.apply(kLog, {sum})});
+}
+
+/// Normalises over all the axes from `axis` on, with no scale or bias.
+Value standardize(Builder& graph, Value x, int64_t axis, float epsilon) {
+  const TensorType& type = graph.typeOf(x);
+  Shape rows(type.shape.begin(), type.shape.begin() + axis);
+  rows.push_back(type.countFrom(axis));
+  const TensorType row{type.element, {rows.back()}};
+  const Value result = graph.emit(LayerNorm{epsilon}, {graph.reshape(x, rows), graph.filled(row, 1), graph.filled(row, 0)});
+  return graph.reshape(result, type.shape);
+}
+
+// fuseLayerNorm takes the scale and the bias into the primitive where they suit it.
+Results layerNormalization(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const Value x = node.input();
+  const int64_t axis = node.axis(-1);
+  const float epsilon = node.number("epsilon", kDefaultEpsilon);
+  if (node.integer("stash_type", 1) != 1) fail("only statistics in float32 (stash_type 1) are supported");
+  Value result = graph.apply(kMultiply, {standardize(graph, x, axis, epsilon), node.input(1)});
+  if (const auto bias = node.optionalInput(2)) result = graph.apply(kAdd, {result, *bias});
+  if (graph.typeOf(result) != node.inputType()) fail("the scale and the bias must broadcast to the input's shape");
+  if (node.outputCount == 1) return result;
+
+  Shape axes = identityPermutation(node.inputType().rank());
+  axes.erase(axes.begin(), axes.begin() + axis);
+  const Value mean = graph.reduce(x, Reduction::kMean, axes);
+  const Value centred = graph.apply(kSubtract, {x, mean});
+  const Value variance = graph.reduce(graph.apply(kMultiply, {centred, centred}), Reduction::kMean, axes);
+  const Value deviation = graph.apply(kSqrt, {graph.apply(kAdd, variance, epsilon)});
+  return std::vector{result, mean, graph.apply(kDivide, {graph.scalarLike(x, 1), deviation})};
+}
+
+/// An input with one value for each channel, shaped to broadcast against the first.
+Value perChannel(OnnxNode& node, std::size_t index) {
+  const TensorType& type = node.inputType();
+  if (type.rank() < 2) fail("{} has no axis of channels", toString(type));
+  Shape shape(type.rank() - 1, 1);
+  shape[0] = type.dim(1);
+  return node.graph.cast(node.graph.reshape(node.input(index), shape), type.element);
+}
+
+// It becomes a scale and a shift, which fuseEpilogues takes into the weights before it.
+Results batchNormalization(OnnxNode& node) {
+  Builder& graph = node.graph;
+  if (node.outputCount > 1 || node.flag("training_mode") || (node.opset < 7 && !node.flag("is_test"))) {
+    fail("training mode is not supported");
+  }
+  if (!node.flag("spatial", true)) fail("spatial=0 is not supported");
+  node.number("momentum", 0);  // Only training uses it.
+  const Value variance = graph.apply(kAdd, perChannel(node, 4), node.number("epsilon", kDefaultEpsilon));
+  const Value scale = graph.apply(kDivide, {perChannel(node, 1), graph.apply(kSqrt, {variance})});
+  const Value shift = graph.apply(kSubtract, {perChannel(node, 2), graph.apply(kMultiply, {perChannel(node, 3), scale})});
+  return graph.apply(kAdd, {graph.apply(kMultiply, {node.input(), scale}), shift});
+}
+
+Results instanceNormalization(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const Value scale = perChannel(node, 1);
+  const Value standard = standardize(graph, node.input(), 2, node.number("epsilon", kDefaultEpsilon));
+  return graph.apply(kAdd, {graph.apply(kMultiply, {standard, scale}), perChannel(node, 2)});
+}
+
+}  // namespace
+
+LoweringTable normalizationOperators() {
+  return {
+      {"BatchNormalization", batchNormalization},
+      {"InstanceNormalization", instanceNormalization},
+      {"LayerNormalization", layerNormalization},
+      {"LogSoftmax", alongAxis(logSoftmax)},
+      {"Softmax", alongAxis(softmax)},
+  };
+}
+
+}  // namespace poprt::compiler

@@ -1,0 +1,95 @@
+#include "poprt/compiler/import/operators/onnx_node.hpp"
+
+#include <set>
+
+#include "runtime/base/text.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+std::set<std::string> inputsBehind(const Builder& graph, Value value) {
+  std::set<std::string> names;
+  std::set<Value> seen;
+  for (std::vector pending{value}; !pending.empty();) {
+    const Node& node = graph[pending.back()];
+    pending.pop_back();
+    if (node.isInput()) names.insert(node.name);
+    for (const Value operand : node.operands) {
+      if (seen.insert(operand).second) pending.push_back(operand);
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+std::optional<Value> OnnxNode::optionalInput(std::size_t index) const {
+  return index < inputs_.size() ? inputs_[index] : std::nullopt;
+}
+
+Value OnnxNode::input(std::size_t index) const {
+  const std::optional<Value> value = optionalInput(index);
+  if (!value) fail("input {} is missing", index);
+  return *value;
+}
+
+std::vector<Value> OnnxNode::inputs() const {
+  std::vector<Value> values;
+  values.reserve(inputs_.size());
+  for (std::size_t index = 0; index < inputs_.size(); ++index) values.push_back(input(index));
+  return values;
+}
+
+const Constant& OnnxNode::constantInput(std::size_t index) const {
+  const Constant* constant = graph[input(index)].constant();
+  if (constant == nullptr) {
+    fail("input {} must be known when compiling; make it so with --bind (boundInputs) for {}", index,
+         join(inputsBehind(graph, input(index)), ", ", inQuotes));
+  }
+  return *constant;
+}
+
+std::optional<Shape> OnnxNode::optionalIntegers(std::size_t index) const {
+  return optionalInput(index) ? std::optional(integers(index)) : std::nullopt;
+}
+
+Shape OnnxNode::integers(std::size_t index) const {
+  if (!isIndex(inputType(index).element)) fail("input {} must hold integers, not {}", index, toString(inputType(index)));
+  return constantInput(index).values<int64_t>();
+}
+
+int64_t OnnxNode::axis(int64_t fallback) { return normalizeAxis(integer("axis", fallback), inputType().rank()); }
+
+std::optional<Shape> OnnxNode::attributeOrInput(std::string_view name, std::size_t index) {
+  std::optional<Shape> values = attribute<Shape>(name);
+  return values ? values : optionalIntegers(index);
+}
+
+void OnnxNode::refuseUnreadAttributes() const {
+  if (unread_.empty()) return;
+  fail("attribute {} is not supported", join(unread_, ", ", [](const auto& entry) { return inQuotes(entry.first); }));
+}
+
+int64_t normalizeAxis(int64_t axis, int64_t rank) {
+  if (axis < -rank || axis >= rank) fail("axis {} is out of range for rank {}", axis, rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Shape normalizeAxes(Shape axes, int64_t rank) {
+  std::set<int64_t> seen;
+  for (int64_t& axis : axes) {
+    axis = normalizeAxis(axis, rank);
+    if (!seen.insert(axis).second) fail("axis {} is listed twice", axis);
+  }
+  return axes;
+}
+
+DataType elementTypeOf(int64_t onnxType) {
+  constexpr int64_t kString = 8;
+  if (onnxType == kString) fail("element type string is not supported");
+  const auto type = static_cast<DataType>(onnxType);
+  if (!std::in_range<int32_t>(onnxType) || !popef::isKnown(type)) fail("ONNX element type {} is not supported", onnxType);
+  return type;
+}
+
+}  // namespace poprt::compiler

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "poprt/compiler/ir/builder.hpp"
+
+namespace poprt::compiler {
+
+/// An ONNX node as a lowering sees it. It has passed its schema's check of input counts and attribute kinds.
+class OnnxNode {
+ public:
+  using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>, Constant>;
+
+  OnnxNode(Builder& graph, int opset, std::vector<std::optional<Value>> inputs, int outputCount,
+           std::map<std::string, Attribute, std::less<>> attributes)
+      : graph(graph), opset(opset), outputCount(outputCount), inputs_(std::move(inputs)), unread_(std::move(attributes)) {}
+
+  Builder& graph;
+  const int opset;
+  const int outputCount;
+
+  std::optional<Value> optionalInput(std::size_t index) const;
+  Value input(std::size_t index = 0) const;
+  std::vector<Value> inputs() const;
+  const TensorType& inputType(std::size_t index = 0) const { return graph.typeOf(input(index)); }
+
+  /// An input that decides a shape. If it is not a constant, the error says which of the model's inputs to bind.
+  const Constant& constantInput(std::size_t index) const;
+  std::optional<Shape> optionalIntegers(std::size_t index) const;
+  Shape integers(std::size_t index) const;
+
+  /// Each attribute can be read once. One that no lowering reads is refused.
+  template <typename T>
+  std::optional<T> attribute(std::string_view name) {
+    const auto found = unread_.find(name);
+    if (found == unread_.end()) return std::nullopt;
+    if (!std::holds_alternative<T>(found->second)) fail("attribute '{}' is of the wrong kind", name);
+    return std::get<T>(std::move(unread_.extract(found).mapped()));
+  }
+  template <typename T>
+  T required(std::string_view name) {
+    std::optional<T> value = attribute<T>(name);
+    if (!value) fail("attribute '{}' is missing", name);
+    return std::move(*value);
+  }
+  int64_t integer(std::string_view name, int64_t fallback) { return attribute<int64_t>(name).value_or(fallback); }
+  bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }
+  float number(std::string_view name, float fallback) { return attribute<float>(name).value_or(fallback); }
+  std::string text(std::string_view name, const char* fallback) { return attribute<std::string>(name).value_or(fallback); }
+
+  /// An axis of the first input, from the attribute of that name.
+  int64_t axis(int64_t fallback);
+
+  /// For a list that was an attribute in early opsets and became an input.
+  std::optional<Shape> attributeOrInput(std::string_view name, std::size_t index);
+
+  void refuseUnreadAttributes() const;
+
+ private:
+  std::vector<std::optional<Value>> inputs_;
+  std::map<std::string, Attribute, std::less<>> unread_;
+};
+
+/// Counts a negative axis from the end, and refuses one that does not exist.
+int64_t normalizeAxis(int64_t axis, int64_t rank);
+
+/// The same for several, which must differ.
+Shape normalizeAxes(Shape axes, int64_t rank);
+
+/// From a value of TensorProto::DataType.
+DataType elementTypeOf(int64_t onnxType);
+
+}  // namespace poprt::compiler

@@ -1,0 +1,35 @@
+// An operator is supported by one function that builds it from primitives, and one line in its file's table.
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "poprt/compiler/import/operators/onnx_node.hpp"
+
+namespace poprt::compiler {
+
+/// A node's outputs in order. Trailing ones may be left out, and are then refused if the model uses them.
+struct Results {
+  Results(Value only) : values{only} {}                         // NOLINT(google-explicit-constructor)
+  Results(std::vector<Value> all) : values(std::move(all)) {}  // NOLINT(google-explicit-constructor)
+
+  std::vector<Value> values;
+};
+
+using Lowering = std::function<Results(OnnxNode&)>;
+using LoweringTable = std::vector<std::pair<std::string_view, Lowering>>;
+
+LoweringTable constantOperators();
+LoweringTable elementwiseOperators();
+LoweringTable indexingOperators();
+LoweringTable normalizationOperators();
+LoweringTable productOperators();
+LoweringTable reductionOperators();
+LoweringTable shapeOperators();
+LoweringTable windowOperators();
+
+/// Empty if the operator has no lowering of its own.
+Lowering findLowering(std::string_view opType);
+
+}  // namespace poprt::compiler

@@ -1,0 +1,90 @@
+#include "poprt/compiler/import/tensor_reader.hpp"
+
+#include <algorithm>
+
+#include "poprt/compiler/import/onnx_file.hpp"
+#include "poprt/compiler/import/operators/onnx_node.hpp"
+#include "runtime/base/text.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool liesIn(const fs::path& path, const fs::path& folder) {
+  return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+Constant fromTypedField(const TensorType& type, const onnx::TensorProto& tensor) {
+  switch (type.element) {
+    case DataType::F32: return Constant::of(type, tensor.float_data());
+    case DataType::F64: return Constant::of(type, tensor.double_data());
+    case DataType::S64: return Constant::of(type, tensor.int64_data());
+    case DataType::U32:
+    case DataType::U64: return Constant::of(type, tensor.uint64_data());
+    default: return Constant::of(type, tensor.int32_data());
+  }
+}
+
+}  // namespace
+
+Constant constantFromRawBytes(const TensorType& type, const Bytes& bytes) {
+  if (type.element == DataType::BOOL) return Constant::of(type, bytes.as<uint8_t>());
+  return {type, bytes};
+}
+
+Constant TensorReader::read(const onnx::TensorProto& tensor, const std::optional<Bytes>& rawData) {
+  const TensorType type{elementTypeOf(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
+  checkType(type);
+  if (tensor.has_segment()) fail("tensors in segments are not supported");
+  if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
+    return constantFromRawBytes(type, readExternal(tensor, type.bytes()));
+  }
+  if (rawData) return constantFromRawBytes(type, *rawData);
+  if (!tensor.has_raw_data()) return fromTypedField(type, tensor);
+  return constantFromRawBytes(type, Bytes::copyOf(tensor.raw_data().data(), tensor.raw_data().size()));
+}
+
+Bytes TensorReader::readExternal(const onnx::TensorProto& tensor, uint64_t size) {
+  std::string location;
+  uint64_t offset = 0;
+  for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() != "offset" && entry.key() != "length") continue;
+    const auto number = parseNumber<uint64_t>(entry.value());
+    if (!number) fail("the {} of its external data is '{}', which is not a number of bytes", entry.key(), entry.value());
+    if (entry.key() == "offset") offset = *number;
+    if (entry.key() == "length" && *number != size) fail("it takes {} bytes, but its external data has {}", size, *number);
+  }
+  const Bytes& file = mapExternal(location);
+  if (offset > file.size() || size > file.size() - offset) {
+    fail("external data '{}' is truncated: it has {} bytes, and {} are needed from byte {}", location, file.size(), size,
+         offset);
+  }
+  return file.slice(offset, size);
+}
+
+const Bytes& TensorReader::mapExternal(const std::string& location) {
+  if (const auto mapped = files_.find(location); mapped != files_.end()) return mapped->second;
+  if (location.empty() || location.find('\0') != std::string::npos) fail("its external data has no valid location");
+  if (!modelPath_) fail("external data '{}' lies beside the model, so give the model's path and not its bytes", location);
+
+  // A model from elsewhere must not be able to copy any readable file into the archive.
+  const auto failAsOutside = [&] { fail("external data '{}' lies outside the model's folder", location); };
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (relative.is_absolute() || *relative.begin() == "..") failAsOutside();
+
+  std::error_code error;
+  const fs::path folder = fs::canonical(fs::absolute(*modelPath_, error).parent_path(), error);
+  // Hugging Face's cache links the model and its data alike into one other folder.
+  const fs::path linkedFolder = fs::canonical(*modelPath_, error).parent_path();
+  const fs::path path = fs::canonical(folder / relative, error);
+  if (error) fail("external data '{}' is missing from '{}': {}", location, folder.string(), error.message());
+  if (!liesIn(path, folder) && !liesIn(path, linkedFolder)) failAsOutside();
+
+  const Bytes file = mapModelFile(path);
+  if (popef::io::isGitLfsPointer(file)) fail("external data '{}': {}", location, popef::io::kGitLfsAdvice);
+  return files_[location] = file;
+}
+
+}  // namespace poprt::compiler

@@ -1,0 +1,109 @@
+#include "poprt/compiler/ir/builder.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace poprt::compiler {
+
+std::optional<double> Builder::scalarOf(Value value) const {
+  const Constant* constant = graph_[value].constant();
+  if (constant == nullptr || constant->type().count() != 1) return std::nullopt;
+  return constant->values<double>().front();
+}
+
+Value Builder::constant(Constant constant) {
+  const TensorType type = constant.type();
+  return graph_.add({.name = name_, .definition = std::move(constant), .type = type});
+}
+
+Value Builder::filled(const TensorType& type, double number) {
+  return broadcast(constant(Constant::of({type.element}, {number})), type.shape);
+}
+
+Value Builder::indices(const Shape& shape, const std::vector<int64_t>& values) {
+  return constant(Constant::of({DataType::S64, shape}, values));
+}
+
+Value Builder::emit(const Primitive& primitive, std::vector<Value> operands) {
+  TensorType type = infer(primitive, graph_.typesOf(operands));
+  if (type.count() == 0) return constant({type, Bytes()});
+  if (std::ranges::all_of(operands, [&](Value operand) { return graph_[operand].constant() != nullptr; })) {
+    std::vector<Constant> constants;
+    constants.reserve(operands.size());
+    for (const Value operand : operands) constants.push_back(*graph_[operand].constant());
+    return constant(Constant::fold(name_, primitive, std::move(constants)));
+  }
+  return graph_.add({name_, primitive, std::move(operands), std::move(type)});
+}
+
+Value Builder::apply(Opcode opcode, std::vector<Value> operands) {
+  Instruction instruction{opcode, std::vector<int>(operands.size())};
+  std::iota(instruction.arguments.begin(), instruction.arguments.end(), 0);
+  return emit(Elementwise{{instruction}}, std::move(operands));
+}
+
+Value Builder::cast(Value value, DataType element) {
+  if (typeOf(value).element == element) return value;
+  return emit(Elementwise{{{Opcode::kCast, {0}, element}}}, {value});
+}
+
+Value Builder::reshape(Value value, const Shape& shape) {
+  if (graph_[value].as<Reshape>() != nullptr) value = graph_[value].operands[0];
+  return shapeOf(value) == shape ? value : emit(Reshape{shape}, {value});
+}
+
+Value Builder::view(Value value, View view) {
+  infer(Copy{view}, graph_.typesOf({value}));
+  while (!view.isWhole(typeOf(value).count())) {
+    // A view addresses flat elements, so reshapes mean nothing to it.
+    const Node& source = graph_[value];
+    if (const auto* inner = source.as<Copy>()) {
+      std::optional<View> composed = compose(view, inner->view);
+      if (!composed) return emit(Copy{view}, {value});
+      view = std::move(*composed);
+    } else if (source.as<Reshape>() == nullptr) {
+      return emit(Copy{view}, {value});
+    }
+    value = source.operands[0];
+  }
+  return reshape(value, view.shape);
+}
+
+Value Builder::transpose(Value value, const Shape& permutation) {
+  return view(value, View::transposed(shapeOf(value), permutation));
+}
+
+Value Builder::broadcast(Value value, const Shape& shape) { return view(value, View::broadcast(shapeOf(value), shape)); }
+
+Value Builder::slice(Value value, int64_t axis, int64_t start, int64_t count, int64_t step) {
+  return view(value, View::whole(shapeOf(value)).slice(axis, start, count, step));
+}
+
+Value Builder::reverse(Value value, int64_t axis) {
+  const int64_t size = typeOf(value).dim(axis);
+  return slice(value, axis, size - 1, size, -1);
+}
+
+Value Builder::withRank(Value value, int64_t rank) {
+  Shape shape = shapeOf(value);
+  shape.insert(shape.begin(), std::max<int64_t>(0, rank - std::ssize(shape)), 1);
+  return reshape(value, shape);
+}
+
+Value Builder::pad(Value value, const Shape& before, const Shape& after, Value filler) {
+  const Shape none(shapeOf(value).size(), 0);
+  return before == none && after == none ? value : emit(Pad{before, after}, {value, filler});
+}
+
+Value Builder::reduce(Value value, Reduction reduction, Shape axes) {
+  // One step for each run of neighbouring axes, innermost first.
+  std::ranges::sort(axes);
+  while (!axes.empty()) {
+    Reduce step{reduction, axes.back(), 0};
+    for (; !axes.empty() && axes.back() >= step.axis - 1; axes.pop_back(), ++step.axisCount) step.axis = axes.back();
+    value = emit(step, {value});
+  }
+  return value;
+}
+
+}  // namespace poprt::compiler

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "poprt/compiler/ir/graph.hpp"
+
+namespace poprt::compiler {
+
+/// Adds nodes to a graph, in their simplest form: a primitive on constants is folded to a constant, a view of a view
+/// is one view, and what changes nothing adds no node. The importer and the passes both get that for free.
+class Builder {
+ public:
+  explicit Builder(Graph& graph) : graph_(graph) {}
+
+  /// The name that new nodes get.
+  void setName(std::string name) { name_ = std::move(name); }
+
+  const Node& operator[](Value value) const { return graph_[value]; }
+  const TensorType& typeOf(Value value) const { return graph_[value].type; }
+  const Shape& shapeOf(Value value) const { return graph_[value].type.shape; }
+
+  /// The number, if the value is a constant with one element.
+  std::optional<double> scalarOf(Value value) const;
+
+  Value constant(Constant constant);
+  Value filled(const TensorType& type, double number);
+  Value scalarLike(Value like, double number) { return filled({typeOf(like).element}, number); }
+  Value indices(const Shape& shape, const std::vector<int64_t>& values);
+
+  Value emit(const Primitive& primitive, std::vector<Value> operands);
+
+  /// One elementwise operation, with broadcasting.
+  Value apply(Opcode opcode, std::vector<Value> operands);
+  Value apply(Opcode opcode, Value left, double right) { return apply(opcode, {left, scalarLike(left, right)}); }
+  Value cast(Value value, DataType element);
+
+  Value reshape(Value value, const Shape& shape);
+  Value view(Value value, View view);
+  Value transpose(Value value, const Shape& permutation);
+  Value broadcast(Value value, const Shape& shape);
+  Value slice(Value value, int64_t axis, int64_t start, int64_t count, int64_t step = 1);
+  Value reverse(Value value, int64_t axis);
+
+  /// Adds leading axes of size 1.
+  Value withRank(Value value, int64_t rank);
+
+  Value pad(Value value, const Shape& before, const Shape& after, Value filler);
+
+  /// Keeps the reduced axes, with size 1.
+  Value reduce(Value value, Reduction reduction, Shape axes);
+
+ private:
+  Graph& graph_;
+  std::string name_;
+};
+
+}  // namespace poprt::compiler

@@ -1,0 +1,58 @@
+#include "poprt/compiler/ir/constant.hpp"
+
+#include "runtime/base/text.hpp"
+#include "runtime/kernels/kernel.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+constexpr int64_t kLargestEagerBytes = int64_t{16} * 1024;
+
+// Recipes do not remember their results, so one that is used twice is followed twice. This bounds that work.
+constexpr int kMaxRecipeSteps = 16;
+
+}  // namespace
+
+Constant::Constant(TensorType type, Bytes bytes) : type_(std::move(type)), bytes_(std::move(bytes)) {
+  checkType(type_);
+  if (std::cmp_not_equal(bytes_.size(), type_.bytes())) {
+    fail("{} takes {} bytes, but its data has {}", toString(type_), type_.bytes(), bytes_.size());
+  }
+}
+
+Constant Constant::fold(const std::string& nodeName, const Primitive& primitive, std::vector<Constant> operands) {
+  std::vector<TensorType> types;
+  int steps = 1;
+  for (const Constant& operand : operands) {
+    types.push_back(operand.type_);
+    steps += operand.recipeSteps_;
+  }
+  const TensorType type = infer(primitive, types);
+  Constant result = operands.front();
+  result.type_ = type;
+  if (std::holds_alternative<Reshape>(primitive)) return result;
+
+  auto recipe = [primitive, types, operands = std::move(operands)] {
+    std::vector<Bytes> bytes;
+    bytes.reserve(operands.size());
+    for (const Constant& operand : operands) bytes.push_back(operand.evaluate());
+    return kernels::evaluate(primitive, types, bytes);
+  };
+  if (type.bytes() <= kLargestEagerBytes || steps > kMaxRecipeSteps) return {type, recipe()};
+
+  result.bytes_ = {};
+  result.recipe_ = std::make_shared<Recipe>([nodeName, recipe = std::move(recipe)] {
+    return withContext([&] { return "node " + inQuotes(nodeName); }, recipe);
+  });
+  result.recipeSteps_ = steps;
+  return result;
+}
+
+Bytes Constant::evaluate() const {
+  if (recipe_) return (*recipe_)();
+  // Weights inside an ONNX file start at any byte.
+  const bool aligned = reinterpret_cast<uintptr_t>(bytes_.data()) % type_.elementSize() == 0;
+  return aligned ? bytes_ : Bytes::copyOf(bytes_.data(), bytes_.size());
+}
+
+}  // namespace poprt::compiler

@@ -1,0 +1,72 @@
+#include "poprt/compiler/ir/graph.hpp"
+
+#include <algorithm>
+
+#include "runtime/base/text.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+void verifyNode(const Graph& graph, std::size_t index) {
+  const Node& node = graph.nodes[index];
+  checkType(node.type);
+  for (const Value operand : node.operands) {
+    if (indexOf(operand) >= index) fail("it uses %{} before its definition", indexOf(operand));
+  }
+  if (node.primitive() == nullptr && !node.operands.empty()) fail("only a primitive takes operands");
+
+  TensorType expected = node.type;
+  if (const Primitive* primitive = node.primitive()) expected = infer(*primitive, graph.typesOf(node.operands));
+  if (const Constant* constant = node.constant()) expected = constant->type();
+  if (node.type != expected) fail("its type is {}, but should be {}", toString(node.type), toString(expected));
+}
+
+}  // namespace
+
+std::vector<TensorType> Graph::typesOf(const std::vector<Value>& values) const {
+  std::vector<TensorType> types;
+  types.reserve(values.size());
+  for (const Value value : values) types.push_back((*this)[value].type);
+  return types;
+}
+
+std::vector<int> countUses(const Graph& graph) {
+  std::vector<int> uses(graph.nodes.size());
+  for (const Node& node : graph.nodes) {
+    for (const Value operand : node.operands) ++uses[indexOf(operand)];
+  }
+  for (const Output& output : graph.outputs) ++uses[indexOf(output.value)];
+  return uses;
+}
+
+Graph removeDeadCode(Graph graph) {
+  std::vector<bool> live(graph.nodes.size());
+  for (const Output& output : graph.outputs) live[indexOf(output.value)] = true;
+  for (std::size_t index = graph.nodes.size(); index-- > 0;) {
+    if (!live[index]) continue;
+    for (const Value operand : graph.nodes[index].operands) live[indexOf(operand)] = true;
+  }
+
+  Graph result{.name = std::move(graph.name), .outputs = std::move(graph.outputs)};
+  std::vector<Value> moved(graph.nodes.size());
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    Node& node = graph.nodes[index];
+    if (!live[index] && !node.isInput()) continue;
+    for (Value& operand : node.operands) operand = moved[indexOf(operand)];
+    moved[index] = result.add(std::move(node));
+  }
+  for (Output& output : result.outputs) output.value = moved[indexOf(output.value)];
+  return result;
+}
+
+void verify(const Graph& graph) {
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    withContext([&] { return std::format("%{} {}", index, inQuotes(graph.nodes[index].name)); },
+                [&] { verifyNode(graph, index); });
+  }
+  for (const Output& output : graph.outputs) {
+    if (indexOf(output.value) >= graph.nodes.size()) fail("output '{}' is not defined", output.name);
+  }
+}
+
+}  // namespace poprt::compiler

@@ -1,0 +1,74 @@
+// The compiler's IR: nodes in an order that they can run in, each of which defines one value and has no side effect.
+#pragma once
+
+#include <deque>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "poprt/compiler/ir/constant.hpp"
+
+namespace poprt::compiler {
+
+/// The position of the node that defines the value.
+enum class Value : uint32_t {};
+
+constexpr std::size_t indexOf(Value value) { return static_cast<std::size_t>(value); }
+
+struct Input {};
+
+struct Node {
+  std::string name;  // Of the input, or of the ONNX node or initializer that it came from.
+  std::variant<Input, Constant, Primitive> definition;
+  std::vector<Value> operands;
+  TensorType type;
+
+  bool isInput() const { return std::holds_alternative<Input>(definition); }
+  const Constant* constant() const { return std::get_if<Constant>(&definition); }
+  const Primitive* primitive() const { return std::get_if<Primitive>(&definition); }
+
+  /// Null unless the node is that primitive.
+  template <typename P>
+  const P* as() const {
+    return std::get_if<P>(primitive());
+  }
+};
+
+struct Output {
+  std::string name;
+  Value value;
+};
+
+struct Graph {
+  std::string name;
+  std::deque<Node> nodes;  // References to nodes stay valid as more are added.
+  std::vector<Output> outputs;
+
+  const Node& operator[](Value value) const { return nodes[indexOf(value)]; }
+
+  Value add(Node node) {
+    nodes.push_back(std::move(node));
+    return static_cast<Value>(nodes.size() - 1);
+  }
+
+  std::vector<TensorType> typesOf(const std::vector<Value>& values) const;
+};
+
+/// How often each value is an operand or an output.
+std::vector<int> countUses(const Graph& graph);
+
+/// Drops the nodes that no output depends on. Inputs stay.
+Graph removeDeadCode(Graph graph);
+
+/// Throws unless each operand is defined before its use and each type follows from its primitive's shape rule.
+void verify(const Graph& graph);
+
+/// One line for each node and output:
+///
+///   %0 = input : float32[2,3] "x"
+///   %1 = constant {0} : float32[] "zero"
+///   %2 = elementwise(%0, %1) expression=max(0,1) : float32[2,3] "relu"
+///   output %2 "y"
+std::string toText(const Graph& graph);
+
+}  // namespace poprt::compiler

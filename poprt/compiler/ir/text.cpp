@@ -1,0 +1,50 @@
+#include "poprt/compiler/ir/graph.hpp"
+#include "runtime/base/text.hpp"
+#include "runtime/program/attributes.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+std::string reference(Value value) { return std::format("%{}", indexOf(value)); }
+
+/// Keeps any name on one line.
+std::string escaped(std::string_view name) {
+  std::string text = "\"";
+  for (const char character : name) {
+    if (character == '"' || character == '\\') text += '\\';
+    const auto code = static_cast<unsigned char>(character);
+    text += code < ' ' ? std::format("\\x{:02x}", code) : std::string(1, character);
+  }
+  return text + '"';
+}
+
+std::string describe(const Constant& constant) {
+  constexpr int64_t kMostValuesShown = 8;
+  if (constant.type().count() > kMostValuesShown) return "constant";
+  const Bytes bytes = constant.evaluate();
+  return withElementType(constant.type().element, [&]<typename T>() {
+    return "constant {" + join(bytes.as<T>(), ",", [](T value) { return std::format("{}", +value); }) + '}';
+  });
+}
+
+std::string describe(const Node& node) {
+  if (node.isInput()) return "input";
+  if (const Constant* constant = node.constant()) return describe(*constant);
+  std::string text = std::format("{}({})", nameOf(*node.primitive()), join(node.operands, ", ", reference));
+  for (const auto& [name, value] : attributesOf(*node.primitive())) text += std::format(" {}={}", name, value);
+  return text;
+}
+
+}  // namespace
+
+std::string toText(const Graph& graph) {
+  std::string text;
+  for (std::size_t index = 0; const Node& node : graph.nodes) {
+    text += std::format("%{} = {} : {}", index++, describe(node), toString(node.type));
+    text += node.name.empty() ? "\n" : std::format(" {}\n", escaped(node.name));
+  }
+  for (const auto& [name, value] : graph.outputs) text += std::format("output {} {}\n", reference(value), escaped(name));
+  return text;
+}
+
+}  // namespace poprt::compiler

@@ -1,0 +1,81 @@
+#include <algorithm>
+
+#include "poprt/compiler/passes/matching.hpp"
+#include "poprt/compiler/passes/passes.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+bool isPlainMatMul(const Node& node) {
+  const auto* matMul = node.as<MatMul>();
+  return matMul != nullptr && matMul->epilogue == Epilogue() && matMul->packedColumns == 0;
+}
+
+/// PyTorch writes Where(IsNaN(weights), 0, weights), so that a wholly masked row gives zeros.
+std::optional<Value> withoutNanGuard(const Rewriter& graph, Value value) {
+  const auto select = argumentsOf(graph, value, Opcode::kSelect);
+  if (select.empty() || graph.scalarOf(select[1]) != 0.0) return std::nullopt;
+  const auto tested = argumentsOf(graph, select[0], Opcode::kIsNan);
+  if (tested.empty() || tested[0] != select[2] || graph.useCount(select[0]) != 1) return std::nullopt;
+  return select[2];
+}
+
+struct Scores {
+  Scaled product;
+  std::optional<Value> mask;
+};
+
+std::optional<Scores> matchScores(const Rewriter& graph, Value value) {
+  std::vector<Scores> candidates = {{withoutScale(graph, value)}};
+  for (const auto& [scores, mask] : inEitherOrder(graph, value, Opcode::kAdd)) {
+    if (graph.useCount(value) == 1) candidates.push_back({withoutScale(graph, scores), mask});
+  }
+  for (const Scores& candidate : candidates) {
+    if (candidate.product.exclusive && isPlainMatMul(graph[candidate.product.value])) return candidate;
+  }
+  return std::nullopt;
+}
+
+std::optional<Value> matchAttention(Rewriter& graph, Value root) {
+  const Node& node = graph[root];
+  if (!isPlainMatMul(node) || node.type.rank() > 4 || graph.useCount(node.operands[0]) != 1) return std::nullopt;
+  const std::optional<Value> guarded = withoutNanGuard(graph, node.operands[0]);
+  const Value weights = guarded.value_or(node.operands[0]);
+  if (graph[weights].as<Softmax>() == nullptr || graph.useCount(weights) != (guarded ? 2 : 1)) return std::nullopt;
+
+  const std::optional<Scores> scores = matchScores(graph, graph[weights].operands[0]);
+  if (!scores) return std::nullopt;
+  const Node& product = graph[scores->product.value];
+  const Scaled query = withoutScale(graph, product.operands[0]);
+  const Scaled key = withoutScale(graph, product.operands[1]);
+
+  // Only the mask may broadcast.
+  const auto hasAllHeads = [&](Value value) {
+    const Shape& shape = graph.shapeOf(value);
+    return std::equal(shape.begin(), shape.end() - 2, node.type.shape.begin(), node.type.shape.end() - 2);
+  };
+  if (product.type != graph.typeOf(node.operands[0]) ||
+      !std::ranges::all_of(std::array{query.value, key.value, node.operands[1]}, hasAllHeads)) {
+    return std::nullopt;
+  }
+
+  // The primitive keeps a token's heads together, as the projections around it do, so these transpositions cancel.
+  const Shape swapHeadsAndTokens = {0, 2, 1, 3};
+  std::vector<Value> operands = {graph.transpose(graph.withRank(query.value, 4), swapHeadsAndTokens),
+                                 graph.transpose(graph.withRank(key.value, 4), {0, 3, 1, 2}),
+                                 graph.transpose(graph.withRank(node.operands[1], 4), swapHeadsAndTokens)};
+  if (scores->mask) {
+    const Value mask = graph.withRank(*scores->mask, 4);
+    operands.push_back(graph.broadcast(mask, broadcastShapes(graph.shapeOf(mask), Shape{product.type.dim(-1)})));
+  }
+  const Attention attention{static_cast<float>(scores->product.factor * query.factor * key.factor), guarded.has_value()};
+  return graph.reshape(graph.transpose(graph.emit(attention, operands), swapHeadsAndTokens), node.type.shape);
+}
+
+}  // namespace
+
+Graph fuseAttention(Graph graph) {
+  return Rewriter::sweep(std::move(graph), matchAttention);
+}
+
+}  // namespace poprt::compiler

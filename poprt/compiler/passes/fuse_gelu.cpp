@@ -1,0 +1,42 @@
+#include <cmath>
+#include <numbers>
+
+#include "poprt/compiler/passes/matching.hpp"
+#include "poprt/compiler/passes/passes.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+/// Allows for constants that were rounded to float32.
+bool isNear(double value, double expected) { return std::abs(value / expected - 1) < 1e-6; }
+
+/// Whether `gate` is 1 + erf(x / sqrt(2)).
+bool isGateOf(const Rewriter& graph, Value gate, Value x) {
+  for (const auto& [erf, one] : inEitherOrder(graph, gate, Opcode::kAdd)) {
+    const auto argument = argumentsOf(graph, erf, Opcode::kErf);
+    if (argument.empty() || graph.scalarOf(one) != 1.0) continue;
+    const Scaled scaled = withoutScale(graph, argument[0]);
+    if (scaled.value == x && isNear(scaled.factor, 1 / std::numbers::sqrt2)) return true;
+  }
+  return false;
+}
+
+// Exporters put the half on x, on the gate or on their product.
+std::optional<Value> matchGelu(Rewriter& graph, Value root) {
+  const Scaled product = withoutScale(graph, root);
+  for (const auto& [left, right] : inEitherOrder(graph, product.value, Opcode::kMultiply)) {
+    const Scaled x = withoutScale(graph, left);
+    const Scaled gate = withoutScale(graph, right);
+    if (isNear(product.factor * x.factor * gate.factor, 0.5) && isGateOf(graph, gate.value, x.value) &&
+        graph.typeOf(x.value) == graph.typeOf(root)) {
+      return graph.apply(Opcode::kGelu, {x.value});
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Graph fuseGelu(Graph graph) { return Rewriter::sweep(std::move(graph), matchGelu); }
+
+}  // namespace poprt::compiler

@@ -1,0 +1,65 @@
+#include "poprt/compiler/passes/matching.hpp"
+#include "poprt/compiler/passes/passes.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+/// The operand, if the value is its mean along the last axis.
+std::optional<Value> averaged(const Builder& graph, Value value) {
+  const Node& node = graph[value];
+  const auto* reduce = node.as<Reduce>();
+  if (reduce == nullptr || reduce->reduction != Reduction::kMean || reduce->axis != node.type.rank() - 1) {
+    return std::nullopt;
+  }
+  return node.operands[0];
+}
+
+/// centred / sqrt(mean(centred^2) + epsilon), where centred = x - mean(x).
+std::optional<Value> matchNormalization(Rewriter& graph, Value root) {
+  const auto quotient = argumentsOf(graph, root, Opcode::kDivide);
+  if (quotient.empty() || graph.typeOf(root).element != DataType::F32) return std::nullopt;
+  const Value centred = quotient[0];
+  const auto difference = argumentsOf(graph, centred, Opcode::kSubtract);
+  const auto radicand = argumentsOf(graph, quotient[1], Opcode::kSqrt);
+  if (difference.empty() || radicand.empty() || averaged(graph, difference[1]) != difference[0] ||
+      graph.typeOf(centred) != graph.typeOf(root)) {
+    return std::nullopt;
+  }
+
+  for (const auto& [variance, offset] : inEitherOrder(graph, radicand[0], Opcode::kAdd)) {
+    const std::optional<double> epsilon = graph.scalarOf(offset);
+    const std::optional<Value> squares = averaged(graph, variance);
+    if (!epsilon || !squares) continue;
+    const auto factors = argumentsOf(graph, *squares, Opcode::kMultiply);
+    if (factors.empty() || factors[0] != centred || factors[1] != centred) continue;
+    const TensorType row{DataType::F32, {graph.typeOf(root).dim(-1)}};
+    return graph.emit(LayerNorm{static_cast<float>(*epsilon)}, {difference[0], graph.filled(row, 1), graph.filled(row, 0)});
+  }
+  return std::nullopt;
+}
+
+std::optional<Value> absorbScaleOrBias(Rewriter& graph, Value root) {
+  for (const Opcode opcode : {Opcode::kMultiply, Opcode::kAdd}) {
+    for (const auto& [normalized, other] : inEitherOrder(graph, root, opcode)) {
+      const Node& norm = graph[normalized];
+      if (norm.as<LayerNorm>() == nullptr || graph.useCount(normalized) != 1 || graph[other].constant() == nullptr ||
+          !isPerColumn(graph, other, norm.type)) {
+        continue;
+      }
+      const Value vector = asColumnVector(graph, other, norm.type);
+      std::vector<Value> operands = norm.operands;
+      if (opcode == Opcode::kMultiply) operands[1] = graph.apply(opcode, {operands[1], vector});
+      operands[2] = graph.apply(opcode, {operands[2], vector});
+      return graph.emit(*norm.primitive(), operands);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Graph fuseLayerNorm(Graph graph) {
+  return Rewriter::sweep(Rewriter::sweep(std::move(graph), matchNormalization), absorbScaleOrBias);
+}
+
+}  // namespace poprt::compiler

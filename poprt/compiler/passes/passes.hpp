@@ -1,0 +1,29 @@
+// The graph rewrites, one to a file. pipeline.cpp has their order.
+#pragma once
+
+#include "poprt/compiler/ir/graph.hpp"
+
+namespace poprt::compiler {
+
+/// Turns a Gather whose constant indices are evenly spaced into a view.
+Graph simplifyGathers(Graph graph);
+
+/// Finds softmax(Q K^T * scale + mask) V, however the scaling is spread.
+Graph fuseAttention(Graph graph);
+
+/// Moves transpositions towards the outputs, where those around each convolution, pool and attention cancel.
+Graph sinkTransposes(Graph graph);
+
+/// Finds a layer norm that is spelled out in means, and takes a following scale and bias into it.
+Graph fuseLayerNorm(Graph graph);
+
+/// Finds x * (1 + erf(x / sqrt(2))) / 2.
+Graph fuseGelu(Graph graph);
+
+/// Takes scales (and so batch norms), biases, residuals and activations into the matmul or convolution before them.
+Graph fuseEpilogues(Graph graph);
+
+/// Merges elementwise nodes into one expression, so that their intermediate values never reach memory.
+Graph fuseElementwise(Graph graph);
+
+}  // namespace poprt::compiler

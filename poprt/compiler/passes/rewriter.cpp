@@ -1,0 +1,50 @@
+#include "poprt/compiler/passes/rewriter.hpp"
+
+namespace poprt::compiler {
+
+Graph Rewriter::sweep(Graph graph, const Rule& rule) {
+  const std::vector<int> uses = countUses(graph);
+  Graph result{.name = std::move(graph.name), .outputs = std::move(graph.outputs)};
+  Rewriter rewriter(result);
+  std::vector<Value> rewritten;
+
+  for (Node& node : graph.nodes) {
+    for (Value& operand : node.operands) operand = rewritten[indexOf(operand)];
+    Value value = result.add(std::move(node));
+    rewriter.uses_.resize(result.nodes.size());
+    rewriter.uses_.back() = uses[rewritten.size()];
+    if (result[value].primitive() != nullptr) {
+      rewriter.setName(result[value].name);
+      if (const std::optional<Value> replacement = rule(rewriter, value)) {
+        rewriter.replace(value, *replacement);
+        value = *replacement;
+      }
+    }
+    rewritten.push_back(value);
+  }
+  for (Output& output : result.outputs) output.value = rewritten[indexOf(output.value)];
+  return removeDeadCode(std::move(result));
+}
+
+void Rewriter::replace(Value root, Value replacement) {
+  if (typeOf(replacement) != typeOf(root)) {
+    fail("node '{}' of {} was replaced by {}", graph_[root].name, toString(typeOf(root)), toString(typeOf(replacement)));
+  }
+  // A node counts as a user of its operands only while it has users itself.
+  uses_.resize(graph_.nodes.size());
+  const auto adjust = [&](Value start, int change) {
+    for (std::vector pending{std::pair(start, change)}; !pending.empty();) {
+      const auto [value, delta] = pending.back();
+      pending.pop_back();
+      const bool wasUsed = uses_[indexOf(value)] > 0;
+      uses_[indexOf(value)] += delta;
+      if (wasUsed == (uses_[indexOf(value)] > 0)) continue;
+      for (const Value operand : graph_[value].operands) pending.emplace_back(operand, wasUsed ? -1 : 1);
+    }
+  };
+  const int moved = useCount(root);
+  adjust(replacement, moved);
+  adjust(root, -moved);
+}
+
+}  // namespace poprt::compiler

@@ -1,0 +1,33 @@
+// The driver of all passes. A rule matches, checks, and proposes a replacement; only the driver edits the graph.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "poprt/compiler/ir/builder.hpp"
+
+namespace poprt::compiler {
+
+/// A builder on the graph that a pass is making, which also knows how often each value is used.
+class Rewriter : public Builder {
+ public:
+  /// Sees each primitive in turn, with its operands already rewritten. It may return a value of the same type to use
+  /// instead. Nodes are pure, so a replacement never disturbs the other users of what it matched.
+  using Rule = std::function<std::optional<Value>(Rewriter& graph, Value root)>;
+
+  /// Applies the rule once to each node, then removes what has died.
+  static Graph sweep(Graph graph, const Rule& rule);
+
+  /// Counts outputs, and uses that the sweep has yet to reach.
+  int useCount(Value value) const { return uses_[indexOf(value)]; }
+
+ private:
+  explicit Rewriter(Graph& graph) : Builder(graph), graph_(graph) {}
+
+  void replace(Value root, Value replacement);
+
+  Graph& graph_;
+  std::vector<int> uses_;
+};
+
+}  // namespace poprt::compiler

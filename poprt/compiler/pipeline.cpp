@@ -1,0 +1,54 @@
+#include "poprt/compiler/pipeline.hpp"
+
+#include "popef/io/atomic_file.hpp"
+#include "poprt/compiler/passes/passes.hpp"
+#include "poprt/logging.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  Graph (*run)(Graph);
+  bool enabled = true;
+};
+
+// The fusions that look for a pattern come before those that would take pieces of it.
+std::vector<Pass> passesFor(const CompilerOptions& options) {
+  return {
+      {"removeDeadCode", removeDeadCode},
+      {"simplifyGathers", simplifyGathers, options.enableGatherSimplifier},
+      {"fuseAttention", fuseAttention},
+      {"sinkTransposes", sinkTransposes},
+      {"fuseLayerNorm", fuseLayerNorm},
+      {"fuseGelu", fuseGelu},
+      {"fuseEpilogues", fuseEpilogues},
+      {"fuseElementwise", fuseElementwise},
+  };
+}
+
+}  // namespace
+
+Graph runPipeline(Graph graph, const CompilerOptions& options, const StageProgress& progress) {
+  const std::vector<Pass> passes = passesFor(options);
+  for (double done = 0; const Pass& pass : passes) {
+    progress(done++ / static_cast<double>(passes.size()));
+    if (!pass.enabled) continue;
+    withContext([&] { return std::format("pass {}", pass.name); },
+                [&] {
+                  graph = pass.run(std::move(graph));
+                  verify(graph);
+                });
+    logging::debug("{} nodes after {}", graph.nodes.size(), pass.name);
+    if (logging::getLogLevel() == logging::Level::Trace) logging::trace("\n{}", toText(graph));
+  }
+
+  if (options.serializeIr) {
+    popef::io::AtomicFile file(options.serializedIrDest);
+    file.stream() << toText(graph);
+    file.commit();
+  }
+  return graph;
+}
+
+}  // namespace poprt::compiler

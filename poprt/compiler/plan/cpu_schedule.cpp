@@ -1,0 +1,65 @@
+#include "poprt/compiler/plan/cpu_schedule.hpp"
+
+#include "poprt/compiler/plan/arena.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+TensorIndex tensorOf(Value value) { return static_cast<TensorIndex>(value); }
+
+/// Gives each tensor of the program, one for each node, its offset. Returns the arena's size.
+int64_t placeActivations(const Graph& graph, std::vector<Tensor>& tensors) {
+  // A reshape lives in its operand's memory, so its readers keep that alive. Outputs are read after the last step.
+  std::vector<std::size_t> owner(graph.nodes.size());
+  std::vector<int> readersLeft(graph.nodes.size());
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    owner[index] = node.as<Reshape>() != nullptr ? owner[indexOf(node.operands[0])] : index;
+    for (const Value operand : node.operands) ++readersLeft[owner[indexOf(operand)]];
+  }
+  for (const Output& output : graph.outputs) ++readersLeft[owner[indexOf(output.value)]];
+
+  ArenaPlanner arena(kArenaAlignment);
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    if (graph.nodes[index].isInput()) tensors[index].offset = arena.allocate(tensors[index].type.bytes());
+  }
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    if (node.primitive() == nullptr) continue;
+    if (owner[index] != index && tensors[owner[index]].constant) fail("node '{}' was left unfolded", node.name);
+    tensors[index].offset = owner[index] == index ? arena.allocate(node.type.bytes()) : tensors[owner[index]].offset;
+    for (const Value operand : node.operands) {
+      const std::size_t buffer = owner[indexOf(operand)];
+      if (--readersLeft[buffer] == 0 && !tensors[buffer].constant) {
+        arena.release(tensors[buffer].offset, tensors[buffer].type.bytes());
+      }
+    }
+  }
+  return arena.peak();
+}
+
+}  // namespace
+
+Schedule scheduleForCpu(const Graph& graph) {
+  Schedule schedule;
+  Program& program = schedule.program;
+  for (const Node& node : graph.nodes) {
+    const auto index = static_cast<TensorIndex>(program.tensors.size());
+    Tensor& tensor = program.tensors.emplace_back(node.type);
+    if (node.isInput()) {
+      program.inputs.push_back(index);
+    } else if (const Constant* constant = node.constant()) {
+      tensor.constant = std::format("constant/{}", schedule.constants.size());
+      schedule.constants.emplace_back(*tensor.constant, *constant);
+    } else if (node.as<Reshape>() == nullptr) {
+      Step& step = program.steps.emplace_back(Step{.name = node.name, .primitive = *node.primitive(), .result = index});
+      for (const Value operand : node.operands) step.operands.push_back(tensorOf(operand));
+    }
+  }
+  for (const Output& output : graph.outputs) program.outputs.push_back(tensorOf(output.value));
+  program.arenaBytes = placeActivations(graph, program.tensors);
+  verify(program);
+  return schedule;
+}
+
+}  // namespace poprt::compiler

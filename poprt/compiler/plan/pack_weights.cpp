@@ -1,0 +1,56 @@
+#include "poprt/compiler/plan/pack_weights.hpp"
+
+#include <map>
+
+#include "poprt/compiler/passes/rewriter.hpp"
+#include "runtime/base/integers.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+/// [depth..., groups * columns] -> [groups, panels, depth, 16]
+Value pack(Builder& graph, Value weights, int64_t groups) {
+  const TensorType& type = graph.typeOf(weights);
+  const int64_t depth = type.countBefore(type.rank() - 1);
+  const int64_t columns = type.dim(-1) / groups;
+  const int64_t panels = ceilDiv(columns, kPanelWidth);
+  const Value padded = graph.pad(graph.reshape(weights, {depth, groups, columns}), {0, 0, 0},
+                                 {0, 0, panels * kPanelWidth - columns}, graph.scalarLike(weights, 0));
+  return graph.transpose(graph.reshape(padded, {depth, groups, panels, kPanelWidth}), {1, 2, 0, 3});
+}
+
+}  // namespace
+
+Graph packWeights(Graph source) {
+  // Weights that several nodes share are stored once. A matmul's have no axis for groups, and are filed under 0.
+  std::map<std::pair<Value, int64_t>, Value> packed;
+
+  return Rewriter::sweep(std::move(source), [&](Rewriter& graph, Value root) -> std::optional<Value> {
+    const Node& node = graph[root];
+    if (node.operands.size() < 2 || graph[node.operands[1]].constant() == nullptr) return std::nullopt;
+    const Value weights = node.operands[1];
+    Primitive primitive = *node.primitive();
+    int64_t groups = 0;
+    if (auto* matMul = std::get_if<MatMul>(&primitive); matMul != nullptr && graph.typeOf(weights).rank() == 2) {
+      matMul->packedColumns = node.type.dim(-1);
+    } else if (auto* convolution = std::get_if<Convolution>(&primitive);
+               convolution != nullptr && !convolution->isDepthwise(graph.typeOf(node.operands[0]), node.type)) {
+      groups = convolution->groups;
+      convolution->packedColumns = node.type.dim(-1) / groups;
+    } else {
+      return std::nullopt;
+    }
+
+    const auto [entry, isNew] = packed.try_emplace({weights, groups});
+    if (isNew) {
+      entry->second = pack(graph, weights, std::max<int64_t>(groups, 1));
+      const Shape& shape = graph.shapeOf(entry->second);
+      if (groups == 0) entry->second = graph.reshape(entry->second, {shape.begin() + 1, shape.end()});
+    }
+    std::vector<Value> operands = node.operands;
+    operands[1] = entry->second;
+    return graph.emit(primitive, operands);
+  });
+}
+
+}  // namespace poprt::compiler

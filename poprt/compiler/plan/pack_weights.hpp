@@ -1,0 +1,10 @@
+#pragma once
+
+#include "poprt/compiler/ir/graph.hpp"
+
+namespace poprt::compiler {
+
+/// Lays constant matmul and convolution weights out in panels, as the CPU kernels read them.
+Graph packWeights(Graph graph);
+
+}  // namespace poprt::compiler

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "poprt/executable.hpp"
+#include "poprt/runtime/runtime_commons.hpp"
+#include "poprt/runtime/runtime_config.hpp"
+
+namespace poprt::runtime {
+
+/// Serves a compiled model. Any number of threads may call it at once; their requests run one after another.
+///
+///   ModelRunner runner("model.popef");
+///   InputMemoryView inputs{{"image", {pixels.data(), pixels.size() * sizeof(float)}}};
+///   OutputMemoryView outputs{{"scores", {scores.data(), scores.size() * sizeof(float)}}};
+///   runner.execute(inputs, outputs);
+///
+/// A request that fails throws poprt::Error and leaves its outputs as they were. executeAsync throws at once for a
+/// wrong name or size, and through its futures for a fault in the values, such as an index out of range.
+class ModelRunner : public BaseRunner {
+ public:
+  ModelRunner(const std::string& popefPath, const RuntimeConfig& config = RuntimeConfig());
+  ModelRunner(const std::shared_ptr<Executable>& executable, const RuntimeConfig& config = RuntimeConfig());
+
+  ModelRunner(const ModelRunner&) = delete;
+  ModelRunner& operator=(const ModelRunner&) = delete;
+  ModelRunner(ModelRunner&&) = default;
+  ModelRunner& operator=(ModelRunner&&) = default;
+
+  /// Assignment through a BaseRunner. The other runner must be a ModelRunner.
+  BaseRunner& operator=(BaseRunner&& other) override;
+
+  /// Finishes the queued requests first.
+  ~ModelRunner() override;
+
+  void execute(InputMemoryView& inputData, OutputMemoryView& outputData) override;
+  void execute(const InputMemoryView& inputData, const OutputMemoryView& outputData);
+
+  OutputFutureMemoryView executeAsync(InputMemoryView& inputData, OutputMemoryView& outputData) override;
+  OutputFutureMemoryView executeAsync(const InputMemoryView& inputData, const OutputMemoryView& outputData);
+
+  std::vector<InputDesc> getExecuteInputs() const override;
+  std::vector<OutputDesc> getExecuteOutputs() const override;
+
+ private:
+  struct State;
+  State& state() const;
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace poprt::runtime

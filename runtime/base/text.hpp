@@ -1,0 +1,48 @@
+// Small helpers for building and reading text.
+#pragma once
+
+#include <charconv>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace poprt {
+
+template <typename Range, typename ToText = std::identity>
+std::string join(const Range& items, std::string_view separator, ToText toText = {}) {
+  std::string text;
+  for (std::string_view before; const auto& item : items) {
+    text += std::exchange(before, separator);
+    text += std::invoke(toText, item);
+  }
+  return text;
+}
+
+/// An empty text has no parts.
+inline std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (std::size_t begin = 0; !text.empty() && begin <= text.size();) {
+    const std::size_t end = std::min(text.find(separator, begin), text.size());
+    parts.push_back(text.substr(begin, end - begin));
+    begin = end + 1;
+  }
+  return parts;
+}
+
+/// A user's name for something, as messages show it.
+inline std::string inQuotes(std::string_view name) { return std::string("'").append(name).append("'"); }
+
+/// Nothing unless the whole text is a number that fits in T.
+template <typename T>
+std::optional<T> parseNumber(std::string_view text) {
+  T value{};
+  const char* end = std::to_address(text.end());
+  const auto result = std::from_chars(std::to_address(text.begin()), end, value);
+  if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
+  return value;
+}
+
+}  // namespace poprt

@@ -1,0 +1,23 @@
+// Each opcode as a function over arrays, so that an expression pays for dispatch once a block, not once an element.
+#pragma once
+
+#include <array>
+
+#include "runtime/program/expression.hpp"
+
+namespace poprt::kernels {
+
+using BlockArguments = std::array<const void*, 3>;
+
+/// The result may be one of the arguments, if their types are the same.
+using BlockFunction = void (*)(const BlockArguments& arguments, void* result, int64_t count);
+
+/// `type` is that of the instruction's last argument.
+BlockFunction blockFunction(const program::Instruction& instruction, program::DataType type);
+
+inline int64_t wrapIndex(int64_t index, int64_t size) {
+  if (index < -size || index >= size) fail("index {} is out of range for an axis of size {}", index, size);
+  return index < 0 ? index + size : index;
+}
+
+}  // namespace poprt::kernels

@@ -1,0 +1,131 @@
+#include "runtime/kernels/gemm.hpp"
+
+#include <cstring>
+
+#include "runtime/base/parallel.hpp"
+
+namespace poprt::kernels {
+namespace {
+
+using program::kPanelWidth;
+
+/// Part `index` of `total` cut into `parts` nearly equal ones, with the cuts on multiples of `unit`.
+Range share(int64_t total, int64_t parts, int64_t index, int64_t unit = 1) {
+  const int64_t units = ceilDiv(total, unit);
+  const auto cut = [&](int64_t part) {
+    return std::min(total, (units / parts * part + std::min(part, units % parts)) * unit);
+  };
+  return {cut(index), cut(index + 1)};
+}
+
+void packPanels(const RightMatrix& right, Range depth, Range columns, float* panels) {
+  for (int64_t column = columns.begin; column < columns.end; column += kPanelWidth) {
+    const int64_t width = std::min(kPanelWidth, columns.end - column);
+    for (int64_t k = depth.begin; k < depth.end; ++k, panels += kPanelWidth) {
+      const float* source = right.data + k * right.depthStride + column * right.columnStride;
+      if (width == kPanelWidth && right.columnStride == 1) {
+        std::memcpy(panels, source, kPanelWidth * kFloatBytes);
+      } else {
+        for (int64_t lane = 0; lane < width; ++lane) panels[lane] = source[lane * right.columnStride];
+        std::fill(panels + width, panels + kPanelWidth, 0.0F);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Rows DenseLeftMatrix::slice(Range rows, Range depth, float* buffer) const {
+  const float* first = matrix_.data + rows.begin * matrix_.stride + depth.begin;
+  // Rows a multiple of a page apart fall into the same few cache sets, and evict each other.
+  constexpr int64_t kPageFloats = 4096 / kFloatBytes;
+  if (matrix_.stride % kPageFloats != 0) return {first, matrix_.stride};
+  for (int64_t row = 0; row < rows.size(); ++row) {
+    std::copy_n(first + row * matrix_.stride, depth.size(), buffer + row * kBufferStride);
+  }
+  return {buffer, kBufferStride};
+}
+
+Finish::Finish(const program::Epilogue& epilogue)
+    : inRegisters{.low = epilogue.low, .high = epilogue.high},
+      activation(epilogue.activation ? blockFunction({*epilogue.activation}, DataType::F32) : nullptr),
+      hasBias_(epilogue.bias),
+      hasResidual_(epilogue.residual) {}
+
+Finish Finish::boundTo(const Buffers& buffers, int64_t column, int64_t resultOffset) const {
+  Finish bound = *this;
+  if (hasBias_) bound.inRegisters.bias = buffers.operand(2) + column;
+  if (hasResidual_) bound.inRegisters.residual = buffers.operand(buffers.operands.size() - 1) + resultOffset;
+  return bound;
+}
+
+void multiply(const Product& product, Range rows, Range columns, float* scratch) {
+  const RightMatrix& right = product.right;
+  float* rightBuffer = scratch + kMaxBlockRows * kBufferStride;
+  const int64_t slices = std::max<int64_t>(1, ceilDiv(product.depth, kMaxSliceDepth));
+  const int64_t columnStep = right.packed ? columns.size() : kRightBufferColumns;
+
+  for (int64_t slice = 0; slice < slices; ++slice) {
+    const Range depth = share(product.depth, slices, slice, kPanelWidth);
+    const Rows left = product.left.slice(rows, depth, scratch);
+    for (int64_t column = columns.begin; column < columns.end; column += columnStep) {
+      const int64_t corner = rows.begin * product.resultStride + column;
+      simd::PanelProduct block{.left = left.data,
+                               .leftStride = left.stride,
+                               .result = product.result + corner,
+                               .resultStride = product.resultStride,
+                               .rows = rows.size(),
+                               .columns = std::min(columnStep, columns.end - column),
+                               .depth = depth.size(),
+                               .accumulate = slice > 0};
+      if (slice == slices - 1) block.epilogue = product.finish.inRegisters.at(column, corner);
+      if (right.packed) {
+        block.panelStride = product.depth * kPanelWidth;
+        block.panels = right.data + column / kPanelWidth * block.panelStride + depth.begin * kPanelWidth;
+        block.upcoming = block.panels + depth.size() * kPanelWidth;
+      } else {
+        packPanels(right, depth, {column, column + block.columns}, rightBuffer);
+        block.panelStride = depth.size() * kPanelWidth;
+        block.panels = block.upcoming = rightBuffer;
+      }
+      simd::multiplyPanels(block);
+    }
+  }
+
+  if (product.finish.activation == nullptr) return;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    float* values = product.result + row * product.resultStride + columns.begin;
+    product.finish.activation({values}, values, columns.size());
+  }
+}
+
+ProductTasks::ProductTasks(int64_t matrices, int64_t rows, int64_t columns, int64_t depth)
+    : matrices_(matrices), rows_(rows), columns_(columns), rowBlocks_(ceilDiv(rows, kMaxBlockRows)) {
+  constexpr int64_t kMaxBlockFloats = int64_t{48} * 1024;
+  constexpr int64_t kMinBlockColumns = 64;
+  constexpr int64_t kMinBlockRows = 24;
+  constexpr double kMinTaskMultiplies = 128 * 1024;
+  const int64_t panels = ceilDiv(columns, kPanelWidth);
+  columnBlocks_ = std::min(panels, ceilDiv(ceilDiv(rows, rowBlocks_) * columns, kMaxBlockFloats));
+
+  // With few tasks, their number must divide among the threads. Cutting the columns keeps each weight with one core.
+  const int64_t threads = base::threadCount();
+  const double multiplies = static_cast<double>(matrices * rows * columns) * static_cast<double>(depth);
+  while (count() % threads != 0 && count() < 8 * threads && multiplies > kMinTaskMultiplies * count()) {
+    const bool rowsAllow = rows / (rowBlocks_ + 1) >= kMinBlockRows;
+    if (columnBlocks_ < columns / kMinBlockColumns && (columns / columnBlocks_ > rows || !rowsAllow)) {
+      ++columnBlocks_;
+    } else if (rowsAllow) {
+      ++rowBlocks_;
+    } else {
+      break;
+    }
+  }
+}
+
+ProductTasks::Task ProductTasks::operator[](int64_t index) const {
+  return {index / (rowBlocks_ * columnBlocks_), share(rows_, rowBlocks_, index / columnBlocks_ % rowBlocks_),
+          share(columns_, columnBlocks_, index % columnBlocks_, kPanelWidth)};
+}
+
+}  // namespace poprt::kernels

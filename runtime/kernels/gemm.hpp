@@ -1,0 +1,113 @@
+// The blocked matrix product behind matmul, convolution and attention.
+//
+// A task owns a block of the result, and goes through the depth in slices:
+//
+//        left slice             right slice          result block
+//   +---------------+      +----+----+----+      +----+----+----+
+//   | rows x slice  |  x   | 16 | 16 | 16 |  +=  |    |    |    |    The left slice and the result block stay in L2.
+//   +---------------+      +----+----+----+      +----+----+----+    One panel at a time stays in L1.
+#pragma once
+
+#include <algorithm>
+
+#include "runtime/kernels/prepare.hpp"
+#include "runtime/kernels/simd/simd.hpp"
+
+namespace poprt::kernels {
+
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+};
+
+/// Rows with a stride between them, and contiguous elements.
+struct Rows {
+  const float* data;
+  int64_t stride;
+};
+
+/// Where the left matrix comes from.
+class LeftMatrix {
+ public:
+  /// Gives a slice, either in place or written to `buffer` with rows kBufferStride apart.
+  virtual Rows slice(Range rows, Range depth, float* buffer) const = 0;
+
+ protected:
+  ~LeftMatrix() = default;
+};
+
+class DenseLeftMatrix final : public LeftMatrix {
+ public:
+  explicit DenseLeftMatrix(Rows matrix) : matrix_(matrix) {}
+  Rows slice(Range rows, Range depth, float* buffer) const override;
+
+ private:
+  Rows matrix_;
+};
+
+struct RightMatrix {
+  const float* data;
+  bool packed = false;  // If so, the strides are not used.
+  int64_t depthStride = 0;
+  int64_t columnStride = 1;
+};
+
+/// An Epilogue with its memory. The residual is laid out as the result is.
+struct Finish {
+  simd::Epilogue inRegisters;
+  BlockFunction activation = nullptr;
+
+  Finish() = default;
+  explicit Finish(const program::Epilogue& epilogue);
+
+  /// A copy that reads the bias and the residual from a product's operands, starting at the given elements.
+  Finish boundTo(const Buffers& buffers, int64_t column, int64_t resultOffset) const;
+
+ private:
+  bool hasBias_ = false;
+  bool hasResidual_ = false;
+};
+
+struct Product {
+  const LeftMatrix& left;
+  RightMatrix right;
+  int64_t depth;
+  float* result;
+  int64_t resultStride;
+  Finish finish;
+};
+
+constexpr int64_t kMaxBlockRows = 144;
+constexpr int64_t kMaxSliceDepth = 384;
+constexpr int64_t kBufferStride = kMaxSliceDepth + 16;  // The extra cache line spreads rows over the cache's sets.
+constexpr int64_t kRightBufferColumns = 64;
+constexpr int64_t kProductScratchFloats = kMaxBlockRows * kBufferStride + kMaxSliceDepth * kRightBufferColumns;
+
+/// Computes one block of the result on the calling thread. It has at most kMaxBlockRows, and starts on a panel.
+void multiply(const Product& product, Range rows, Range columns, float* scratch);
+
+/// Cuts a batch of results into blocks that suit the caches and keep all threads busy.
+class ProductTasks {
+ public:
+  struct Task {
+    int64_t matrix;
+    Range rows;
+    Range columns;
+  };
+
+  ProductTasks(int64_t matrices, int64_t rows, int64_t columns, int64_t depth);
+
+  int64_t count() const { return matrices_ * rowBlocks_ * columnBlocks_; }
+  Task operator[](int64_t index) const;
+
+ private:
+  int64_t matrices_;
+  int64_t rows_;
+  int64_t columns_;
+  int64_t rowBlocks_;
+  int64_t columnBlocks_;
+};
+
+}  // namespace poprt::kernels

@@ -1,0 +1,47 @@
+// Runs primitives on the CPU.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+
+#include "popef/io/bytes.hpp"
+#include "runtime/program/primitives.hpp"
+
+namespace poprt::kernels {
+
+/// The memory of one run of a kernel. The result overlaps no operand.
+struct Buffers {
+  std::span<const void* const> operands;
+  void* resultData = nullptr;
+  std::byte* scratchData = nullptr;  // `scratchBytes` for each of base::threadCount() workers.
+  int64_t scratchBytes = 0;
+
+  template <typename T = float>
+  const T* operand(std::size_t index) const {
+    return static_cast<const T*>(operands[index]);
+  }
+  template <typename T = float>
+  T* result() const {
+    return static_cast<T*>(resultData);
+  }
+  template <typename T = float>
+  T* scratch(int worker) const {
+    return reinterpret_cast<T*>(scratchData + worker * scratchBytes);
+  }
+};
+
+/// A primitive prepared for operands of known types. Running it allocates nothing, and its result does not depend on
+/// the number of threads.
+struct Kernel {
+  std::function<void(const Buffers&)> run;
+  int64_t scratchBytes = 0;  // For each worker; a multiple of 64.
+};
+
+Kernel makeKernel(const program::Primitive& primitive, program::OperandTypes operands);
+
+/// Runs a primitive once, into new memory.
+popef::io::Bytes evaluate(const program::Primitive& primitive, program::OperandTypes types,
+                          std::span<const popef::io::Bytes> operands);
+
+}  // namespace poprt::kernels

@@ -1,0 +1,106 @@
+// The kernels that move elements without looking at them.
+#include <algorithm>
+
+#include "runtime/base/parallel.hpp"
+#include "runtime/kernels/block_functions.hpp"
+#include "runtime/kernels/prepare.hpp"
+#include "runtime/kernels/strided.hpp"
+
+namespace poprt::kernels {
+namespace {
+
+/// Writes result rows [begin, end), where a row is the last axis.
+template <typename T>
+void padRows(const program::Pad& pad, const Shape& from, const Shape& to, const Buffers& buffers, int64_t begin,
+             int64_t end) {
+  const T filler = *buffers.operand<T>(1);
+  for (int64_t row = begin; row < end; ++row) {
+    bool inside = true;
+    int64_t position = 0;
+    int64_t stride = from.back();
+    for (int64_t axis = std::ssize(to) - 2, rest = row; axis >= 0; rest /= to[axis], stride *= from[axis--]) {
+      const int64_t coordinate = rest % to[axis] - pad.before[axis];
+      inside = inside && coordinate >= 0 && coordinate < from[axis];
+      position += coordinate * stride;
+    }
+    T* out = buffers.result<T>() + row * to.back();
+    std::fill_n(out, to.back(), filler);
+    if (inside) std::copy_n(buffers.operand<T>(0) + position, from.back(), out + pad.before.back());
+  }
+}
+
+template <typename T, typename Index>
+Kernel prepareGather(int64_t outer, int64_t size, int64_t inner, int64_t indexCount) {
+  return {[=](const Buffers& buffers) {
+    base::parallelForRanges(outer * indexCount, base::grainFor(inner), [&](int64_t begin, int64_t end, int) {
+      const T* block = buffers.operand<T>(0) + begin / indexCount * size * inner;
+      for (int64_t row = begin, which = begin % indexCount; row < end; ++row) {
+        const T* source = block + wrapIndex(buffers.operand<Index>(1)[which], size) * inner;
+        if (inner == 1) {
+          buffers.result<T>()[row] = *source;
+        } else {
+          std::copy_n(source, inner, buffers.result<T>() + row * inner);
+        }
+        if (++which == indexCount) {
+          which = 0;
+          block += size * inner;
+        }
+      }
+    });
+  }};
+}
+
+}  // namespace
+
+Kernel prepare(const program::Copy& copy, OperandTypes /*operands*/, const TensorType& result) {
+  return {[view = copy.view.coalesced(), count = result.count(), size = result.elementSize()](const Buffers& buffers) {
+    base::parallelForRanges(count, base::grainFor(1), [&](int64_t begin, int64_t end, int) {
+      copyThroughView(view, size, buffers.operands[0], begin, end - begin, buffers.result<std::byte>() + begin * size);
+    });
+  }};
+}
+
+Kernel prepare(const program::Reshape& reshape, OperandTypes operands, const TensorType& result) {
+  return prepare(program::Copy{View::whole(reshape.shape)}, operands, result);
+}
+
+Kernel prepare(const program::Concat& concat, OperandTypes operands, const TensorType& result) {
+  // A row of the result is one row of each operand, side by side. This is where each begins, in bytes.
+  std::vector<int64_t> starts = {0};
+  for (const TensorType& operand : operands) {
+    starts.push_back(starts.back() + operand.countFrom(concat.axis) * operand.elementSize());
+  }
+  return {[starts, rows = result.countBefore(concat.axis)](const Buffers& buffers) {
+    const int64_t parts = std::ssize(starts) - 1;
+    const int64_t grain = base::grainFor(starts.back() / parts / kFloatBytes);
+    base::parallelForRanges(rows * parts, grain, [&](int64_t begin, int64_t end, int) {
+      for (int64_t piece = begin; piece < end; ++piece) {
+        const int64_t row = piece / parts;
+        const int64_t part = piece % parts;
+        const int64_t bytes = starts[part + 1] - starts[part];
+        std::copy_n(buffers.operand<std::byte>(part) + row * bytes, bytes,
+                    buffers.result<std::byte>() + row * starts.back() + starts[part]);
+      }
+    });
+  }};
+}
+
+Kernel prepare(const program::Pad& pad, OperandTypes operands, const TensorType& result) {
+  if (result.rank() == 0) return prepare(program::Reshape(), operands, result);
+  const auto pads = withElementSize(result.elementSize(), []<typename T>() { return &padRows<T>; });
+  return {[pad, pads, from = operands[0].shape, to = result.shape](const Buffers& buffers) {
+    base::parallelForRanges(program::product(to) / to.back(), base::grainFor(to.back()),
+                            [&](int64_t begin, int64_t end, int) { pads(pad, from, to, buffers, begin, end); });
+  }};
+}
+
+Kernel prepare(const program::Gather& gather, OperandTypes operands, const TensorType& result) {
+  const auto prepareTyped = withElementSize(result.elementSize(), [&]<typename T>() {
+    return operands[1].element == DataType::S32 ? &prepareGather<T, int32_t> : &prepareGather<T, int64_t>;
+  });
+  const TensorType& data = operands[0];
+  return prepareTyped(data.countBefore(gather.axis), data.dim(gather.axis), data.countFrom(gather.axis + 1),
+                      operands[1].count());
+}
+
+}  // namespace poprt::kernels

@@ -1,0 +1,33 @@
+// One overload for each primitive. The types have passed its shape rule, and the result is not empty.
+#pragma once
+
+#include "runtime/kernels/kernel.hpp"
+
+namespace poprt::kernels {
+
+using program::DataType;
+using program::Dimensions;
+using program::Opcode;
+using program::OperandTypes;
+using program::Shape;
+using program::TensorType;
+using program::View;
+
+constexpr int64_t kFloatBytes = sizeof(float);
+
+Kernel prepare(const program::Elementwise& elementwise, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Reshape& reshape, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Copy& copy, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Concat& concat, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Pad& pad, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Gather& gather, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Reduce& reduce, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::CumulativeSum& sum, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Softmax& softmax, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::LayerNorm& norm, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::MatMul& matMul, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Convolution& convolution, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Pool& pool, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Attention& attention, OperandTypes operands, const TensorType& result);
+
+}  // namespace poprt::kernels

@@ -1,0 +1,66 @@
+// What the vector loops share. Highway includes it once for each target, hence the toggling guard.
+#if defined(POPRT_SIMD_VECTORS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef POPRT_SIMD_VECTORS_INL
+#undef POPRT_SIMD_VECTORS_INL
+#else
+#define POPRT_SIMD_VECTORS_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include "runtime/kernels/simd/simd.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace poprt::kernels::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+constexpr int64_t kLanes = hn::MaxLanes(Floats());
+
+HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+
+// A loop's body is written once against these two, and compiled for whole vectors and for the remainder.
+
+struct Whole {
+  HWY_INLINE Vector load(const float* from) const { return hn::LoadU(Floats(), from); }
+  HWY_INLINE void store(Vector value, float* to) const { hn::StoreU(value, Floats(), to); }
+  HWY_INLINE Vector keep(Vector value, Vector /*elsewhere*/) const { return value; }
+};
+
+struct Partial {
+  std::size_t count;
+
+  HWY_INLINE Vector load(const float* from) const { return hn::LoadN(Floats(), from, count); }
+  HWY_INLINE void store(Vector value, float* to) const { hn::StoreN(value, Floats(), to, count); }
+  HWY_INLINE Vector keep(Vector value, Vector elsewhere) const {
+    return hn::IfThenElse(hn::FirstN(Floats(), count), value, elsewhere);
+  }
+};
+
+/// Calls `body(index, lanes)` for each vector of an array, where `lanes` is Whole or Partial.
+template <typename Body>
+HWY_INLINE void forEachVector(int64_t count, const Body& body) {
+  int64_t index = 0;
+  for (; index + kLanes <= count; index += kLanes) body(index, Whole());
+  if (index < count) body(index, Partial{static_cast<std::size_t>(count - index)});
+}
+
+// x86 gives the second argument of Min and Max when either is NaN. These rely on that to let NaN through.
+
+HWY_INLINE Vector clamp(Vector x, Vector low, Vector high) { return hn::Min(high, hn::Max(low, x)); }
+HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(a), a, hn::Min(a, b)); }
+HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b)); }
+
+/// Applies the epilogue to the sums at a column and an offset of the result.
+template <typename Lanes>
+HWY_INLINE Vector finish(Vector sums, const Epilogue& epilogue, int64_t column, int64_t offset, Lanes lanes) {
+  if (epilogue.bias != nullptr) sums = hn::Add(sums, lanes.load(epilogue.bias + column));
+  if (epilogue.residual != nullptr) sums = hn::Add(sums, lanes.load(epilogue.residual + offset));
+  return clamp(sums, splat(epilogue.low), splat(epilogue.high));
+}
+
+}  // namespace poprt::kernels::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

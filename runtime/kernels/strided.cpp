@@ -1,0 +1,56 @@
+#include "runtime/kernels/strided.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace poprt::kernels {
+namespace {
+
+template <typename T>
+void copyRun(const T* source, int64_t stride, int64_t count, T* destination) {
+  if (stride == 1) {
+    std::copy_n(source, count, destination);
+  } else if (stride == 0) {
+    std::fill_n(destination, count, *source);
+  } else {
+    for (int64_t index = 0; index < count; ++index) destination[index] = source[index * stride];
+  }
+}
+
+template <typename T>
+void copyElements(const program::View& view, const T* source, int64_t begin, int64_t count, T* destination) {
+  const int64_t last = std::ssize(view.shape) - 1;
+  const int64_t runLength = view.shape[last];
+  const int64_t runStride = view.strides[last];
+
+  std::array<int64_t, program::kMaxRank> coordinates;
+  int64_t runStart = view.offset;
+  for (int64_t axis = last - 1, rest = begin / runLength; axis >= 0; rest /= view.shape[axis--]) {
+    coordinates[axis] = rest % view.shape[axis];
+    runStart += coordinates[axis] * view.strides[axis];
+  }
+
+  for (int64_t skipped = begin % runLength; count > 0; skipped = 0) {
+    const int64_t taken = std::min(count, runLength - skipped);
+    copyRun(source + (runStart + skipped * runStride), runStride, taken, destination);
+    destination += taken;
+    count -= taken;
+    for (int64_t axis = last - 1; axis >= 0; --axis) {
+      runStart += view.strides[axis];
+      if (++coordinates[axis] < view.shape[axis]) break;
+      runStart -= view.strides[axis] * view.shape[axis];
+      coordinates[axis] = 0;
+    }
+  }
+}
+
+}  // namespace
+
+void copyThroughView(const program::View& view, int64_t elementSize, const void* source, int64_t begin, int64_t count,
+                     void* destination) {
+  withElementSize(elementSize, [&]<typename T>() {
+    copyElements(view, static_cast<const T*>(source), begin, count, static_cast<T*>(destination));
+  });
+}
+
+}  // namespace poprt::kernels

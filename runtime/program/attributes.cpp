@@ -1,0 +1,99 @@
+#include "runtime/program/attributes.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "runtime/base/text.hpp"
+
+namespace poprt::program {
+namespace {
+
+// In the order of the enumeration.
+constexpr auto kReductionNames =
+    std::to_array<std::string_view>({"sum", "mean", "product", "max", "min", "arg_max", "arg_min"});
+
+std::string print(bool value) { return value ? "true" : "false"; }
+std::string print(int64_t value) { return std::to_string(value); }
+std::string print(float value) { return std::format("{}", value); }  // The shortest text that reads back exactly.
+std::string print(const Shape& value) { return toString(value); }
+std::string print(const Expression& value) { return toString(value); }
+std::string print(Reduction value) { return std::string(kReductionNames.at(static_cast<std::size_t>(value))); }
+std::string print(std::optional<Opcode> value) { return std::string(value ? nameOf(*value) : "none"); }
+
+template <typename Number>
+void parse(std::string_view text, Number& value) {
+  const auto number = parseNumber<Number>(text);
+  if (!number) fail("'{}' is not a number", text);
+  value = *number;
+}
+
+void parse(std::string_view text, bool& value) {
+  if (text != "true" && text != "false") fail("'{}' is neither true nor false", text);
+  value = text == "true";
+}
+
+void parse(std::string_view text, Shape& value) {
+  if (!text.starts_with('[') || !text.ends_with(']')) fail("'{}' is not a list", text);
+  value.clear();
+  for (const std::string_view item : split(text.substr(1, text.size() - 2), ',')) parse(item, value.emplace_back());
+}
+
+void parse(std::string_view text, Expression& value) { value = parseExpression(text); }
+
+void parse(std::string_view text, Reduction& value) {
+  const auto* found = std::ranges::find(kReductionNames, text);
+  if (found == kReductionNames.end()) fail("unknown reduction '{}'", text);
+  value = static_cast<Reduction>(found - kReductionNames.begin());
+}
+
+void parse(std::string_view text, std::optional<Opcode>& value) {
+  value = text == "none" ? std::nullopt : std::optional(opcodeNamed(text));
+}
+
+void forEachAttribute(Primitive& primitive, auto action) {
+  std::visit([&](auto& chosen) { chosen.describe(action); }, primitive);
+}
+
+std::vector<Attribute> allAttributes(Primitive& primitive) {
+  std::vector<Attribute> attributes;
+  forEachAttribute(primitive, [&](const char* name, const auto& value) { attributes.emplace_back(name, print(value)); });
+  return attributes;
+}
+
+template <std::size_t kIndex = 0>
+Primitive defaultPrimitive(std::string_view name) {
+  if constexpr (kIndex == std::variant_size_v<Primitive>) {
+    fail("unknown primitive '{}'", name);
+  } else {
+    using Candidate = std::variant_alternative_t<kIndex, Primitive>;
+    return name == Candidate::kName ? Candidate() : defaultPrimitive<kIndex + 1>(name);
+  }
+}
+
+}  // namespace
+
+std::vector<Attribute> attributesOf(Primitive primitive) {
+  Primitive plain = defaultPrimitive(nameOf(primitive));
+  const std::vector<Attribute> defaults = allAttributes(plain);
+  std::vector<Attribute> changed;
+  for (std::size_t index = 0; Attribute& attribute : allAttributes(primitive)) {
+    if (attribute.value != defaults[index++].value) changed.push_back(std::move(attribute));
+  }
+  return changed;
+}
+
+Primitive makePrimitive(std::string_view name, std::span<const Attribute> attributes) {
+  Primitive primitive = defaultPrimitive(name);
+  for (const Attribute& attribute : attributes) {
+    bool known = false;
+    forEachAttribute(primitive, [&](const char* candidate, auto& value) {
+      if (attribute.name != candidate) return;
+      parse(attribute.value, value);
+      known = true;
+    });
+    if (!known) fail("{} has no attribute '{}'", name, attribute.name);
+  }
+  return primitive;
+}
+
+}  // namespace poprt::program

@@ -1,0 +1,24 @@
+// A primitive's attributes as named texts, which is how both the IR's text form and the archive hold them.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/program/primitives.hpp"
+
+namespace poprt::program {
+
+struct Attribute {
+  std::string name;
+  std::string value;
+};
+
+/// Leaves out those at their default, so a later release may add attributes and still read today's archives.
+std::vector<Attribute> attributesOf(Primitive primitive);
+
+/// Refuses an unknown name or attribute.
+Primitive makePrimitive(std::string_view name, std::span<const Attribute> attributes);
+
+}  // namespace poprt::program

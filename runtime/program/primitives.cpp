@@ -1,0 +1,259 @@
+#include "runtime/program/primitives.hpp"
+
+#include <algorithm>
+
+#include "runtime/base/integers.hpp"
+
+namespace poprt::program {
+namespace {
+
+void expectCount(OperandTypes operands, std::size_t count) {
+  if (operands.size() != count) fail("expected {} operands, but got {}", count, operands.size());
+}
+
+void expectFloat32(OperandTypes operands) {
+  for (const TensorType& operand : operands) {
+    if (operand.element != DataType::F32) fail("only float32 is supported yet, not {}", toString(operand));
+  }
+}
+
+void expectAxis(const TensorType& type, int64_t axis) {
+  if (axis < 0 || axis >= type.rank()) fail("{} has no axis {}", toString(type), axis);
+}
+
+void expectShape(std::string_view role, const TensorType& type, const Shape& shape) {
+  if (type.shape != shape) fail("the {} must be {}, but is {}", role, toString(shape), toString(type.shape));
+}
+
+bool allWithin(Dimensions values, int64_t lowest, int64_t highest) {
+  return std::ranges::all_of(values, [&](int64_t value) { return value >= lowest && value <= highest; });
+}
+
+void expectProductOperands(const Epilogue& epilogue, OperandTypes operands) {
+  expectCount(operands, 2 + epilogue.operandCount());
+  expectFloat32(operands);
+}
+
+TensorType applyEpilogue(const Epilogue& epilogue, OperandTypes operands, const Shape& shape) {
+  if (epilogue.bias) expectShape("bias", operands[2], {shape.back()});
+  if (epilogue.residual) expectShape("residual", operands.back(), shape);
+  if (epilogue.activation && !Epilogue::isActivation(*epilogue.activation)) {
+    fail("{} is not an activation", nameOf(*epilogue.activation));
+  }
+  return {DataType::F32, shape};
+}
+
+}  // namespace
+
+TensorType Elementwise::infer(OperandTypes operands) const {
+  TensorType result{.element = valueTypes(expression, operands).back()};
+  for (const TensorType& operand : operands) result.shape = broadcastShapes(result.shape, operand.shape);
+  return result;
+}
+
+TensorType Reshape::infer(OperandTypes operands) const {
+  expectCount(operands, 1);
+  checkShape(shape);
+  if (product(shape) != operands[0].count()) fail("cannot reshape {} to {}", toString(operands[0]), toString(shape));
+  return {operands[0].element, shape};
+}
+
+TensorType Copy::infer(OperandTypes operands) const {
+  expectCount(operands, 1);
+  checkShape(view.shape);
+  if (view.strides.size() != view.shape.size() || !view.staysWithin(operands[0].count())) {
+    fail("the view reaches outside {}", toString(operands[0]));
+  }
+  return {operands[0].element, view.shape};
+}
+
+TensorType Concat::infer(OperandTypes operands) const {
+  if (operands.empty()) fail("there is nothing to join");
+  expectAxis(operands[0], axis);
+  TensorType result = operands[0];
+  for (const TensorType& operand : operands.subspan(1)) {
+    TensorType expected = result;
+    if (operand.rank() == result.rank()) expected.shape[axis] = operand.dim(axis);
+    if (operand != expected) fail("cannot join {} and {} along axis {}", toString(operands[0]), toString(operand), axis);
+    result.shape[axis] += operand.dim(axis);
+  }
+  return result;
+}
+
+TensorType Pad::infer(OperandTypes operands) const {
+  expectCount(operands, 2);
+  TensorType result = operands[0];
+  if (operands[1].element != result.element || operands[1].count() != 1) {
+    fail("cannot pad {} with {}", toString(result), toString(operands[1]));
+  }
+  for (const Shape& widths : {before, after}) {
+    if (widths.size() != result.shape.size() || !allWithin(widths, 0, kMaxElements)) {
+      fail("cannot pad {} by {}", toString(operands[0]), toString(widths));
+    }
+    for (int64_t axis = 0; axis < result.rank(); ++axis) result.shape[axis] += widths[axis];
+  }
+  return result;
+}
+
+TensorType Gather::infer(OperandTypes operands) const {
+  expectCount(operands, 2);
+  expectAxis(operands[0], axis);
+  if (!isIndex(operands[1].element)) fail("indices must be int32 or int64, not {}", toString(operands[1]));
+  TensorType result = operands[0];
+  result.shape.insert(result.shape.erase(result.shape.begin() + axis), operands[1].shape.begin(),
+                      operands[1].shape.end());
+  return result;
+}
+
+TensorType Reduce::infer(OperandTypes operands) const {
+  expectCount(operands, 1);
+  TensorType result = operands[0];
+  expectAxis(result, axis);
+  if (axisCount < 1 || axisCount > result.rank() - axis) fail("{} has too few axes", toString(result));
+  if (result.element == DataType::BOOL) fail("cannot reduce {}", toString(result));
+  if (reduction == Reduction::kMean && !isFloat(result.element)) fail("cannot average {}", toString(result));
+  if (reduction == Reduction::kArgMax || reduction == Reduction::kArgMin) {
+    if (product(Dimensions(result.shape).subspan(axis, axisCount)) == 0) fail("an empty axis has no extreme");
+    result.element = DataType::S64;
+  }
+  std::fill_n(result.shape.begin() + axis, axisCount, 1);
+  return result;
+}
+
+TensorType CumulativeSum::infer(OperandTypes operands) const {
+  expectCount(operands, 1);
+  expectAxis(operands[0], axis);
+  if (operands[0].element == DataType::BOOL) fail("cannot sum {}", toString(operands[0]));
+  return operands[0];
+}
+
+TensorType Softmax::infer(OperandTypes operands) const {
+  expectCount(operands, 1);
+  expectFloat32(operands);
+  expectAxis(operands[0], 0);
+  return operands[0];
+}
+
+TensorType LayerNorm::infer(OperandTypes operands) const {
+  expectCount(operands, 3);
+  expectFloat32(operands);
+  expectAxis(operands[0], 0);
+  expectShape("scale", operands[1], {operands[0].dim(-1)});
+  expectShape("bias", operands[2], {operands[0].dim(-1)});
+  return operands[0];
+}
+
+bool Epilogue::isActivation(Opcode opcode) {
+  return opcode == Opcode::kGelu || opcode == Opcode::kTanh || opcode == Opcode::kSigmoid;
+}
+
+TensorType MatMul::infer(OperandTypes operands) const {
+  expectProductOperands(epilogue, operands);
+  const TensorType& left = operands[0];
+  expectAxis(left, 1);
+  Shape right = operands[1].shape;
+  if (packedColumns != 0) {
+    right = {left.dim(-1), packedColumns};
+    checkShape(right);
+    expectShape("packed matrix", operands[1], {ceilDiv(packedColumns, kPanelWidth), left.dim(-1), kPanelWidth});
+  }
+  if (right.size() < 2 || right[right.size() - 2] != left.dim(-1)) {
+    fail("cannot multiply {} by {}: the inner sizes differ", toString(left.shape), toString(right));
+  }
+  Shape shape = broadcastShapes(Dimensions(left.shape).first(left.rank() - 2), Dimensions(right).first(right.size() - 2));
+  shape.insert(shape.end(), {left.dim(-2), right.back()});
+  return applyEpilogue(epilogue, operands, shape);
+}
+
+void Window::check() const {
+  if (rank() < 1 || rank() > kMaxRank) fail("a window has 1 to {} spatial axes, not {}", kMaxRank, rank());
+  const auto expectValues = [&](std::string_view role, const Shape& values, int64_t lowest) {
+    constexpr int64_t kHighest = int64_t{1} << 24;
+    if (std::ssize(values) != rank() || !allWithin(values, lowest, kHighest)) {
+      fail("the {} must be {} numbers from {} to {}, not {}", role, rank(), lowest, kHighest, toString(values));
+    }
+  };
+  expectValues("window", size, 1);
+  expectValues("strides", strides, 1);
+  expectValues("dilations", dilations, 1);
+  expectValues("padding", padBefore, 0);
+  expectValues("padding", padAfter, 0);
+  checkShape(size);
+}
+
+Shape Window::slideOver(const TensorType& input, int64_t channels) const {
+  check();
+  if (input.rank() != rank() + 2) fail("a window of {} does not suit {}", toString(size), toString(input));
+  Shape shape = input.shape;
+  for (int64_t axis = 0; axis < rank(); ++axis) {
+    const int64_t padded = padBefore[axis] + input.dim(axis + 1) + padAfter[axis];
+    if (padded < extent(axis)) fail("the window spans {}, but the padded input only {}", extent(axis), padded);
+    shape[axis + 1] = (padded - extent(axis)) / strides[axis] + 1;
+  }
+  shape.back() = channels;
+  return shape;
+}
+
+TensorType Convolution::infer(OperandTypes operands) const {
+  expectProductOperands(epilogue, operands);
+  const TensorType& weights = operands[1];
+  expectAxis(weights, 0);
+  Shape shape = window.slideOver(operands[0], weights.dim(-1));
+  const int64_t channels = operands[0].dim(-1);
+  if (groups < 1 || channels % groups != 0 || (packedColumns == 0 && shape.back() % groups != 0)) {
+    fail("{} input and {} output channels do not split into {} groups", channels, shape.back(), groups);
+  }
+  Shape plain = window.size;
+  plain.push_back(channels / groups);
+  if (packedColumns == 0) {
+    plain.push_back(shape.back());
+    expectShape("weights, as [window..., channels of a group, outputs],", weights, plain);
+  } else {
+    checkShape(plain);
+    checkShape(Shape{groups, packedColumns});
+    expectShape("packed weights", weights, {groups, ceilDiv(packedColumns, kPanelWidth), product(plain), kPanelWidth});
+    shape.back() = groups * packedColumns;
+  }
+  return applyEpilogue(epilogue, operands, shape);
+}
+
+TensorType Pool::infer(OperandTypes operands) const {
+  expectCount(operands, 1);
+  expectFloat32(operands);
+  expectAxis(operands[0], 0);
+  if (reduction != Reduction::kMax && reduction != Reduction::kMean) fail("a pool takes the largest or the mean");
+  return {DataType::F32, window.slideOver(operands[0], operands[0].dim(-1))};
+}
+
+TensorType Attention::infer(OperandTypes operands) const {
+  if (operands.size() != 4) expectCount(operands, 3);
+  expectFloat32(operands);
+  for (const TensorType& operand : operands) {
+    if (operand.rank() != 4) fail("attention takes tensors of rank 4, not {}", toString(operand));
+  }
+  const TensorType& query = operands[0];
+  const int64_t batch = query.dim(0);
+  const int64_t heads = query.dim(2);
+  const int64_t keys = operands[1].dim(1);
+  expectShape("key", operands[1], {batch, keys, heads, query.dim(3)});
+  expectShape("value", operands[2], {batch, keys, heads, operands[2].dim(3)});
+  if (operands.size() == 4) {
+    const Shape scores = {batch, heads, query.dim(1), keys};
+    if (broadcastShapes(operands[3].shape, scores) != scores || operands[3].dim(3) != keys) {
+      fail("the mask {} does not suit scores of {}", toString(operands[3].shape), toString(scores));
+    }
+  }
+  return {DataType::F32, {batch, query.dim(1), heads, operands[2].dim(3)}};
+}
+
+std::string_view nameOf(const Primitive& primitive) {
+  return std::visit([]<typename P>(const P&) { return P::kName; }, primitive);
+}
+
+TensorType infer(const Primitive& primitive, OperandTypes operands) {
+  TensorType result = std::visit([&](const auto& chosen) { return chosen.infer(operands); }, primitive);
+  checkType(result);
+  return result;
+}
+
+}  // namespace poprt::program

@@ -1,0 +1,250 @@
+// The primitives that every ONNX operator is lowered to.
+//
+// Each describes itself once: a name, its attributes (`describe`, which serves the text form and the archive alike) and
+// its shape rule (`infer`, which also refuses whatever its kernel could not run). Each has one result, and nothing in
+// it is implicit: padding and axes are spelled out. So a part of a primitive's loops is the same primitive on smaller
+// operands, and one kernel serves a whole tensor, a share of it, and constant folding.
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <variant>
+
+#include "runtime/program/expression.hpp"
+#include "runtime/program/tensor_type.hpp"
+#include "runtime/program/view.hpp"
+
+namespace poprt::program {
+
+using OperandTypes = std::span<const TensorType>;
+
+/// Evaluates an expression over operands that broadcast against each other.
+struct Elementwise {
+  static constexpr std::string_view kName = "elementwise";
+  Expression expression;
+
+  void describe(auto& attribute) { attribute("expression", expression); }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// Gives the same bytes another shape. It takes no step and no memory in a program.
+struct Reshape {
+  static constexpr std::string_view kName = "reshape";
+  Shape shape;
+
+  void describe(auto& attribute) { attribute("shape", shape); }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// Reads its operand through a strided view.
+struct Copy {
+  static constexpr std::string_view kName = "copy";
+  View view;
+
+  void describe(auto& attribute) {
+    attribute("shape", view.shape);
+    attribute("strides", view.strides);
+    attribute("offset", view.offset);
+  }
+  TensorType infer(OperandTypes operands) const;
+};
+
+struct Concat {
+  static constexpr std::string_view kName = "concat";
+  int64_t axis = 0;
+
+  void describe(auto& attribute) { attribute("axis", axis); }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// (data, filler): surrounds the data with a one-element filler.
+struct Pad {
+  static constexpr std::string_view kName = "pad";
+  Shape before;
+  Shape after;
+
+  void describe(auto& attribute) {
+    attribute("before", before);
+    attribute("after", after);
+  }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// (data, indices): the indices' axes replace `axis`. A negative index counts from the end; one out of range fails.
+struct Gather {
+  static constexpr std::string_view kName = "gather";
+  int64_t axis = 0;
+
+  void describe(auto& attribute) { attribute("axis", axis); }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// kArgMax and kArgMin give the first position of the extreme.
+enum class Reduction { kSum, kMean, kProduct, kMax, kMin, kArgMax, kArgMin };
+
+/// Reduces `axisCount` neighbouring axes, from `axis` on, to size 1.
+struct Reduce {
+  static constexpr std::string_view kName = "reduce";
+  Reduction reduction = Reduction::kSum;
+  int64_t axis = 0;
+  int64_t axisCount = 1;
+
+  void describe(auto& attribute) {
+    attribute("reduction", reduction);
+    attribute("axis", axis);
+    attribute("axis_count", axisCount);
+  }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// Each element becomes the sum of itself and those before it along the axis.
+struct CumulativeSum {
+  static constexpr std::string_view kName = "cumulative_sum";
+  int64_t axis = 0;
+
+  void describe(auto& attribute) { attribute("axis", axis); }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// Along the last axis.
+struct Softmax {
+  static constexpr std::string_view kName = "softmax";
+
+  void describe(auto& /*attribute*/) {}
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// (data [..., N], scale [N], bias [N]): normalises along the last axis.
+struct LayerNorm {
+  static constexpr std::string_view kName = "layer_norm";
+  float epsilon = 0;
+
+  void describe(auto& attribute) { attribute("epsilon", epsilon); }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// What follows a product while it is still in cache: activation(clamp(product + bias + residual, low, high)).
+/// The bias has one value for each column, and the residual the result's shape. They follow the other operands.
+struct Epilogue {
+  bool bias = false;
+  bool residual = false;
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+  std::optional<Opcode> activation;
+
+  bool clamps() const { return low != Epilogue().low || high != Epilogue().high; }
+  std::size_t operandCount() const { return (bias ? 1 : 0) + (residual ? 1 : 0); }
+  static bool isActivation(Opcode opcode);
+
+  void describe(auto& attribute) {
+    attribute("bias", bias);
+    attribute("residual", residual);
+    attribute("low", low);
+    attribute("high", high);
+    attribute("activation", activation);
+  }
+  bool operator==(const Epilogue&) const = default;
+};
+
+/// The packed layout of a [K, N] matrix is [ceil(N / 16), K, 16], with zeros past column N. A row of such a panel is
+/// one cache line, and a whole number of vectors on every x86-64 CPU, so it is used in place everywhere.
+constexpr int64_t kPanelWidth = 16;
+
+/// (left [..., M, K], right [..., K, N]) -> [..., M, N], with the leading axes broadcast.
+struct MatMul {
+  static constexpr std::string_view kName = "matmul";
+  Epilogue epilogue;
+  int64_t packedColumns = 0;  // If not 0, this is N, and the right operand is one packed matrix.
+
+  void describe(auto& attribute) {
+    epilogue.describe(attribute);
+    attribute("packed_columns", packedColumns);
+  }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// A window that slides over one to three spatial axes.
+struct Window {
+  static constexpr int64_t kMaxRank = 3;
+  Shape size;
+  Shape strides;
+  Shape dilations;
+  Shape padBefore;
+  Shape padAfter;
+
+  int64_t rank() const { return std::ssize(size); }
+  int64_t extent(int64_t axis) const { return (size[axis] - 1) * dilations[axis] + 1; }
+  void check() const;
+
+  /// For an input [batch, spatial..., channels], the output's shape with this many channels.
+  Shape slideOver(const TensorType& input, int64_t channels) const;
+
+  void describe(auto& attribute) {
+    attribute("size", size);
+    attribute("strides", strides);
+    attribute("dilations", dilations);
+    attribute("pad_before", padBefore);
+    attribute("pad_after", padAfter);
+  }
+};
+
+/// (input [batch, spatial..., C], weights [window..., C / groups, O]) -> [batch, spatial..., O].
+struct Convolution {
+  static constexpr std::string_view kName = "convolution";
+  Window window;
+  int64_t groups = 1;
+  Epilogue epilogue;
+  int64_t packedColumns = 0;  // If not 0, this is O / groups, and the weights are [groups, packed matrix...].
+
+  /// Whether each channel is filtered alone, which takes a kernel of its own rather than a matrix product.
+  bool isDepthwise(const TensorType& input, const TensorType& result) const {
+    return packedColumns == 0 && groups > 1 && groups == input.dim(-1) && groups == result.dim(-1);
+  }
+
+  void describe(auto& attribute) {
+    window.describe(attribute);
+    attribute("groups", groups);
+    epilogue.describe(attribute);
+    attribute("packed_columns", packedColumns);
+  }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// (input [batch, spatial..., C]): the largest or the mean of each window. Padding takes no part.
+struct Pool {
+  static constexpr std::string_view kName = "pool";
+  Reduction reduction = Reduction::kMax;
+  Window window;
+
+  void describe(auto& attribute) {
+    attribute("reduction", reduction);
+    window.describe(attribute);
+  }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// (query [B,S,H,D], key [B,T,H,D], value [B,T,H,E], optional mask that broadcasts to [B,H,S,T]) -> [B,S,H,E].
+/// For each batch row and head: softmax(scale * query * key^T + mask) * value.
+struct Attention {
+  static constexpr std::string_view kName = "attention";
+  float scale = 1;
+  bool nanToZero = false;  // A row of weights that comes out as NaN, as a wholly masked one does, becomes zeros.
+
+  void describe(auto& attribute) {
+    attribute("scale", scale);
+    attribute("nan_to_zero", nanToZero);
+  }
+  TensorType infer(OperandTypes operands) const;
+};
+
+using Primitive = std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax,
+                               LayerNorm, MatMul, Convolution, Pool, Attention>;
+
+std::string_view nameOf(const Primitive& primitive);
+
+/// The type of the result. Throws if the attributes and operands do not fit together.
+TensorType infer(const Primitive& primitive, OperandTypes operands);
+
+}  // namespace poprt::program

@@ -1,0 +1,87 @@
+// Element types and static shapes. Tensors are dense and row-major.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "popef/Types.hpp"
+#include "runtime/base/fail.hpp"
+
+namespace poprt::program {
+
+using popef::DataType;
+using Shape = std::vector<int64_t>;
+using Dimensions = std::span<const int64_t>;
+
+constexpr int64_t kMaxRank = 16;
+constexpr int64_t kMaxElements = int64_t{1} << 36;
+
+int64_t product(Dimensions dimensions);
+
+/// Refuses negative dimensions, and shapes past the limits above. Below them, no index arithmetic overflows.
+void checkShape(Dimensions shape);
+
+/// The distance in elements between neighbours along each axis.
+Shape stridesOf(Dimensions shape);
+
+/// By NumPy's rule.
+Shape broadcastShapes(Dimensions a, Dimensions b);
+
+/// For example "[1,3,224,224]".
+std::string toString(Dimensions shape);
+
+struct TensorType {
+  DataType element = DataType::F32;
+  Shape shape;
+
+  int64_t rank() const { return std::ssize(shape); }
+  int64_t count() const { return product(shape); }
+  int64_t elementSize() const { return popef::sizeInBits(element) / 8; }
+  int64_t bytes() const { return count() * elementSize(); }
+
+  /// A negative axis counts from the end.
+  int64_t dim(int64_t axis) const { return shape.at(axis < 0 ? axis + rank() : axis); }
+
+  /// The number of elements in the axes before `axis`, and in those from `axis` on.
+  int64_t countBefore(int64_t axis) const { return product(Dimensions(shape).first(axis)); }
+  int64_t countFrom(int64_t axis) const { return product(Dimensions(shape).subspan(axis)); }
+
+  popef::TensorInfo info() const { return {element, shape}; }
+  static TensorType from(const popef::TensorInfo& info) { return {info.dataType(), info.shape()}; }
+
+  bool operator==(const TensorType&) const = default;
+};
+
+std::string toString(const TensorType& type);
+
+/// Refuses what checkShape does, and element types that no kernel takes.
+void checkType(const TensorType& type);
+
+DataType dataTypeNamed(std::string_view name);
+
+constexpr bool isFloat(DataType type) { return type == DataType::F32 || type == DataType::F64; }
+constexpr bool isIndex(DataType type) { return type == DataType::S32 || type == DataType::S64; }
+
+/// Calls `action.template operator()<T>()` with the C++ type of the elements. A stored bool is always 0 or 1.
+template <typename Action>
+decltype(auto) withElementType(DataType type, const Action& action) {
+  switch (type) {
+    case DataType::F32: return action.template operator()<float>();
+    case DataType::F64: return action.template operator()<double>();
+    case DataType::BOOL: return action.template operator()<bool>();
+    case DataType::S8: return action.template operator()<int8_t>();
+    case DataType::S16: return action.template operator()<int16_t>();
+    case DataType::S32: return action.template operator()<int32_t>();
+    case DataType::S64: return action.template operator()<int64_t>();
+    case DataType::U8: return action.template operator()<uint8_t>();
+    case DataType::U16: return action.template operator()<uint16_t>();
+    case DataType::U32: return action.template operator()<uint32_t>();
+    case DataType::U64: return action.template operator()<uint64_t>();
+    default: fail("element type {} is not supported yet", popef::toString(type));
+  }
+}
+
+}  // namespace poprt::program

@@ -1,0 +1,140 @@
+"""Downloads or exports the reference models into a cache outside the checkout.
+
+Run it through tools/python, which provides PyTorch and the exporters:
+
+    tools/python tools/fetch_models.py [NAME ...]
+"""
+
+import argparse
+import functools
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+SEED = 0
+Exporter = Callable[[Path], None]
+
+
+def cache_folder() -> Path:
+    """Returns the folder that holds one subfolder for each model."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "poprt" / "models"
+
+
+def download_minilm(path: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+
+
+def export(model: Any, inputs: dict[str, Any], outputs: list[str], path: Path, dynamo: bool) -> None:
+    """Exports with a symbolic batch axis and, for token inputs, a symbolic sequence axis."""
+    import torch
+
+    axes = {
+        name: {0: "batch_size"} if value.is_floating_point() else {0: "batch_size", 1: "sequence_length"}
+        for name, value in inputs.items()
+    }
+    torch.onnx.export(
+        model.eval(),
+        (),
+        path,
+        kwargs=inputs,
+        input_names=list(inputs),
+        output_names=outputs,
+        dynamo=dynamo,
+        **({"dynamic_shapes": axes} if dynamo else {"dynamic_axes": axes, "opset_version": 17}),
+    )
+
+
+def export_bert(path: Path, dynamo: bool) -> None:
+    import torch
+    from transformers import AutoModel
+
+    class Encoder(torch.nn.Module):  # type: ignore[misc]
+        """Gives the exporters plain tensors in and out."""
+
+        def __init__(self) -> None:
+            super().__init__()
+            self.bert = AutoModel.from_pretrained("google-bert/bert-base-uncased")
+
+        def forward(self, input_ids: Any, attention_mask: Any, token_type_ids: Any) -> tuple[Any, Any]:
+            result = self.bert(input_ids=input_ids, attention_mask=attention_mask, token_type_ids=token_type_ids)
+            return result.last_hidden_state, result.pooler_output
+
+    # Without padding in the example, tracing would drop the mask from the graph.
+    mask = torch.ones(2, 128, dtype=torch.int64)
+    mask[1, 64:] = 0
+    inputs = {"input_ids": torch.ones_like(mask), "attention_mask": mask, "token_type_ids": torch.zeros_like(mask)}
+    export(Encoder(), inputs, ["last_hidden_state", "pooler_output"], path, dynamo)
+
+
+def export_resnet(path: Path, dynamo: bool) -> None:
+    import torch
+    from transformers import AutoModelForImageClassification
+
+    model = AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
+    export(model, {"pixel_values": torch.zeros(2, 3, 224, 224)}, ["logits"], path, dynamo)
+
+
+def export_mobilenet(path: Path, dynamo: bool) -> None:
+    import torch
+    import torchvision
+
+    torch.manual_seed(SEED)
+    model = torchvision.models.mobilenet_v2()
+    torch.nn.init.normal_(model.classifier[1].weight, std=0.07)
+    # Untrained batch-norm statistics shrink the outputs to 1e-9, where any comparison passes.
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+    images = torch.randn(8, 3, 224, 224)
+    with torch.no_grad():
+        model.train()(images)
+    export(model, {"x": images[:2]}, ["logits"], path, dynamo)
+
+
+def from_both_exporters(name: str, exporter: Callable[[Path, bool], None]) -> dict[str, Exporter]:
+    return {
+        name: functools.partial(exporter, dynamo=True),  # type: ignore[call-arg]
+        f"{name}-torchscript": functools.partial(exporter, dynamo=False),  # type: ignore[call-arg]
+    }
+
+
+MODELS: dict[str, Exporter] = {
+    "minilm": download_minilm,
+    **from_both_exporters("bert-base", export_bert),
+    **from_both_exporters("resnet50", export_resnet),
+    **from_both_exporters("mobilenetv2", export_mobilenet),
+}
+
+
+def fetch(name: str) -> Path:
+    """Returns the path of a model's ONNX file, making it first if the cache lacks it."""
+    folder = cache_folder() / name
+    if not folder.exists():
+        partial = folder.with_name(f"{name}.partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        MODELS[name](partial / "model.onnx")
+        partial.rename(folder)
+    return folder / "model.onnx"
+
+
+def parse_model_names(parser: argparse.ArgumentParser, names: list[str]) -> list[str]:
+    """Returns the models that a command line names, or all of them if it names none."""
+    if unknown := [name for name in names if name not in MODELS]:
+        parser.error(f"unknown model {', '.join(unknown)}; choose from {', '.join(MODELS)}")
+    return names or list(MODELS)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(MODELS)} (default: all)")
+    for name in parse_model_names(parser, parser.parse_args().names):
+        print(fetch(name))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,23 @@
+/* What libpoprt_runtime.so exports, by the prefixes of mangled names. */
+POPRT_1 {
+  global:
+    _ZN5popef*; _ZNK5popef*; _ZT[ISV]N5popef*;
+    _ZN5poprt7runtime*; _ZNK5poprt7runtime*; _ZT[ISV]N5poprt7runtime*;
+    _ZN5poprt10Executable*; _ZNK5poprt10Executable*;
+    _ZN5poprt7logging*;
+    _ZT[ISV]N5poprt5ErrorE;
+  local:
+    *;
+};
+
+/* For libpoprt_compiler.so and bin/poprt of the same release alone. Later patterns win over earlier ones. */
+POPRT_PRIVATE {
+  global:
+    _ZN5popef2io*; _ZNK5popef2io*; _ZT[ISV]N5popef2io*;
+    _ZN5popef6format*;
+    _ZN5poprt7runtime6detail*; _ZNK5poprt7runtime6detail*;
+    _ZN5poprt4base*;
+    _ZN5poprt6device4link*; _ZN5poprt6device13verifyWeights*;
+    _ZN5poprt7kernels8evaluate*;
+    _ZN5poprt7program*; _ZNK5poprt7program*;
+};
