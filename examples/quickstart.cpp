@@ -23,7 +23,8 @@ bool readSample(std::istream& samples, int& label, Image& image) {
 }
 
 void classifyDigits(const std::string& folder) {
-  const std::string archive = std::filesystem::temp_directory_path() / ("digits-" + std::to_string(getpid()) + ".popef");
+  const std::string archive =
+      std::filesystem::temp_directory_path() / ("digits-" + std::to_string(getpid()) + ".popef");
   poprt::compiler::CompilerOptions options;
   options.batchSize = 1;  // The model leaves it open, and shapes must be static.
   poprt::compiler::Compiler::compileAndExport(folder + "/model.onnx", {}, archive, options);

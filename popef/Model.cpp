@@ -7,7 +7,8 @@ namespace popef {
 namespace {
 
 const ExecutableReader& findExecutable(const Reader& reader, const std::string& name) {
-  if (reader.executables().empty()) throw Error("the archive holds no executable; is one of the model's files missing?");
+  if (reader.executables().empty())
+    throw Error("the archive holds no executable; is one of the model's files missing?");
   std::vector<const ExecutableReader*> found;
   std::string names;
   for (const ExecutableReader& executable : reader.executables()) {
@@ -16,7 +17,8 @@ const ExecutableReader& findExecutable(const Reader& reader, const std::string& 
   }
   if (found.empty()) throw Error(std::format("the archive holds no model named '{}', only {}", name, names));
   if (found.size() > 1) {
-    throw Error(std::format("the archive holds several models ({}); give ModelBuilder a name that only one has", names));
+    throw Error(
+        std::format("the archive holds several models ({}); give ModelBuilder a name that only one has", names));
   }
   return *found.front();
 }

@@ -29,7 +29,9 @@ Bytes Bytes::copyOf(const void* data, std::size_t size) {
 }
 
 Bytes mapFile(const std::string& path) {
-  const auto failure = [&](const std::string& cause) { return Error(std::format("cannot read '{}': {}", path, cause)); };
+  const auto failure = [&](const std::string& cause) {
+    return Error(std::format("cannot read '{}': {}", path, cause));
+  };
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};

@@ -52,7 +52,8 @@ void assignFromText(std::string_view text, T& field) {
   if constexpr (std::is_same_v<T, std::string>) {
     field = text;
   } else if constexpr (requires { field.emplace_back(); }) {
-    assign(parseLiteral(text.starts_with('[') || text.starts_with('(') ? std::string(text) : std::format("[{}]", text)), field);
+    assign(parseLiteral(text.starts_with('[') || text.starts_with('(') ? std::string(text) : std::format("[{}]", text)),
+           field);
   } else {
     assign(parseLiteral(text), field);
   }

@@ -79,7 +79,8 @@ void BenchCommand::run(std::ostream& out) const {
     out << result.dump(2) << '\n';
     return;
   }
-  out << std::format("Wall-clock time, for {} requests from {} client{}\n", iterations, clients, clients == 1 ? "" : "s")
+  out << std::format("Wall-clock time, for {} requests from {} client{}\n", iterations, clients,
+                     clients == 1 ? "" : "s")
       << std::format("  load        {:.3f} ms\n", loadMs)
       << std::format("  latency     {:.3f} ms median, {:.3f} ms p99\n", median, p99)
       << std::format("  throughput  {:.1f} requests/s\n", perSecond)

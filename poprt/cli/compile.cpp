@@ -9,7 +9,8 @@ namespace poprt::cli {
 
 void CompileCommand::run(std::ostream& /*out*/) const {
   compiler::CompilerOptions options;
-  for (const auto& [key, value] : parseAssignments(compilerOptions, "--compiler_options")) setOption(options, key, value);
+  for (const auto& [key, value] : parseAssignments(compilerOptions, "--compiler_options"))
+    setOption(options, key, value);
   for (const auto& [name, sizes] : parseAssignments(inputShapes, "--input_shape")) {
     options.inputShapes[name] = parseSizes(sizes, "--input_shape " + name);
   }

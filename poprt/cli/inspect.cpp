@@ -55,7 +55,8 @@ void printText(const Json& summary, std::ostream& out) {
   const auto textOf = [](const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); };
   const auto tensors = [&](std::string_view label, const Json& list) {
     for (const Json& tensor : list) {
-      line(label, std::format("{}  {}{}", textOf(tensor["name"]), textOf(tensor["data_type"]), textOf(tensor["shape"])));
+      line(label,
+           std::format("{}  {}{}", textOf(tensor["name"]), textOf(tensor["data_type"]), textOf(tensor["shape"])));
     }
   };
   line("Model", textOf(summary["name"]));

@@ -24,9 +24,18 @@ struct TypeCode {
 };
 
 constexpr auto kTypeCodes = std::to_array<TypeCode>({
-    {"b1", DataType::BOOL}, {"i1", DataType::S8},  {"i2", DataType::S16}, {"i4", DataType::S32},
-    {"i8", DataType::S64},  {"u1", DataType::U8},  {"u2", DataType::U16}, {"u4", DataType::U32},
-    {"u8", DataType::U64},  {"f2", DataType::F16}, {"f4", DataType::F32}, {"f8", DataType::F64},
+    {"b1", DataType::BOOL},
+    {"i1", DataType::S8},
+    {"i2", DataType::S16},
+    {"i4", DataType::S32},
+    {"i8", DataType::S64},
+    {"u1", DataType::U8},
+    {"u2", DataType::U16},
+    {"u4", DataType::U32},
+    {"u8", DataType::U64},
+    {"f2", DataType::F16},
+    {"f4", DataType::F32},
+    {"f8", DataType::F64},
 });
 
 struct Header {
@@ -97,7 +106,8 @@ Array parseNpy(const Bytes& file) {
   const Bytes headerText = take(headerLength);
   const Header header = withContext([] { return "in its header"; }, [&] { return parseHeader(headerText.text()); });
   const Bytes data = take(header.type.bytes());
-  if (position != file.size()) fail("it has {} bytes more than {} takes", file.size() - position, toString(header.type));
+  if (position != file.size())
+    fail("it has {} bytes more than {} takes", file.size() - position, toString(header.type));
   return {header.type.info(), toNativeOrder(header, data)};
 }
 
@@ -110,10 +120,9 @@ void writeNpy(const Array& array, std::ostream& out) {
   const auto* known = std::ranges::find(kTypeCodes, array.info.dataType(), &TypeCode::type);
   if (known == kTypeCodes.end()) fail("NumPy has no type for {}", toString(array.info));
   const Shape& shape = array.info.shape();
-  std::string header = std::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                   known->code.ends_with('1') ? '|' : '<', known->code,
-                                   join(shape, ", ", [](int64_t size) { return std::to_string(size); }),
-                                   shape.size() == 1 ? "," : "");
+  std::string header = std::format(
+      "{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", known->code.ends_with('1') ? '|' : '<',
+      known->code, join(shape, ", ", [](int64_t size) { return std::to_string(size); }), shape.size() == 1 ? "," : "");
   // Spaces and a newline bring the data to a multiple of 64.
   constexpr int64_t kPrefixBytes = kMagic.size() + 4;
   header.resize(roundUp(kPrefixBytes + std::ssize(header) + 1, 64) - kPrefixBytes, ' ');

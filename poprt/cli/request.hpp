@@ -10,7 +10,8 @@
 namespace poprt::cli {
 
 /// Reads the files of --input, and checks their element types and shapes, which memory views do not carry.
-std::map<std::string, Array> readInputs(const std::map<std::string, std::string>& files, const runtime::BaseRunner& runner);
+std::map<std::string, Array> readInputs(const std::map<std::string, std::string>& files,
+                                        const runtime::BaseRunner& runner);
 
 runtime::InputMemoryView viewsOf(const std::map<std::string, Array>& inputs);
 

@@ -20,19 +20,22 @@ popef::Metadata describe(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (node.isInput()) addAnchor(popef::TensorType::INPUT, node.name, node.type);
   }
-  for (const Output& output : graph.outputs) addAnchor(popef::TensorType::OUTPUT, output.name, graph[output.value].type);
+  for (const Output& output : graph.outputs)
+    addAnchor(popef::TensorType::OUTPUT, output.name, graph[output.value].type);
   return metadata;
 }
 
 }  // namespace
 
-void writeArchive(const Graph& graph, const CompilerOptions& options, std::ostream& out, const StageProgress& progress) {
+void writeArchive(const Graph& graph, const CompilerOptions& options, std::ostream& out,
+                  const StageProgress& progress) {
   const Schedule schedule = scheduleForCpu(packWeights(graph));
 
   popef::Writer writer(out);
   writer.write(describe(graph));
   writer.createExecutable(graph.name)->stream << serialize(schedule.program);
-  for (const auto& [name, contents] : options.opaqueBlobs) writer.createOpaqueBlob(name, graph.name)->stream << contents;
+  for (const auto& [name, contents] : options.opaqueBlobs)
+    writer.createOpaqueBlob(name, graph.name)->stream << contents;
 
   double total = 1;  // The end of the archive counts as a byte.
   for (const auto& [name, constant] : schedule.constants) total += static_cast<double>(constant.type().bytes());

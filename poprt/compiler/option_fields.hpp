@@ -32,9 +32,11 @@ void forEachOptionField(const auto& visit) {
   field({"serializedIrDest", "serialized_ir_dest", kSupported}, &Options::serializedIrDest);
   field({"enableGatherSimplifier", "enable_gather_simplifier", kSupported}, &Options::enableGatherSimplifier);
   field({"engineOptions", "engine_options", kSupported}, &Options::engineOptions);
-  field({"showCompilationProgressBar", "show_compilation_progress_bar", kSupported}, &Options::showCompilationProgressBar);
+  field({"showCompilationProgressBar", "show_compilation_progress_bar", kSupported},
+        &Options::showCompilationProgressBar);
   field({"customPatterns", "custom_patterns"}, &Options::customPatterns);
-  field({"customTransformApplierSettings", "custom_transform_applier_settings"}, &Options::customTransformApplierSettings);
+  field({"customTransformApplierSettings", "custom_transform_applier_settings"},
+        &Options::customTransformApplierSettings);
   field({"opaqueBlobs", "opaque_blobs", kSupported}, &Options::opaqueBlobs);
   field({"use128BitConvUnitLoad", "use_128bit_conv_unit_load"}, &Options::use128BitConvUnitLoad);
   field({"enableMultiStageReduce", "enable_multi_stage_reduce"}, &Options::enableMultiStageReduce);
@@ -54,9 +56,12 @@ void forEachOptionField(const auto& visit) {
   field({"virtualGraphSplitRatios", "virtual_graph_split_ratios"}, &Options::virtualGraphSplitRatios);
   field({"timeLimitScheduler", "time_limit_scheduler"}, &Options::timeLimitScheduler);
   field({"swapLimitScheduler", "swap_limit_scheduler"}, &Options::swapLimitScheduler);
-  field({"transitiveClosureOptimizationThreshold", "transitive_closure_optimization_threshold", kSupported}, &Options::transitiveClosureOptimizationThreshold);
-  field({"createHostTransferableTensorWithOffset", "create_host_transferable_tensor_with_offset"}, &Options::createHostTransferableTensorWithOffset);
-  field({"enableEfficientOverlapIOTopoCons", "enable_efficient_overlap_io_topo_cons", kSupported}, &Options::enableEfficientOverlapIOTopoCons);
+  field({"transitiveClosureOptimizationThreshold", "transitive_closure_optimization_threshold", kSupported},
+        &Options::transitiveClosureOptimizationThreshold);
+  field({"createHostTransferableTensorWithOffset", "create_host_transferable_tensor_with_offset"},
+        &Options::createHostTransferableTensorWithOffset);
+  field({"enableEfficientOverlapIOTopoCons", "enable_efficient_overlap_io_topo_cons", kSupported},
+        &Options::enableEfficientOverlapIOTopoCons);
   field({"precision", "precision"}, &Options::precision);
   field({"pack", "pack"}, &Options::pack);
 }

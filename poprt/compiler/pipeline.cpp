@@ -16,14 +16,10 @@ struct Pass {
 // The fusions that look for a pattern come before those that would take pieces of it.
 std::vector<Pass> passesFor(const CompilerOptions& options) {
   return {
-      {"removeDeadCode", removeDeadCode},
-      {"simplifyGathers", simplifyGathers, options.enableGatherSimplifier},
-      {"fuseAttention", fuseAttention},
-      {"sinkTransposes", sinkTransposes},
-      {"fuseLayerNorm", fuseLayerNorm},
-      {"fuseGelu", fuseGelu},
-      {"fuseEpilogues", fuseEpilogues},
-      {"fuseElementwise", fuseElementwise},
+      {"removeDeadCode", removeDeadCode}, {"simplifyGathers", simplifyGathers, options.enableGatherSimplifier},
+      {"fuseAttention", fuseAttention},   {"sinkTransposes", sinkTransposes},
+      {"fuseLayerNorm", fuseLayerNorm},   {"fuseGelu", fuseGelu},
+      {"fuseEpilogues", fuseEpilogues},   {"fuseElementwise", fuseElementwise},
   };
 }
 

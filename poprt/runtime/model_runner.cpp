@@ -16,7 +16,8 @@ void refuseUnsupported(const RuntimeConfig& config) {
   const RuntimeConfig defaults;
   std::vector<std::string> changed;
   const auto expectDefault = [&](const char* name, auto field) {
-    if (std::invoke(field, config) != std::invoke(field, defaults)) changed.push_back(std::string("RuntimeConfig::") + name);
+    if (std::invoke(field, config) != std::invoke(field, defaults))
+      changed.push_back(std::string("RuntimeConfig::") + name);
   };
   expectDefault("runnerType", &RuntimeConfig::runnerType);
   expectDefault("deviceWaitConfig", [](const RuntimeConfig& c) {

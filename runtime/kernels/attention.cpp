@@ -12,7 +12,8 @@ Kernel prepare(const program::Attention& attention, OperandTypes operands, const
   const int64_t keys = operands[1].dim(1);
   const int64_t keyDepth = operands[1].dim(3);
   const bool masked = operands.size() == 4;
-  const Shape maskStrides = masked ? View::broadcast(operands[3].shape, {batch, heads, queries, keys}).strides : Shape();
+  const Shape maskStrides =
+      masked ? View::broadcast(operands[3].shape, {batch, heads, queries, keys}).strides : Shape();
 
   constexpr int64_t kScoreFloats = int64_t{64} * 1024;
   constexpr int64_t kMinBlockRows = 24;

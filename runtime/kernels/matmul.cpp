@@ -32,7 +32,11 @@ Kernel prepare(const program::MatMul& matMul, OperandTypes operands, const Tenso
       const DenseLeftMatrix left({buffers.operand(0) + positionOf(leftMatrices, task.matrix) * rows * depth, depth});
       const float* right = buffers.operand(1) + positionOf(rightMatrices, task.matrix) * depth * columns;
       const int64_t offset = task.matrix * rows * columns;
-      multiply({left, {right, packed, columns}, depth, buffers.result() + offset, columns,
+      multiply({left,
+                {right, packed, columns},
+                depth,
+                buffers.result() + offset,
+                columns,
                 finish.boundTo(buffers, 0, offset)},
                task.rows, task.columns, buffers.scratch(worker));
     });

@@ -56,7 +56,8 @@ void forEachAttribute(Primitive& primitive, auto action) {
 
 std::vector<Attribute> allAttributes(Primitive& primitive) {
   std::vector<Attribute> attributes;
-  forEachAttribute(primitive, [&](const char* name, const auto& value) { attributes.emplace_back(name, print(value)); });
+  forEachAttribute(primitive,
+                   [&](const char* name, const auto& value) { attributes.emplace_back(name, print(value)); });
   return attributes;
 }
 

@@ -74,7 +74,8 @@ TensorType Concat::infer(OperandTypes operands) const {
   for (const TensorType& operand : operands.subspan(1)) {
     TensorType expected = result;
     if (operand.rank() == result.rank()) expected.shape[axis] = operand.dim(axis);
-    if (operand != expected) fail("cannot join {} and {} along axis {}", toString(operands[0]), toString(operand), axis);
+    if (operand != expected)
+      fail("cannot join {} and {} along axis {}", toString(operands[0]), toString(operand), axis);
     result.shape[axis] += operand.dim(axis);
   }
   return result;
@@ -160,7 +161,8 @@ TensorType MatMul::infer(OperandTypes operands) const {
   if (right.size() < 2 || right[right.size() - 2] != left.dim(-1)) {
     fail("cannot multiply {} by {}: the inner sizes differ", toString(left.shape), toString(right));
   }
-  Shape shape = broadcastShapes(Dimensions(left.shape).first(left.rank() - 2), Dimensions(right).first(right.size() - 2));
+  Shape shape =
+      broadcastShapes(Dimensions(left.shape).first(left.rank() - 2), Dimensions(right).first(right.size() - 2));
   shape.insert(shape.end(), {left.dim(-2), right.back()});
   return applyEpilogue(epilogue, operands, shape);
 }

@@ -66,7 +66,8 @@ Program deserialize(std::span<const std::byte> bytes) {
   if (!schema::VerifyProgramBuffer(verifier)) fail("it is not a program that `poprt compile` wrote");
 
   const schema::Program& stored = *schema::GetProgram(bytes.data());
-  Program program{.arenaBytes = stored.arena_bytes(), .inputs = read(stored.inputs()), .outputs = read(stored.outputs())};
+  Program program{
+      .arenaBytes = stored.arena_bytes(), .inputs = read(stored.inputs()), .outputs = read(stored.outputs())};
   for (const schema::Tensor* tensor : *stored.tensors()) program.tensors.push_back(read(*tensor));
   for (const schema::Step* step : *stored.steps()) program.steps.push_back(read(*step));
   verify(program);

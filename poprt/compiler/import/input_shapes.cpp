@@ -13,9 +13,10 @@ using program::toString;
 
 std::string describe(const DeclaredInput& input) {
   if (!input.shape) return inQuotes(input.name);
-  return std::format("'{}' [{}]", input.name, join(*input.shape, ",", [](const DeclaredDimension& dimension) {
-                       return dimension.size ? std::to_string(*dimension.size) : dimension.name.empty() ? "?" : dimension.name;
-                     }));
+  return std::format(
+      "'{}' [{}]", input.name, join(*input.shape, ",", [](const DeclaredDimension& dimension) {
+        return dimension.size ? std::to_string(*dimension.size) : dimension.name.empty() ? "?" : dimension.name;
+      }));
 }
 
 class Resolver {
@@ -81,7 +82,9 @@ class Resolver {
       }
       whole = &bound->second.info.shape();
     }
-    const auto suits = [](const DeclaredDimension& declared, int64_t size) { return declared.size.value_or(size) == size; };
+    const auto suits = [](const DeclaredDimension& declared, int64_t size) {
+      return declared.size.value_or(size) == size;
+    };
     if (whole != nullptr && input.shape && !std::ranges::equal(*input.shape, *whole, suits)) {
       fail("the shape {} does not suit input {}", toString(*whole), describe(input));
     }
@@ -108,8 +111,9 @@ class Resolver {
   Shape resolve(const DeclaredInput& input) {
     if (const Shape* whole = wholeShapeOf(input)) return *whole;
     const auto askForWholeShape = [&] {
-      open_.try_emplace("input " + input.name, std::format("input {} has an open shape: set it with --input_shape {}=N,... (inputShapes)",
-                                                describe(input), input.name));
+      open_.try_emplace("input " + input.name,
+                        std::format("input {} has an open shape: set it with --input_shape {}=N,... (inputShapes)",
+                                    describe(input), input.name));
     };
     if (!input.shape) askForWholeShape();
 
@@ -124,7 +128,8 @@ class Resolver {
         askForWholeShape();
       } else {
         open_.try_emplace("dimension " + name,
-                          std::format("dimension '{0}' of input {1} is not set: use --dim {0}=N (dimensions){2} or --input_shape (inputShapes)",
+                          std::format("dimension '{0}' of input {1} is not set: use --dim {0}=N (dimensions){2} or "
+                                      "--input_shape (inputShapes)",
                                       name, describe(input), axis == 0 ? ", --batch_size N (batchSize)" : ""));
       }
     }

@@ -22,6 +22,7 @@ struct DeclaredInput {
 
 /// Gives each input a static shape. Throws if an option contradicts the model or another option, names nothing in the
 /// model, or if a dimension stays open.
-std::vector<program::Shape> resolveInputShapes(const std::vector<DeclaredInput>& inputs, const CompilerOptions& options);
+std::vector<program::Shape> resolveInputShapes(const std::vector<DeclaredInput>& inputs,
+                                               const CompilerOptions& options);
 
 }  // namespace poprt::compiler

@@ -24,7 +24,8 @@ const onnx::OpSchema* usableSchema(const onnx::NodeProto& node, const Opsets& op
   if (!domainOf(node.domain()).empty() || opset == opsets.end()) return nullptr;
   const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), opset->second);
   if (schema == nullptr) return nullptr;
-  return findLowering(node.op_type()) || schema->HasFunction() || schema->HasContextDependentFunction() ? schema : nullptr;
+  return findLowering(node.op_type()) || schema->HasFunction() || schema->HasContextDependentFunction() ? schema
+                                                                                                        : nullptr;
 }
 
 /// An operator may have a body for each of several opsets. All mean the same, so one for a later opset will do.
@@ -142,7 +143,8 @@ void NodeImporter::import(const onnx::NodeProto& node, const Opsets& opsets, Sco
                   if (index < std::ssize(results)) {
                     scope.define(name, results[index]);
                   } else {
-                    scope.defineLazily(name, [=]() -> Value { fail("output {} of {} is not supported", index, where); });
+                    scope.defineLazily(name,
+                                       [=]() -> Value { fail("output {} of {} is not supported", index, where); });
                   }
                 }
               });
@@ -223,7 +225,8 @@ std::vector<Value> NodeImporter::call(const onnx::FunctionProto& function, const
     }
     bound.clear_attribute();
     for (const onnx::AttributeProto& attribute : written.attribute()) {
-      const onnx::AttributeProto* value = attribute.ref_attr_name().empty() ? &attribute : attributes[attribute.ref_attr_name()];
+      const onnx::AttributeProto* value =
+          attribute.ref_attr_name().empty() ? &attribute : attributes[attribute.ref_attr_name()];
       if (value != nullptr) (*bound.add_attribute() = *value).set_name(attribute.name());
     }
     import(bound, opsets, scope);

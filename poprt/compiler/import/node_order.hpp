@@ -8,7 +8,8 @@
 namespace poprt::compiler {
 
 /// The nodes that `outputs` depend on, each after those it reads from, and otherwise in the file's order.
-std::vector<const onnx::NodeProto*> nodesNeededFor(const onnx::GraphProto& graph, const std::vector<std::string>& outputs);
+std::vector<const onnx::NodeProto*> nodesNeededFor(const onnx::GraphProto& graph,
+                                                   const std::vector<std::string>& outputs);
 
 /// A node's own name or, since names are optional, that of its first output.
 std::string displayName(const onnx::NodeProto& node);

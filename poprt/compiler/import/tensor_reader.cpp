@@ -52,14 +52,16 @@ Bytes TensorReader::readExternal(const onnx::TensorProto& tensor, uint64_t size)
     if (entry.key() == "location") location = entry.value();
     if (entry.key() != "offset" && entry.key() != "length") continue;
     const auto number = parseNumber<uint64_t>(entry.value());
-    if (!number) fail("the {} of its external data is '{}', which is not a number of bytes", entry.key(), entry.value());
+    if (!number)
+      fail("the {} of its external data is '{}', which is not a number of bytes", entry.key(), entry.value());
     if (entry.key() == "offset") offset = *number;
-    if (entry.key() == "length" && *number != size) fail("it takes {} bytes, but its external data has {}", size, *number);
+    if (entry.key() == "length" && *number != size)
+      fail("it takes {} bytes, but its external data has {}", size, *number);
   }
   const Bytes& file = mapExternal(location);
   if (offset > file.size() || size > file.size() - offset) {
-    fail("external data '{}' is truncated: it has {} bytes, and {} are needed from byte {}", location, file.size(), size,
-         offset);
+    fail("external data '{}' is truncated: it has {} bytes, and {} are needed from byte {}", location, file.size(),
+         size, offset);
   }
   return file.slice(offset, size);
 }
@@ -67,7 +69,8 @@ Bytes TensorReader::readExternal(const onnx::TensorProto& tensor, uint64_t size)
 const Bytes& TensorReader::mapExternal(const std::string& location) {
   if (const auto mapped = files_.find(location); mapped != files_.end()) return mapped->second;
   if (location.empty() || location.find('\0') != std::string::npos) fail("its external data has no valid location");
-  if (!modelPath_) fail("external data '{}' lies beside the model, so give the model's path and not its bytes", location);
+  if (!modelPath_)
+    fail("external data '{}' lies beside the model, so give the model's path and not its bytes", location);
 
   // A model from elsewhere must not be able to copy any readable file into the archive.
   const auto failAsOutside = [&] { fail("external data '{}' lies outside the model's folder", location); };

@@ -73,7 +73,9 @@ Value Builder::transpose(Value value, const Shape& permutation) {
   return view(value, View::transposed(shapeOf(value), permutation));
 }
 
-Value Builder::broadcast(Value value, const Shape& shape) { return view(value, View::broadcast(shapeOf(value), shape)); }
+Value Builder::broadcast(Value value, const Shape& shape) {
+  return view(value, View::broadcast(shapeOf(value), shape));
+}
 
 Value Builder::slice(Value value, int64_t axis, int64_t start, int64_t count, int64_t step) {
   return view(value, View::whole(shapeOf(value)).slice(axis, start, count, step));

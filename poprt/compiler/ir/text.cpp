@@ -1,5 +1,5 @@
-#include "poprt/compiler/ir/graph.hpp"
 #include "runtime/base/text.hpp"
+#include "poprt/compiler/ir/graph.hpp"
 #include "runtime/program/attributes.hpp"
 
 namespace poprt::compiler {
@@ -43,7 +43,8 @@ std::string toText(const Graph& graph) {
     text += std::format("%{} = {} : {}", index++, describe(node), toString(node.type));
     text += node.name.empty() ? "\n" : std::format(" {}\n", escaped(node.name));
   }
-  for (const auto& [name, value] : graph.outputs) text += std::format("output {} {}\n", reference(value), escaped(name));
+  for (const auto& [name, value] : graph.outputs)
+    text += std::format("output {} {}\n", reference(value), escaped(name));
   return text;
 }
 

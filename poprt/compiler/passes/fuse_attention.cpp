@@ -68,14 +68,13 @@ std::optional<Value> matchAttention(Rewriter& graph, Value root) {
     const Value mask = graph.withRank(*scores->mask, 4);
     operands.push_back(graph.broadcast(mask, broadcastShapes(graph.shapeOf(mask), Shape{product.type.dim(-1)})));
   }
-  const Attention attention{static_cast<float>(scores->product.factor * query.factor * key.factor), guarded.has_value()};
+  const Attention attention{static_cast<float>(scores->product.factor * query.factor * key.factor),
+                            guarded.has_value()};
   return graph.reshape(graph.transpose(graph.emit(attention, operands), swapHeadsAndTokens), node.type.shape);
 }
 
 }  // namespace
 
-Graph fuseAttention(Graph graph) {
-  return Rewriter::sweep(std::move(graph), matchAttention);
-}
+Graph fuseAttention(Graph graph) { return Rewriter::sweep(std::move(graph), matchAttention); }
 
 }  // namespace poprt::compiler

@@ -33,7 +33,8 @@ std::optional<Value> matchNormalization(Rewriter& graph, Value root) {
     const auto factors = argumentsOf(graph, *squares, Opcode::kMultiply);
     if (factors.empty() || factors[0] != centred || factors[1] != centred) continue;
     const TensorType row{DataType::F32, {graph.typeOf(root).dim(-1)}};
-    return graph.emit(LayerNorm{static_cast<float>(*epsilon)}, {difference[0], graph.filled(row, 1), graph.filled(row, 0)});
+    return graph.emit(LayerNorm{static_cast<float>(*epsilon)},
+                      {difference[0], graph.filled(row, 1), graph.filled(row, 0)});
   }
   return std::nullopt;
 }

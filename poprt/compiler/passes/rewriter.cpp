@@ -28,7 +28,8 @@ Graph Rewriter::sweep(Graph graph, const Rule& rule) {
 
 void Rewriter::replace(Value root, Value replacement) {
   if (typeOf(replacement) != typeOf(root)) {
-    fail("node '{}' of {} was replaced by {}", graph_[root].name, toString(typeOf(root)), toString(typeOf(replacement)));
+    fail("node '{}' of {} was replaced by {}", graph_[root].name, toString(typeOf(root)),
+         toString(typeOf(replacement)));
   }
   // A node counts as a user of its operands only while it has users itself.
   uses_.resize(graph_.nodes.size());

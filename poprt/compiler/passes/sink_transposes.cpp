@@ -14,7 +14,8 @@ std::optional<Shape> permutationOf(const Builder& graph, Value value) {
   const Node& node = graph[value];
   if (const auto* copy = node.as<Copy>()) return copy->view.asPermutationOf(graph.shapeOf(node.operands[0]));
   // A transposition that moves only axes of size 1 is a reshape.
-  if (node.as<Reshape>() != nullptr) return View::whole(node.type.shape).asPermutationOf(graph.shapeOf(node.operands[0]));
+  if (node.as<Reshape>() != nullptr)
+    return View::whole(node.type.shape).asPermutationOf(graph.shapeOf(node.operands[0]));
   return std::nullopt;
 }
 
@@ -26,7 +27,9 @@ class Untransposed {
 
   std::optional<Value> operator()(const Elementwise& elementwise) const { return onAllOperands(elementwise); }
 
-  std::optional<Value> operator()(const Concat& concat) const { return onAllOperands(Concat{permutation_[concat.axis]}); }
+  std::optional<Value> operator()(const Concat& concat) const {
+    return onAllOperands(Concat{permutation_[concat.axis]});
+  }
 
   std::optional<Value> operator()(const Pad& pad) const {
     return graph_.pad(back(node_.operands[0]), permuted(pad.before, inverse_), permuted(pad.after, inverse_),

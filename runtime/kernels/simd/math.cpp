@@ -87,9 +87,8 @@ void binary(const BlockArguments& arguments, void* result, int64_t count) {
   const auto* a = static_cast<const float*>(arguments[0]);
   const auto* b = static_cast<const float*>(arguments[1]);
   auto* out = static_cast<float*>(result);
-  forEachVector(count, [=](int64_t i, auto lanes) HWY_ATTR {
-    lanes.store(kFunction(lanes.load(a + i), lanes.load(b + i)), out + i);
-  });
+  forEachVector(count, [=](int64_t i, auto lanes)
+                           HWY_ATTR { lanes.store(kFunction(lanes.load(a + i), lanes.load(b + i)), out + i); });
 }
 
 /// Sums `term(index, lanes)` over a row. Long rows go in stretches, which bounds the rounding error.
@@ -159,7 +158,8 @@ void layerNorm(const Row& row, const float* scale, const float* bias, float epsi
   const float* in = row.in;
   float* out = row.out;
   const auto length = static_cast<float>(row.length);
-  const Vector mean = splat(sumOver(row.length, [=](int64_t i, auto lanes) HWY_ATTR { return lanes.load(in + i); }) / length);
+  const Vector mean =
+      splat(sumOver(row.length, [=](int64_t i, auto lanes) HWY_ATTR { return lanes.load(in + i); }) / length);
   const float squares = sumOver(row.length, [=](int64_t i, auto lanes) HWY_ATTR {
     const Vector centred = hn::Sub(lanes.load(in + i), mean);
     return hn::Mul(centred, centred);

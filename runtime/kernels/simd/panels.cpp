@@ -44,7 +44,8 @@ template <int kRows>
 HWY_NOINLINE void multiplyTile(const PanelProduct& product, int64_t row, int64_t column) {
   const int64_t width = std::min(kTileColumns, product.columns - column);
   const float* first = weightsAt(product, column);
-  const float* second = kLanes < kPanelWidth ? first + kLanes : weightsAt(product, column + (width > kLanes ? kLanes : 0));
+  const float* second =
+      kLanes < kPanelWidth ? first + kLanes : weightsAt(product, column + (width > kLanes ? kLanes : 0));
   const float* left[kRows];
   Vector firstSums[kRows];
   Vector secondSums[kRows];

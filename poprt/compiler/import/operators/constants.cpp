@@ -28,7 +28,9 @@ Results constantOfShape(OnnxNode& node) {
 
 Results shape(OnnxNode& node) {
   const TensorType& type = node.inputType();
-  const auto bound = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + type.rank() : axis, 0, type.rank()); };
+  const auto bound = [&](int64_t axis) {
+    return std::clamp<int64_t>(axis < 0 ? axis + type.rank() : axis, 0, type.rank());
+  };
   const int64_t start = bound(node.integer("start", 0));
   const int64_t end = std::max(start, bound(node.integer("end", type.rank())));
   return node.graph.indices({end - start}, {type.shape.begin() + start, type.shape.begin() + end});

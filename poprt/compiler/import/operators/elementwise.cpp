@@ -137,8 +137,9 @@ Results cast(OnnxNode& node) { return castTo(node, elementTypeOf(node.required<i
 Results castLike(OnnxNode& node) { return castTo(node, node.inputType(1).element); }
 
 Results dropout(OnnxNode& node) {
-  const bool training = node.opset < 7 ? !node.flag("is_test")
-                                       : node.optionalInput(2) && node.constantInput(2).values<bool>() != std::vector{false};
+  const bool training = node.opset < 7
+                            ? !node.flag("is_test")
+                            : node.optionalInput(2) && node.constantInput(2).values<bool>() != std::vector{false};
   if (training) fail("training mode is not supported");
   // Outside training nothing is dropped, whatever these are.
   node.number("ratio", 0);

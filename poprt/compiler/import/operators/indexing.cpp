@@ -17,7 +17,8 @@ Value ramp(Builder& graph, int64_t rank, int64_t axis, int64_t count, int64_t st
 
 /// Checks each index against its own axis, since a flattened one could be wrong and still in range.
 Value offsetsOf(Builder& graph, Value indices, int64_t size, int64_t stride) {
-  if (!isIndex(graph.typeOf(indices).element)) fail("indices must be integers, not {}", toString(graph.typeOf(indices)));
+  if (!isIndex(graph.typeOf(indices).element))
+    fail("indices must be integers, not {}", toString(graph.typeOf(indices)));
   const Value wrapped = graph.apply(kWrapIndex, {graph.cast(indices, DataType::S64), graph.indices({}, {size})});
   return graph.apply(kMultiply, {wrapped, graph.indices({}, {stride})});
 }
@@ -53,7 +54,8 @@ Results gatherNd(OnnxNode& node) {
   const TensorType& data = node.inputType(0);
   const TensorType& indices = node.inputType(1);
   const int64_t batchAxes = node.integer("batch_dims", 0);
-  if (batchAxes < 0 || batchAxes >= indices.rank() || indices.dim(-1) < 1 || batchAxes + indices.dim(-1) > data.rank() ||
+  if (batchAxes < 0 || batchAxes >= indices.rank() || indices.dim(-1) < 1 ||
+      batchAxes + indices.dim(-1) > data.rank() ||
       !std::equal(data.shape.begin(), data.shape.begin() + batchAxes, indices.shape.begin())) {
     fail("indices of {} with {} batch axes do not suit {}", toString(indices.shape), batchAxes, toString(data));
   }
@@ -67,7 +69,8 @@ Results gatherNd(OnnxNode& node) {
     rows = graph.apply(kAdd, {rows, ramp(graph, std::ssize(lookups), axis, data.dim(axis), strides[axis])});
   }
   for (int64_t axis = batchAxes; axis < flattened; ++axis) {
-    const Value coordinate = graph.reshape(graph.slice(node.input(1), indices.rank() - 1, axis - batchAxes, 1), lookups);
+    const Value coordinate =
+        graph.reshape(graph.slice(node.input(1), indices.rank() - 1, axis - batchAxes, 1), lookups);
     rows = graph.apply(kAdd, {rows, offsetsOf(graph, coordinate, data.dim(axis), strides[axis])});
   }
   Shape table(data.shape.begin() + flattened, data.shape.end());
@@ -79,7 +82,8 @@ Results trilu(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& type = node.inputType();
   if (type.rank() < 2) fail("{} is not a matrix", toString(type));
-  const Value diagonal = graph.apply(kSubtract, {ramp(graph, 2, 1, type.dim(-1), 1), ramp(graph, 2, 0, type.dim(-2), 1)});
+  const Value diagonal =
+      graph.apply(kSubtract, {ramp(graph, 2, 1, type.dim(-1), 1), ramp(graph, 2, 0, type.dim(-2), 1)});
   const Value limit = graph.reshape(node.optionalInput(1).value_or(graph.indices({}, {0})), {});
   const Value kept = node.flag("upper", true) ? graph.apply(kLessOrEqual, {limit, diagonal})
                                               : graph.apply(kLessOrEqual, {diagonal, limit});

@@ -40,7 +40,8 @@ Value standardize(Builder& graph, Value x, int64_t axis, float epsilon) {
   Shape rows(type.shape.begin(), type.shape.begin() + axis);
   rows.push_back(type.countFrom(axis));
   const TensorType row{type.element, {rows.back()}};
-  const Value result = graph.emit(LayerNorm{epsilon}, {graph.reshape(x, rows), graph.filled(row, 1), graph.filled(row, 0)});
+  const Value result =
+      graph.emit(LayerNorm{epsilon}, {graph.reshape(x, rows), graph.filled(row, 1), graph.filled(row, 0)});
   return graph.reshape(result, type.shape);
 }
 
@@ -84,7 +85,8 @@ Results batchNormalization(OnnxNode& node) {
   node.number("momentum", 0);  // Only training uses it.
   const Value variance = graph.apply(kAdd, perChannel(node, 4), node.number("epsilon", kDefaultEpsilon));
   const Value scale = graph.apply(kDivide, {perChannel(node, 1), graph.apply(kSqrt, {variance})});
-  const Value shift = graph.apply(kSubtract, {perChannel(node, 2), graph.apply(kMultiply, {perChannel(node, 3), scale})});
+  const Value shift =
+      graph.apply(kSubtract, {perChannel(node, 2), graph.apply(kMultiply, {perChannel(node, 3), scale})});
   return graph.apply(kAdd, {graph.apply(kMultiply, {node.input(), scale}), shift});
 }
 

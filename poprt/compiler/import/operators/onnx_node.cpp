@@ -54,7 +54,8 @@ std::optional<Shape> OnnxNode::optionalIntegers(std::size_t index) const {
 }
 
 Shape OnnxNode::integers(std::size_t index) const {
-  if (!isIndex(inputType(index).element)) fail("input {} must hold integers, not {}", index, toString(inputType(index)));
+  if (!isIndex(inputType(index).element))
+    fail("input {} must hold integers, not {}", index, toString(inputType(index)));
   return constantInput(index).values<int64_t>();
 }
 
@@ -88,7 +89,8 @@ DataType elementTypeOf(int64_t onnxType) {
   constexpr int64_t kString = 8;
   if (onnxType == kString) fail("element type string is not supported");
   const auto type = static_cast<DataType>(onnxType);
-  if (!std::in_range<int32_t>(onnxType) || !popef::isKnown(type)) fail("ONNX element type {} is not supported", onnxType);
+  if (!std::in_range<int32_t>(onnxType) || !popef::isKnown(type))
+    fail("ONNX element type {} is not supported", onnxType);
   return type;
 }
 

@@ -17,7 +17,11 @@ class OnnxNode {
 
   OnnxNode(Builder& graph, int opset, std::vector<std::optional<Value>> inputs, int outputCount,
            std::map<std::string, Attribute, std::less<>> attributes)
-      : graph(graph), opset(opset), outputCount(outputCount), inputs_(std::move(inputs)), unread_(std::move(attributes)) {}
+      : graph(graph),
+        opset(opset),
+        outputCount(outputCount),
+        inputs_(std::move(inputs)),
+        unread_(std::move(attributes)) {}
 
   Builder& graph;
   const int opset;
@@ -50,7 +54,9 @@ class OnnxNode {
   int64_t integer(std::string_view name, int64_t fallback) { return attribute<int64_t>(name).value_or(fallback); }
   bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }
   float number(std::string_view name, float fallback) { return attribute<float>(name).value_or(fallback); }
-  std::string text(std::string_view name, const char* fallback) { return attribute<std::string>(name).value_or(fallback); }
+  std::string text(std::string_view name, const char* fallback) {
+    return attribute<std::string>(name).value_or(fallback);
+  }
 
   /// An axis of the first input, from the attribute of that name.
   int64_t axis(int64_t fallback);

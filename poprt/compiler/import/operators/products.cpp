@@ -26,7 +26,8 @@ Results gemm(OnnxNode& node) {
   const auto scaled = [&](Value value, float factor) {
     return factor == 1 ? value : graph.apply(Opcode::kMultiply, value, factor);
   };
-  const Value result = scaled(graph.emit(MatMul(), {matrix(0, "transA"), matrix(1, "transB")}), node.number("alpha", 1));
+  const Value result =
+      scaled(graph.emit(MatMul(), {matrix(0, "transA"), matrix(1, "transB")}), node.number("alpha", 1));
   const float beta = node.number("beta", 1);
   node.flag("broadcast");  // Before opset 7 this allowed what is always allowed here.
   if (!node.optionalInput(2) || beta == 0) return result;

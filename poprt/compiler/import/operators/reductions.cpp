@@ -13,14 +13,17 @@ using Formula = Value (*)(Builder& graph, Value x, const Shape& axes);
 Value sum(Builder& graph, Value x, const Shape& axes) { return graph.reduce(x, Reduction::kSum, axes); }
 Value multiply(Builder& graph, Value x, const Shape& axes) { return graph.reduce(x, Reduction::kProduct, axes); }
 Value sumOfMagnitudes(Builder& graph, Value x, const Shape& axes) { return sum(graph, graph.apply(kAbs, {x}), axes); }
-Value sumOfSquares(Builder& graph, Value x, const Shape& axes) { return sum(graph, graph.apply(kMultiply, {x, x}), axes); }
+Value sumOfSquares(Builder& graph, Value x, const Shape& axes) {
+  return sum(graph, graph.apply(kMultiply, {x, x}), axes);
+}
 Value length(Builder& graph, Value x, const Shape& axes) { return graph.apply(kSqrt, {sumOfSquares(graph, x, axes)}); }
 Value logOfSum(Builder& graph, Value x, const Shape& axes) { return graph.apply(kLog, {sum(graph, x, axes)}); }
 
 template <Reduction kReduction>
 Value extreme(Builder& graph, Value x, const Shape& axes) {
   const DataType element = graph.typeOf(x).element;
-  return graph.cast(graph.reduce(element == DataType::BOOL ? graph.cast(x, DataType::U8) : x, kReduction, axes), element);
+  return graph.cast(graph.reduce(element == DataType::BOOL ? graph.cast(x, DataType::U8) : x, kReduction, axes),
+                    element);
 }
 
 Value mean(Builder& graph, Value x, const Shape& axes) {

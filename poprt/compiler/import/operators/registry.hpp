@@ -11,7 +11,7 @@ namespace poprt::compiler {
 
 /// A node's outputs in order. Trailing ones may be left out, and are then refused if the model uses them.
 struct Results {
-  Results(Value only) : values{only} {}                         // NOLINT(google-explicit-constructor)
+  Results(Value only) : values{only} {}                        // NOLINT(google-explicit-constructor)
   Results(std::vector<Value> all) : values(std::move(all)) {}  // NOLINT(google-explicit-constructor)
 
   std::vector<Value> values;

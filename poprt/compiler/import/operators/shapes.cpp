@@ -189,9 +189,9 @@ Results pad(OnnxNode& node) {
 
 LoweringTable shapeOperators() {
   return {
-      {"Concat", concat}, {"Expand", expand},   {"Flatten", flatten}, {"Pad", pad},
-      {"Reshape", reshape}, {"Slice", slice},     {"Split", split},     {"Squeeze", squeeze},
-      {"Tile", tile},     {"Transpose", transpose}, {"Unsqueeze", unsqueeze},
+      {"Concat", concat},   {"Expand", expand},       {"Flatten", flatten},     {"Pad", pad},
+      {"Reshape", reshape}, {"Slice", slice},         {"Split", split},         {"Squeeze", squeeze},
+      {"Tile", tile},       {"Transpose", transpose}, {"Unsqueeze", unsqueeze},
   };
 }
 

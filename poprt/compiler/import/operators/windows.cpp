@@ -67,7 +67,8 @@ Results convolution(OnnxNode& node) {
 /// How far the last window hangs over the padding with ceil_mode. It must start before the padding at the end.
 int64_t overhang(const Window& window, int64_t axis, int64_t length) {
   const int64_t slack = window.padBefore[axis] + length + window.padAfter[axis] - window.extent(axis);
-  const int64_t lastStart = slack > -window.strides[axis] ? roundUp(std::max<int64_t>(slack, 0), window.strides[axis]) : slack;
+  const int64_t lastStart =
+      slack > -window.strides[axis] ? roundUp(std::max<int64_t>(slack, 0), window.strides[axis]) : slack;
   return lastStart < window.padBefore[axis] + length ? lastStart - slack : 0;
 }
 

@@ -1,0 +1,29 @@
+// An archive of each format version, which every later release must still open and run. They are never rewritten.
+#include "poprt/cli/npy.hpp"
+#include "tests/support/models.hpp"
+
+namespace poprt::test {
+namespace {
+
+Array load(const std::string& path) {
+  const cli::Array array = cli::readNpy(path);
+  return {TensorType::from(array.info), array.data};
+}
+
+TEST(ReleasedArchives, StillRun) {
+  int found = 0;
+  for (const auto& entry : std::filesystem::directory_iterator("tests/archives")) {
+    if (entry.path().extension() != ".popef") continue;
+    SCOPED_TRACE(entry.path());
+    const auto executable = std::make_shared<Executable>(entry.path().string());
+    EXPECT_EQ(executable->getOpaqueBlobs().at("note"), "kept");
+    runtime::ModelRunner runner(executable);
+    EXPECT_TRUE(
+        isClose(execute(runner, {load("tests/archives/input.npy")})[0], load("tests/archives/output.npy"), 1e-4, 1e-5));
+    ++found;
+  }
+  EXPECT_GT(found, 0);
+}
+
+}  // namespace
+}  // namespace poprt::test

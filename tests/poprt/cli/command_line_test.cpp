@@ -1,0 +1,141 @@
+#include "poprt/cli/command_line.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "poprt/cli/arguments.hpp"
+#include "poprt/cli/npy.hpp"
+#include "tests/support/models.hpp"
+
+namespace poprt::test {
+namespace {
+
+class CommandLine : public testing::Test {
+ protected:
+  int run(const std::vector<std::string>& arguments) {
+    out.str("");
+    errors.str("");
+    return cli::runCommandLine(arguments, out, errors);
+  }
+
+  void expectFailure(const std::vector<std::string>& arguments, int status, const std::string& cause) {
+    EXPECT_EQ(run(arguments), status) << cause;
+    EXPECT_THAT(errors.str(), HasSubstr(cause));
+    EXPECT_EQ(std::ranges::count(errors.str(), '\n'), 1);
+    EXPECT_EQ(out.str(), "");
+  }
+
+  /// Returns NAME=FILE.
+  std::string input(const std::string& name, const Array& array) const {
+    std::ostringstream file;
+    cli::writeNpy({array.type().info(), array.evaluate()}, file);
+    return name + '=' + folder.write(name + ".npy", file.str());
+  }
+
+  Array output(int index) const {
+    const cli::Array array = cli::readNpy(folder / std::format("out/output_{}.npy", index));
+    return {TensorType::from(array.info), array.data};
+  }
+
+  void SetUp() override { ASSERT_EQ(run({"compile", model, "-o", archive, "--batch_size", "1", "--dim", "n=2"}), 0); }
+
+  const Folder folder;
+  const std::string model = folder.write("m.onnx", onnxModel(R"(
+    g (float[batch,n] x, int64 i) => (float[?] picked, float[?,?] negated) {
+      picked = Gather<axis = 1>(x, i)
+      negated = Neg(x)
+    })"));
+  const std::string archive = folder / "m.popef";
+  std::ostringstream out;
+  std::ostringstream errors;
+};
+
+TEST_F(CommandLine, RunsAndWritesOutputsInGraphOrder) {
+  ASSERT_EQ(run({"run", archive, "--input", input("x", floats({1, 2}, {3, 4})), "--input",
+                 input("i", integers({}, {1})), "--output_dir", folder / "out"}),
+            0);
+  EXPECT_TRUE(isClose(output(0), floats({1}, {4})));
+  EXPECT_TRUE(isClose(output(1), floats({1, 2}, {-3, -4})));
+}
+
+TEST_F(CommandLine, BindsInputsAndChoosesOutputs) {
+  ASSERT_EQ(run({"compile", model, "-o", archive, "--bind", input("x", floats({1, 3}, {3, 4, 5})),
+                 input("i", integers({}, {2})), "--outputs", "picked", "--ipu_version", "cpu", "--precision", "fp32"}),
+            0);
+  ASSERT_EQ(run({"run", archive, "--output_dir", folder / "out"}), 0);
+  EXPECT_TRUE(isClose(output(0), floats({1}, {5})));
+}
+
+TEST_F(CommandLine, AFailedRunLeavesEarlierOutputs) {
+  const std::string earlier = folder.write("out/output_0.npy", "earlier");
+  const auto expectRefused = [&](const Array& x, int64_t index, const std::string& cause) {
+    expectFailure(
+        {"run", archive, "--output_dir", folder / "out", "--input", input("x", x), input("i", integers({}, {index}))},
+        1, cause);
+  };
+  expectRefused(Array::of({DataType::F64, {1, 2}}, {1, 2}), 0, "wrong element type: the model takes float32[1,2]");
+  expectRefused(floats({2, 1}, {1, 2}), 0, "holds float32[2,1]");
+  expectRefused(floats({1, 2}, {1, 2}), 2, "index 2 is out of range");
+  expectFailure({"run", archive, "--output_dir", folder / "out"}, 1, "input 'x' is missing");
+  std::filesystem::create_symlink("/dev/full", folder / "out/output_1.npy");
+  expectRefused(floats({1, 2}, {1, 2}), 0, "No space left on device");
+  EXPECT_EQ(readFile(earlier), "earlier");
+}
+
+TEST_F(CommandLine, BenchPrintsThePromisedKeys) {
+  ASSERT_EQ(run({"bench", archive, "--iterations", "9", "--clients", "2", "--json"}), 0);
+  const auto report = nlohmann::json::parse(out.str());
+  EXPECT_GT(report.at("load_ms"), 0);
+  EXPECT_GT(report.at("requests_per_second"), 0);
+  EXPECT_GE(report.at("latency_ms").at("p99"), report.at("latency_ms").at("median"));
+  EXPECT_TRUE(report.contains("simulated_cycles"));
+  expectFailure({"bench", archive, "--clients", "3", "--input", input("i", integers({}, {7}))}, 1, "out of range");
+}
+
+TEST_F(CommandLine, InspectKeepsNamesAsText) {
+  ASSERT_EQ(run({"compile", model, "-o", archive, "--input_shape", "x=4,5", "--compiler_options",
+                 "opaque_blobs={'a\\n\"b\xff':'123'}"}),
+            0);
+  ASSERT_EQ(run({"inspect", archive, "--json"}), 0);
+  const auto summary = nlohmann::json::parse(out.str());
+  EXPECT_EQ(summary["inputs"][0]["shape"].dump(), "[4,5]");
+  EXPECT_EQ(summary["opaque_blobs"][0]["name"], "a\n\"b\uFFFD");
+  ASSERT_EQ(run({"inspect", archive}), 0);
+  EXPECT_THAT(out.str(), AllOf(HasSubstr("x  float32[4,5]"), HasSubstr("a\\x0a\"b")));
+}
+
+TEST_F(CommandLine, TellsWrongUsageFromFailure) {
+  expectFailure({}, 2, "give a command");
+  expectFailure({"launch"}, 2, "launch");
+  expectFailure({"compile", model}, 2, "--output");
+  expectFailure({"compile", model, "-o", archive, "--dim", "n"}, 2, "NAME=VALUE");
+  expectFailure({"compile", model, "-o", archive, "--input_shape", "x=1x2"}, 2, "'1x2' is not a whole number");
+  expectFailure({"compile", model, "-o", archive, "--dim", "n=1", "n=2"}, 2, "given twice");
+  expectFailure({"compile", model, "-o", archive, "--compiler_options", "numIpus=2"}, 2, "'num_ipus'");
+  expectFailure({"bench", archive, "--iterations", "0"}, 2, "--iterations");
+  expectFailure({"compile", model, "-o", archive}, 1, "--dim n=N");
+  expectFailure({"compile", model, "-o", archive, "--pack"}, 1, "not supported yet for pack");
+  expectFailure({"inspect", model}, 1, "not a PopEF archive");
+  EXPECT_EQ(run({"compile", "--help"}), 0);
+}
+
+TEST(Arguments, ReadEachKindOfOption) {
+  CompilerOptions options;
+  cli::setOption(options, "num_io_tiles", "32");
+  cli::setOption(options, "enable_outlining", "False");
+  cli::setOption(options, "cache_path", "a b,c");
+  cli::setOption(options, "virtual_graph_split_ratios", "0.25, 0.75");
+  cli::setOption(options, "custom_patterns", "InPlace:0,PadConvChannel");
+  cli::setOption(options, "custom_transform_applier_settings", R"({"Fwd0": ['A', 'B']})");
+  EXPECT_EQ(options.numIOTiles, 32);
+  EXPECT_FALSE(options.enableOutlining);
+  EXPECT_EQ(options.cachePath, "a b,c");
+  EXPECT_THAT(options.virtualGraphSplitRatios, ElementsAre(0.25, 0.75));
+  EXPECT_THAT(options.customPatterns, ElementsAre("InPlace:0", "PadConvChannel"));
+  EXPECT_THAT(options.customTransformApplierSettings.at("Fwd0"), ElementsAre("A", "B"));
+  EXPECT_ERROR(cli::setOption(options, "stream_buffering_depth", "-1"), "not a whole number in range");
+  EXPECT_ERROR(cli::setOption(options, "engine_options", "{'a':'b'"), "expected ',' or '}'");
+  EXPECT_ERROR(cli::setOption(options, "colour", "1"), "unknown option 'colour'");
+}
+
+}  // namespace
+}  // namespace poprt::test

@@ -1,0 +1,53 @@
+#include <atomic>
+#include <thread>
+
+#include "poprt/logging.hpp"
+#include "runtime/base/fail.hpp"
+#include "runtime/base/parallel.hpp"
+#include "tests/support/basics.hpp"
+
+namespace poprt::test {
+namespace {
+
+TEST(ParallelFor, VisitsEachIndexOnceWithAWorkerToItself) {
+  const auto check = [] {
+    for (const int64_t count : {0, 1, 2, 7, 1000}) {
+      std::vector<int> visits(count);
+      std::vector<std::atomic<int>> busy(base::threadCount());
+      base::parallelFor(count, [&](int64_t index, int worker) {
+        EXPECT_EQ(++busy.at(worker), 1);
+        ++visits.at(index);
+        --busy[worker];
+      });
+      EXPECT_THAT(visits, testing::Each(1));
+    }
+  };
+  std::vector<std::jthread> callers(4);
+  for (std::jthread& caller : callers) caller = std::jthread(check);
+}
+
+TEST(ParallelFor, RethrowsFromAnyWorker) {
+  for (const int64_t bad : {0, 99}) {
+    const auto body = [&](int64_t index, int) {
+      if (index == bad) fail("index {}", index);
+    };
+    EXPECT_ERROR(base::parallelFor(100, body), std::format("index {}", bad));
+  }
+}
+
+TEST(Logging, FormatsAndFilters) {
+  std::vector<std::string> messages;
+  logging::setSink([&](logging::Level, const std::string& message) { messages.push_back(message); });
+  logging::setLogLevel("info");
+  logging::debug("hidden");
+  logging::info("{} of {}", 1, "{}");
+  logging::err("no gap", 2.5);
+  logging::warn("{} {}", 'x');
+  logging::setLogLevel(logging::Level::Warn);
+  logging::setSink(nullptr);
+  EXPECT_THAT(messages, ElementsAre("1 of {}", "no gap 2.5", "x {}"));
+  EXPECT_ERROR(logging::setLogLevel("loud"), "unknown log level 'loud'");
+}
+
+}  // namespace
+}  // namespace poprt::test

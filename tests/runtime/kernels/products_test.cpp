@@ -1,0 +1,228 @@
+// Matmul, convolution, pooling and attention against their definitions, in plain loops and double precision.
+#include <cmath>
+#include <numbers>
+
+#include "runtime/base/integers.hpp"
+#include "tests/runtime/kernels/each_target.hpp"
+
+namespace poprt::test {
+namespace {
+
+/// Adds a random epilogue's operands, and applies it to the plain product.
+Array addEpilogue(Random& random, Epilogue& epilogue, std::vector<Array>& operands, const Array& product) {
+  epilogue = {.bias = random.flip(), .residual = random.flip()};
+  if (random.flip()) epilogue.low = -0.5;
+  if (random.flip()) epilogue.high = 2;
+  if (random.between(0, 2) == 0) epilogue.activation = Opcode::kGelu;
+  const TensorType& type = product.type();
+  const Elements bias(epilogue.bias ? operands.emplace_back(randomFloats(random, {type.dim(-1)})) : floats({}, {0}));
+  const Elements residual(epilogue.residual ? operands.emplace_back(randomArray(random, type)) : floats({}, {0}));
+  return tabulate(type, [&, sums = Elements(product)](const Shape& at) {
+    const double x = std::clamp<double>(sums(at) + bias(at) + residual(at), epilogue.low, epilogue.high);
+    return epilogue.activation ? x / 2 * (1 + std::erf(x / std::numbers::sqrt2)) : x;
+  });
+}
+
+/// [depth..., groups * columns] -> [groups, panels, depth, 16]
+Array packed(const Array& weights, int64_t groups) {
+  const int64_t columns = weights.type().dim(-1) / groups;
+  const int64_t depth = weights.type().countBefore(weights.type().rank() - 1);
+  return tabulate({DataType::F32, {groups, ceilDiv(columns, 16), depth, 16}},
+                  [&, values = weights.values<double>()](const Shape& at) {
+                    const int64_t column = at[1] * 16 + at[3];
+                    return column < columns ? values[(at[2] * groups + at[0]) * columns + column] : 0;
+                  });
+}
+
+double toleranceFor(int64_t depth) { return 2e-7 * static_cast<double>(depth + 8); }
+
+void checkMatMul(Random& random, const Shape& leftShape, const Shape& rightShape, bool pack) {
+  std::vector operands = {randomFloats(random, leftShape), randomFloats(random, rightShape)};
+  const int64_t depth = leftShape.back();
+  Shape shape =
+      broadcastShapes(Shape(leftShape.begin(), leftShape.end() - 2), Shape(rightShape.begin(), rightShape.end() - 2));
+  shape.insert(shape.end(), {leftShape.end()[-2], rightShape.back()});
+  const Array product = tabulate({DataType::F32, shape},
+                                 [&, left = Elements(operands[0]), right = Elements(operands[1])](const Shape& at) {
+                                   double sum = 0;
+                                   Shape inLeft = at;
+                                   Shape inRight = at;
+                                   for (int64_t k = 0; k < depth; ++k) {
+                                     inLeft.back() = inRight.end()[-2] = k;
+                                     sum += left(inLeft) * right(inRight);
+                                   }
+                                   return sum;
+                                 });
+
+  MatMul matMul;
+  const Array expected = addEpilogue(random, matMul.epilogue, operands, product);
+  if (pack) {
+    matMul.packedColumns = rightShape.back();
+    operands[1] = runKernel(Reshape{{ceilDiv(rightShape.back(), 16), depth, 16}}, {packed(operands[1], 1)});
+  }
+  EXPECT_TRUE(isClose(runKernel(matMul, operands), expected, 1e-5, toleranceFor(depth)));
+}
+
+TEST(MatMul, MatchesPlainLoops) {
+  onEachTarget(60, [](Random& random) {
+    const int64_t depth = random.between(0, 40);
+    const bool pack = random.flip();
+    const Shape batch = random.sizes(2, 1, 3);
+    const Shape left = {random.pick<int64_t>({1, batch[0]}), batch[1], random.between(1, 20), depth};
+    Shape right = {depth, random.between(1, 70)};
+    if (!pack) right.insert(right.begin(), {batch[0], random.pick<int64_t>({1, batch[1]})});
+    checkMatMul(random, left, right, pack);
+  });
+}
+
+TEST(MatMul, MatchesPlainLoopsAcrossBlocks) {
+  onEachTarget(1, [](Random& random) {
+    for (const bool pack : {false, true}) {
+      checkMatMul(random, {301, 9}, {9, 403}, pack);
+      checkMatMul(random, {13, 1024}, {1024, 35}, pack);
+      checkMatMul(random, {1, 777}, {777, 260}, pack);
+    }
+  });
+}
+
+struct WindowCase {
+  Window window;
+  Shape input;  // Without the channels.
+
+  explicit WindowCase(Random& random) {
+    const int64_t rank = random.between(1, 3);
+    window = {random.sizes(rank, 1, 3), random.sizes(rank, 1, 2), random.sizes(rank, 1, 2), random.sizes(rank, 0, 2),
+              random.sizes(rank, 0, 2)};
+    if (random.between(0, 5) == 0) window = {Shape(rank, 1), Shape(rank, 1), Shape(rank, 1), Shape(rank), Shape(rank)};
+    input = {random.between(1, 2)};
+    for (int64_t axis = 0; axis < rank; ++axis) {
+      const int64_t least = window.extent(axis) - window.padBefore[axis] - window.padAfter[axis];
+      input.push_back(std::max<int64_t>(least, 1) + random.between(0, axis == rank - 1 ? 24 / rank : 2));
+    }
+  }
+
+  Array randomInput(Random& random, int64_t channels) const {
+    Shape shape = input;
+    shape.push_back(channels);
+    return randomFloats(random, shape);
+  }
+
+  /// Visits each tap that lies inside the input, and the position that it reads.
+  void forEachTap(const Shape& output, const std::function<void(Shape tap, Shape from)>& visit) const {
+    forEachPosition(window.size, [&](const Shape& tap) {
+      Shape from = output;
+      for (int64_t axis = 0; axis < window.rank(); ++axis) {
+        from[axis + 1] =
+            output[axis + 1] * window.strides[axis] + tap[axis] * window.dilations[axis] - window.padBefore[axis];
+        if (from[axis + 1] < 0 || from[axis + 1] >= input[axis + 1]) return;
+      }
+      visit(tap, from);
+    });
+  }
+};
+
+TEST(Convolution, MatchesPlainLoops) {
+  onEachTarget(90, [](Random& random) {
+    const WindowCase given(random);
+    const bool depthwise = random.between(0, 2) == 0;
+    const int64_t groups = depthwise ? random.between(2, 35) : random.pick({1, 1, 3});
+    const int64_t channels = depthwise ? 1 : random.pick({1, 3, 8, 53});
+    const int64_t outputs = depthwise ? 1 : random.between(1, channels > 8 ? 3 : 20);
+    Shape weightShape = given.window.size;
+    weightShape.insert(weightShape.end(), {channels, groups * outputs});
+    std::vector operands = {given.randomInput(random, groups * channels), randomFloats(random, weightShape)};
+
+    const TensorType type{DataType::F32, given.window.slideOver(operands[0].type(), groups * outputs)};
+    const Array product =
+        tabulate(type, [&, input = Elements(operands[0]), weights = Elements(operands[1])](const Shape& at) {
+          double sum = 0;
+          given.forEachTap(at, [&](Shape tap, Shape from) {
+            tap.insert(tap.end(), {0, at.back()});
+            for (int64_t& channel = tap.end()[-2]; channel < channels; ++channel) {
+              from.back() = at.back() / outputs * channels + channel;
+              sum += input(from) * weights(tap);
+            }
+          });
+          return sum;
+        });
+
+    Convolution convolution{given.window, groups};
+    const Array expected = addEpilogue(random, convolution.epilogue, operands, product);
+    if (!depthwise && random.flip()) {
+      convolution.packedColumns = outputs;
+      operands[1] = packed(operands[1], groups);
+    }
+    EXPECT_TRUE(isClose(runKernel(convolution, operands), expected, 1e-5, toleranceFor(27 * channels)));
+  });
+}
+
+TEST(Pool, MatchesPlainLoops) {
+  onEachTarget(60, [](Random& random) {
+    const WindowCase given(random);
+    const Array input = given.randomInput(random, random.between(1, 35));
+    const Pool pool{random.pick({Reduction::kMax, Reduction::kMean}), given.window};
+    const TensorType type{DataType::F32, given.window.slideOver(input.type(), input.type().dim(-1))};
+    const Array expected = tabulate(type, [&, values = Elements(input)](const Shape& at) {
+      double largest = -INFINITY;
+      double sum = 0;
+      double count = 0;
+      given.forEachTap(at, [&](const Shape&, const Shape& from) {
+        largest = std::max(largest, values(from));
+        sum += values(from);
+        ++count;
+      });
+      return pool.reduction == Reduction::kMax ? largest : sum / count;
+    });
+    EXPECT_TRUE(isClose(runKernel(pool, {input}), expected));
+  });
+}
+
+TEST(Attention, MatchesPlainLoops) {
+  onEachTarget(25, [](Random& random) {
+    const int64_t batch = random.between(1, 2);
+    const int64_t heads = random.between(1, 3);
+    const auto [queries, keys] = random.pick<std::pair<int64_t, int64_t>>({{1, 1}, {7, 19}, {150, 5}, {3, 400}});
+    const int64_t depth = random.between(1, 20);
+    const TensorType type{DataType::F32, {batch, queries, heads, random.between(1, 20)}};
+    std::vector operands = {randomFloats(random, {batch, queries, heads, depth}),
+                            randomFloats(random, {batch, keys, heads, depth}),
+                            randomFloats(random, {batch, keys, heads, type.dim(3)})};
+    const Shape maskShape = {random.pick<int64_t>({1, batch}), random.pick<int64_t>({1, heads}),
+                             random.pick<int64_t>({1, queries}), keys};
+    const auto maskValue = [&](const Shape&) { return random.flip() ? random.real(-1, 1) : -INFINITY; };
+    const Elements mask(random.flip() ? operands.emplace_back(tabulate({DataType::F32, maskShape}, maskValue))
+                                      : floats({}, {0}));
+    const Attention attention{0.3F, random.flip()};
+
+    const Elements query(operands[0]);
+    const Elements key(operands[1]);
+    const Elements value(operands[2]);
+    std::vector<double> weights(keys);
+    const Array expected = tabulate(type, [&](const Shape& at) {
+      double total = 0;
+      double sum = 0;
+      for (int64_t t = 0; t < keys; ++t) {
+        if (at[3] == 0) {
+          double score = 0;
+          for (int64_t d = 0; d < depth; ++d) score += query({at[0], at[1], at[2], d}) * key({at[0], t, at[2], d});
+          weights[t] = std::exp(attention.scale * score + mask({at[0], at[2], at[1], t}));
+        }
+        total += weights[t];
+        sum += weights[t] * value({at[0], t, at[2], at[3]});
+      }
+      return total == 0 && attention.nanToZero ? 0 : sum / total;
+    });
+    EXPECT_TRUE(isClose(runKernel(attention, operands), expected));
+  });
+}
+
+TEST(Epilogue, LetsNanThrough) {
+  onEachTarget(1, [](Random&) {
+    const MatMul clamped{.epilogue = {.low = 0, .high = 6}};
+    EXPECT_TRUE(
+        isClose(runKernel(clamped, {floats({3, 1}, {NAN, -1, 7}), floats({1, 1}, {1})}), floats({3, 1}, {NAN, 0, 6})));
+  });
+}
+
+}  // namespace
+}  // namespace poprt::test

@@ -1,0 +1,59 @@
+#include "tests/support/models.hpp"
+
+#include <onnx/defs/parser.h>
+
+namespace poprt::test {
+namespace {
+
+onnx::ModelProto parse(const std::string& graph, int opset) {
+  const std::string text = std::format(R"(<ir_version: 10, opset_import: ["" : {}, "local" : 1]> {})", opset, graph);
+  onnx::ModelProto model;
+  const auto status = onnx::OnnxParser::Parse(model, text.c_str());
+  if (!status.IsOK()) throw std::logic_error(status.ErrorMessage());
+  return model;
+}
+
+}  // namespace
+
+std::string onnxModel(const std::string& graph, int opset) { return parse(graph, opset).SerializeAsString(); }
+
+std::string modelWithExternalData(const std::map<std::string, std::string>& keys) {
+  onnx::ModelProto model = parse("g (float[4] x) => (float[4] y) <float[4] w = {0, 0, 0, 0}> { y = Add(x, w) }", 18);
+  onnx::TensorProto& weights = *model.mutable_graph()->mutable_initializer(0);
+  weights.clear_float_data();
+  weights.set_data_location(onnx::TensorProto::EXTERNAL);
+  for (const auto& [key, value] : keys) {
+    onnx::StringStringEntryProto& entry = *weights.add_external_data();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+  return model.SerializeAsString();
+}
+
+std::vector<Array> execute(runtime::BaseRunner& runner, const std::vector<Array>& inputs) {
+  std::vector<popef::io::Bytes> inputBytes;
+  runtime::InputMemoryView inputViews;
+  for (const runtime::InputDesc& desc : runner.getExecuteInputs()) {
+    const Array& input = inputs.at(inputBytes.size());
+    EXPECT_EQ(toString(input.type()), toString(TensorType{desc.dataType, desc.shape}));
+    const popef::io::Bytes& bytes = inputBytes.emplace_back(input.evaluate());
+    inputViews[desc.name] = {bytes.data(), bytes.size()};
+  }
+  std::vector<Array> outputs;
+  runtime::OutputMemoryView outputViews;
+  for (const runtime::OutputDesc& desc : runner.getExecuteOutputs()) {
+    const auto memory = popef::io::allocate(desc.sizeInBytes);
+    outputViews[desc.name] = {memory.get(), static_cast<uint64_t>(desc.sizeInBytes)};
+    outputs.emplace_back(TensorType{desc.dataType, desc.shape}, popef::io::Bytes(memory, desc.sizeInBytes));
+  }
+  runner.execute(inputViews, outputViews);
+  return outputs;
+}
+
+std::vector<Array> compileAndRun(const std::string& model, const std::vector<Array>& inputs,
+                                 const CompilerOptions& options, const std::vector<std::string>& outputs) {
+  runtime::ModelRunner runner(Compiler::compile(model, outputs, options));
+  return execute(runner, inputs);
+}
+
+}  // namespace poprt::test
