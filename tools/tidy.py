@@ -24,6 +24,7 @@ def fingerprint(source: Path, settings: str) -> str:
     files = [source]
     for file in files:
         files += [header for header in direct_includes(file) if header not in files]
+    files += [config for folder in source.parents[:-1] if (config := folder / ".clang-tidy").exists()]
     return hashlib.sha256(b"\0".join([settings.encode(), *(file.read_bytes() for file in files)])).hexdigest()
 
 

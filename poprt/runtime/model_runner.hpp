@@ -27,7 +27,7 @@ class ModelRunner : public BaseRunner {
   ModelRunner(const ModelRunner&) = delete;
   ModelRunner& operator=(const ModelRunner&) = delete;
   ModelRunner(ModelRunner&&) = default;
-  ModelRunner& operator=(ModelRunner&&) = default;
+  ModelRunner& operator=(ModelRunner&&) = default;  // NOLINT(performance-noexcept-move-constructor)
 
   /// Assignment through a BaseRunner. The other runner must be a ModelRunner.
   BaseRunner& operator=(BaseRunner&& other) override;
@@ -36,10 +36,13 @@ class ModelRunner : public BaseRunner {
   ~ModelRunner() override;
 
   void execute(InputMemoryView& inputData, OutputMemoryView& outputData) override;
-  void execute(const InputMemoryView& inputData, const OutputMemoryView& outputData);
-
   OutputFutureMemoryView executeAsync(InputMemoryView& inputData, OutputMemoryView& outputData) override;
+
+  /// The same, for maps that are const or temporary.
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method)
+  void execute(const InputMemoryView& inputData, const OutputMemoryView& outputData);
   OutputFutureMemoryView executeAsync(const InputMemoryView& inputData, const OutputMemoryView& outputData);
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
   std::vector<InputDesc> getExecuteInputs() const override;
   std::vector<OutputDesc> getExecuteOutputs() const override;

@@ -22,7 +22,7 @@ template <typename... Args>
 
 /// Runs `action`, and puts `where()` before the message of any Error that it throws.
 template <typename Where, typename Action>
-decltype(auto) withContext(const Where& where, const Action& action) {
+decltype(auto) withContext(const Where& where, const Action& action) {  // NOLINT(misc-no-recursion)
   try {
     return action();
   } catch (const Error& error) {

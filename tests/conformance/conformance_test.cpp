@@ -37,7 +37,7 @@ std::optional<std::string> runCase(const fs::path& model, const fs::path& data) 
   CompilerOptions options;
   std::shared_ptr<Executable> executable;
   while (!executable) {
-    const std::string refusal = errorFrom<Error>([&] { executable = Compiler::compile(model, {}, options); });
+    std::string refusal = errorFrom<Error>([&] { executable = Compiler::compile(model, {}, options); });
     const std::size_t advice = std::min(refusal.find("--bind"), refusal.find("--input_shape"));
     const std::size_t given = options.boundInputs.size() + options.inputShapes.size();
     for (std::size_t index = 0; advice != std::string::npos && index < names.size(); ++index) {

@@ -36,6 +36,7 @@ class Resolver {
 
   std::vector<Shape> resolve() {
     std::vector<Shape> shapes;
+    shapes.reserve(inputs_.size());
     for (const DeclaredInput& input : inputs_) shapes.push_back(resolve(input));
     if (!open_.empty()) {
       fail("shapes must be static, but {}", join(open_, "; ", [](const auto& entry) { return entry.second; }));

@@ -79,7 +79,8 @@ Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProt
 }
 
 void Scope::defineLazily(const std::string& name, std::function<Value()> make) {
-  if (!entries_.try_emplace(name, std::move(make)).second) fail("tensor '{}' is defined twice", name);
+  if (contains(name)) fail("tensor '{}' is defined twice", name);
+  entries_[name] = std::move(make);
 }
 
 Value Scope::get(const std::string& name) {
@@ -129,7 +130,7 @@ void NodeImporter::refuseUnsupported(std::span<const onnx::NodeProto* const> nod
 
 void NodeImporter::import(const onnx::NodeProto& node, const Opsets& opsets, Scope& scope) {
   const std::string where = std::format("node '{}' ({})", displayName(node), operatorName(node));
-  withContext([&] { return where; },
+  withContext([&]() -> const std::string& { return where; },
               [&] {
                 Arguments inputs;
                 for (const std::string& name : node.input()) {

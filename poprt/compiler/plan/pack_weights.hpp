@@ -5,6 +5,6 @@
 namespace poprt::compiler {
 
 /// Lays constant matmul and convolution weights out in panels, as the CPU kernels read them.
-Graph packWeights(Graph graph);
+Graph packWeights(Graph source);
 
 }  // namespace poprt::compiler

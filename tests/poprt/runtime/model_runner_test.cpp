@@ -48,7 +48,7 @@ TEST(ModelRunner, NamesTheTensorThatIsWrong) {
     InputMemoryView inputs = request.inputs();
     OutputMemoryView outputs = request.outputs();
     spoil(inputs, outputs);
-    const std::string message = errorFrom<Error>([&] { runner.execute(inputs, outputs); });
+    std::string message = errorFrom<Error>([&] { runner.execute(inputs, outputs); });
     EXPECT_EQ(errorFrom<Error>([&] { runner.executeAsync(inputs, outputs); }), message);
     return message;
   };
