@@ -1,6 +1,7 @@
 """Checks PopRT's outputs against ONNX Runtime's, then times both in turns. All times are wall-clock.
 
-Exits with 1 if an output is off by 1e-3 of the largest or more.
+Then it compares the cpu target with the default one, and fp16 with fp32. Exits with 1 if an fp32 output is off by 1e-3
+of the largest or more, or an fp16 one has a cosine similarity below 0.999.
 """
 
 import argparse
@@ -25,6 +26,7 @@ from numpy.typing import NDArray
 Feed = dict[str, NDArray[Any]]
 
 TOLERANCE = 1e-3
+LEAST_COSINE = 0.999
 WARM_UP_RUNS = 3  # As many as `poprt bench` makes.
 TURN_SECONDS = 0.25
 COMPILE_PAIRS = 5
@@ -50,9 +52,8 @@ class Turns:
         results = [(ours(), theirs()) for _ in range(pairs)]
         return cls([pair[0] for pair in results], [pair[1] for pair in results])
 
-    def columns(self) -> list[str]:
-        ratio = statistics.median(a / b for a, b in zip(self.ours, self.theirs, strict=True))
-        return [f"{statistics.median(self.ours):.1f}", f"{statistics.median(self.theirs):.1f}", f"**{ratio:.2f}**"]
+    def ratio(self) -> float:
+        return statistics.median(a / b for a, b in zip(self.ours, self.theirs, strict=True))
 
 
 def milliseconds(action: Callable[[], object]) -> float:
@@ -69,9 +70,9 @@ class Comparison:
         self.settings = settings
         self.folder = folder
         self.archive = folder / "model.popef"
-        self.peak_bytes = 0
         # ONNX Runtime's optimisations stay off where it is the reference for values.
         self.reference = self.session(optimise=False)
+        self.feeds = [self.feed(), self.feed(real_share=0.4)]
 
     def session(self, optimise: bool) -> Any:
         options = onnxruntime.SessionOptions()
@@ -105,54 +106,103 @@ class Comparison:
             flags.append(f"{name}={self.folder}/input_{index}.npy")
         return flags
 
-    def compile_once(self) -> float:
-        self.archive.unlink(missing_ok=True)
+    def compile(self, archive: Path, *flags: str) -> tuple[float, int]:
+        """Returns the milliseconds and the peak memory."""
+        archive.unlink(missing_ok=True)
         shapes = [f"{name}={','.join(map(str, array.shape))}" for name, array in self.feed().items()]
-        command = [self.settings.poprt, "compile", self.model, "-o", self.archive, "--input_shape", *shapes]
+        command = [self.settings.poprt, "compile", self.model, "-o", archive, *flags, "--input_shape", *shapes]
         seconds, peak = self.execute(sys.executable, "-S", "-c", MEASURE_CHILD, *command).split()
-        self.peak_bytes = max(self.peak_bytes, int(peak))
-        return 1000 * float(seconds)
+        return 1000 * float(seconds), int(peak)
 
-    def compile_times(self) -> Turns:
-        return Turns.take(COMPILE_PAIRS, self.compile_once, lambda: milliseconds(lambda: self.session(optimise=True)))
+    def outputs(self, archive: Path) -> list[NDArray[Any]]:
+        """Of a full sequence, and then of a padded one."""
+        arrays = []
+        for feed in self.feeds:
+            self.execute(self.settings.poprt, "run", archive, "--output_dir", self.folder, *self.input_flags(feed))
+            arrays += [np.load(path) for path in sorted(self.folder.glob("output_*.npy"))]
+        return arrays
 
-    def largest_error(self) -> float:
-        """Relative to each output's largest value, over full and padded sequences."""
-        errors = []
-        for feed in (self.feed(), self.feed(real_share=0.4)):
-            self.execute(self.settings.poprt, "run", self.archive, "--output_dir", self.folder, *self.input_flags(feed))
-            for index, expected in enumerate(self.reference.run(None, feed)):
-                actual = np.load(self.folder / f"output_{index}.npy")
-                if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-                    return math.inf
-                errors.append(np.abs(actual - expected).max() / np.abs(expected).max())
-        return float(np.max(errors))
+    def latency(self, archive: Path, runs: int) -> float:
+        flags = ["--iterations", runs, "--json", *self.input_flags(self.feeds[0])]
+        return float(json.loads(self.execute(self.settings.poprt, "bench", archive, *flags))["latency_ms"]["median"])
 
-    def latencies(self) -> Turns:
-        feed = self.feed()
-        flags = self.input_flags(feed)
+    def against_peer(self) -> tuple[dict[str, str], bool]:
+        """Returns a row of the table, and whether the outputs are right."""
+        peaks = []
+
+        def compile_turn() -> float:
+            elapsed, peak = self.compile(self.archive)
+            peaks.append(peak)
+            return elapsed
+
+        compiling = Turns.take(COMPILE_PAIRS, compile_turn, lambda: milliseconds(lambda: self.session(optimise=True)))
+        expected = [array for feed in self.feeds for array in self.reference.run(None, feed)]
+        error = largest_error(self.outputs(self.archive), expected)
+        os.sync()  # Writing the archive back must not disturb the timing.
         peer = self.session(optimise=True)
 
         def peer_turn(runs: int) -> float:
-            times = [milliseconds(lambda: peer.run(None, feed)) for _ in range(WARM_UP_RUNS + runs)]
+            times = [milliseconds(lambda: peer.run(None, self.feeds[0])) for _ in range(WARM_UP_RUNS + runs)]
             time.sleep(0.1)  # Its threads spin for a while, and must not do so in our turn.
             return statistics.median(times[WARM_UP_RUNS:])
 
-        runs = max(3, round(1000 * TURN_SECONDS / peer_turn(3)))
+        runs = runs_for(peer_turn(3))
+        serving = Turns.take(self.settings.pairs, lambda: self.latency(self.archive, runs), lambda: peer_turn(runs))
+        return {
+            "Error": f"{error:.1e}",
+            "Latency ms": f"{statistics.median(serving.ours):.1f}",
+            "ORT ms": f"{statistics.median(serving.theirs):.1f}",
+            "Latency ratio": f"**{serving.ratio():.2f}**",
+            "Compile ms": f"{statistics.median(compiling.ours):.0f}",
+            "ORT session ms": f"{statistics.median(compiling.theirs):.0f}",
+            "Compile ratio": f"**{compiling.ratio():.2f}**",
+            "Model MB": f"{sum(file.stat().st_size for file in self.model.parent.iterdir()) / 1e6:.0f}",
+            "Compile peak MB": f"{max(peaks) / 1e6:.0f}",
+        }, error < TOLERANCE
 
-        def our_turn() -> float:
-            report = self.execute(self.settings.poprt, "bench", self.archive, "--iterations", runs, "--json", *flags)
-            return float(json.loads(report)["latency_ms"]["median"])
+    def against_ourselves(self) -> tuple[dict[str, str], bool]:
+        """The same for the costs of the tile plan and of fp16."""
+        unplanned, half = self.folder / "cpu.popef", self.folder / "fp16.popef"
+        self.compile(unplanned, "--ipu_version", "cpu")
+        self.compile(half, "--precision", "fp16")
+        pairs = zip(self.outputs(half), self.outputs(self.archive), strict=True)
+        cosine = float(
+            np.min([np.vdot(a, b) / np.linalg.norm(a.ravel()) / np.linalg.norm(b.ravel()) for a, b in pairs])
+        )
+        os.sync()
+        runs = runs_for(self.latency(self.archive, 3))
 
-        return Turns.take(self.settings.pairs, our_turn, lambda: peer_turn(runs))
+        def ratio(ours: Path, other: Path) -> str:
+            turns = Turns.take(self.settings.pairs, lambda: self.latency(ours, runs), lambda: self.latency(other, runs))
+            return f"{turns.ratio():.2f}"
+
+        return {
+            "Archive, ipu21 over cpu": f"{self.archive.stat().st_size / unplanned.stat().st_size - 1:+.2%}",
+            "Latency, ipu21 / cpu": ratio(self.archive, unplanned),
+            "fp16 cosine": f"{cosine:.6f}",
+            "Latency, fp16 / fp32": ratio(half, self.archive),
+        }, cosine >= LEAST_COSINE
 
 
-def print_row(cells: list[str]) -> None:
-    print("| " + " | ".join(cells) + " |", flush=True)
+def runs_for(latency_ms: float) -> int:
+    return max(3, round(1000 * TURN_SECONDS / latency_ms))
+
+
+def largest_error(actual: list[NDArray[Any]], expected: list[NDArray[Any]]) -> float:
+    """Relative to each output's largest value."""
+    if [(array.shape, array.dtype) for array in actual] != [(array.shape, array.dtype) for array in expected]:
+        return math.inf
+    return float(np.max([np.abs(a - b).max() / np.abs(b).max() for a, b in zip(actual, expected, strict=True)]))
+
+
+def print_table(rows: list[dict[str, str]]) -> None:
+    print()
+    for cells in [list(rows[0]), ["---"] * len(rows[0]), *(list(row.values()) for row in rows)]:
+        print("| " + " | ".join(cells) + " |")
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="benchmarks/compare", description=__doc__)
+    parser = argparse.ArgumentParser(prog="benchmarks/run compare", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="MODEL", help=f"{', '.join(fetch_models.MODELS)} (default: all)")
     parser.add_argument("--poprt", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--threads", type=int, default=2)
@@ -163,25 +213,21 @@ def main() -> int:
     models = {name: fetch_models.fetch(name) for name in fetch_models.parse_model_names(parser, settings.names)}
 
     print(f"ONNX Runtime (ORT) {onnxruntime.__version__}, {settings.threads} threads, batch {settings.batch}")
-    print(f"{settings.tokens} tokens; wall-clock medians; each ratio is the median over pairs of PopRT / ORT\n")
-    heading = ["Model", "Error", "Latency ms", "ORT ms", "Ratio", "Compile ms", "ORT session ms", "Ratio"]
-    heading += ["Model MB", "Compile peak MB"]
-    print_row(heading)
-    print_row(["---"] * len(heading))
-    wrong = []
+    print(f"{settings.tokens} tokens; wall-clock medians; each ratio is the median over pairs of PopRT / ORT")
+    tables: list[list[dict[str, str]]] = [[], []]
+    wrong = set()
     for name, model in models.items():
+        print(f"Measuring {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as folder:
             comparison = Comparison(model, settings, Path(folder))
-            compile_times = comparison.compile_times()
-            error = comparison.largest_error()
-            if not error < TOLERANCE:
-                wrong.append(name)
-            os.sync()  # Writing the archive back must not disturb the timing.
-            model_bytes = sum(file.stat().st_size for file in model.parent.iterdir())
-            sizes = [f"{size / 1e6:.0f}" for size in (model_bytes, comparison.peak_bytes)]
-            print_row([name, f"{error:.1e}", *comparison.latencies().columns(), *compile_times.columns(), *sizes])
+            for table, measure in zip(tables, (comparison.against_peer, comparison.against_ourselves), strict=True):
+                row, right = measure()
+                table.append({"Model": name, **row})
+                wrong |= set() if right else {name}
+    for table in tables:
+        print_table(table)
     if wrong:
-        print(f"Outputs differ from ONNX Runtime's: {', '.join(wrong)}", file=sys.stderr)
+        print(f"Outputs are outside the tolerance: {', '.join(sorted(wrong))}", file=sys.stderr)
     return 1 if wrong else 0
 
 

@@ -33,7 +33,7 @@ def export(model: Any, inputs: dict[str, Any], outputs: list[str], path: Path, d
     import torch
 
     axes = {
-        name: {0: "batch_size"} if value.is_floating_point() else {0: "batch_size", 1: "sequence_length"}
+        name: {0: "batch_size"} if value.dim() == 4 else {0: "batch_size", 1: "sequence_length"}
         for name, value in inputs.items()
     }
     torch.onnx.export(
@@ -46,6 +46,15 @@ def export(model: Any, inputs: dict[str, Any], outputs: list[str], path: Path, d
         dynamo=dynamo,
         **({"dynamic_shapes": axes} if dynamo else {"dynamic_axes": axes, "opset_version": 17}),
     )
+
+
+def token_inputs(dtype: Any) -> dict[str, Any]:
+    import torch
+
+    # Without padding in the example, tracing would drop the mask from the graph.
+    mask = torch.ones(2, 128, dtype=dtype)
+    mask[1, 64:] = 0
+    return {"input_ids": torch.ones_like(mask), "attention_mask": mask, "token_type_ids": torch.zeros_like(mask)}
 
 
 def export_bert(path: Path, dynamo: bool) -> None:
@@ -63,11 +72,7 @@ def export_bert(path: Path, dynamo: bool) -> None:
             result = self.bert(input_ids=input_ids, attention_mask=attention_mask, token_type_ids=token_type_ids)
             return result.last_hidden_state, result.pooler_output
 
-    # Without padding in the example, tracing would drop the mask from the graph.
-    mask = torch.ones(2, 128, dtype=torch.int64)
-    mask[1, 64:] = 0
-    inputs = {"input_ids": torch.ones_like(mask), "attention_mask": mask, "token_type_ids": torch.zeros_like(mask)}
-    export(Encoder(), inputs, ["last_hidden_state", "pooler_output"], path, dynamo)
+    export(Encoder(), token_inputs(torch.int64), ["last_hidden_state", "pooler_output"], path, dynamo)
 
 
 def export_resnet(path: Path, dynamo: bool) -> None:
@@ -95,6 +100,35 @@ def export_mobilenet(path: Path, dynamo: bool) -> None:
     export(model, {"x": images[:2]}, ["logits"], path, dynamo)
 
 
+def export_resnet_for_bytes(path: Path) -> None:
+    """ResNet-50 as Graphcore timed it, which takes bytes and normalises them. Its weights are seeded."""
+    import torch
+    import torchvision
+
+    class Normalising(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.resnet = torchvision.models.resnet50()
+
+        def forward(self, image: Any) -> Any:
+            scale, shift = torch.tensor([[0.0171, 0.0175, 0.0174], [2.12, 2.04, 1.80]]).reshape(2, 3, 1, 1)
+            return self.resnet(image.float() * scale - shift)
+
+    torch.manual_seed(SEED)
+    export(Normalising(), {"image": torch.zeros(2, 3, 224, 224, dtype=torch.uint8)}, ["logits"], path, dynamo=True)
+
+
+def export_question_answering(path: Path, layers: int, heads: int) -> None:
+    """BERT as Graphcore timed it, with int32 inputs and two scores for each token. Its weights are seeded."""
+    import torch
+    from transformers import BertConfig, BertForQuestionAnswering
+
+    torch.manual_seed(SEED)
+    sizes = {"hidden_size": 64 * heads, "intermediate_size": 256 * heads}
+    config = BertConfig(num_hidden_layers=layers, num_attention_heads=heads, attn_implementation="eager", **sizes)
+    export(BertForQuestionAnswering(config), token_inputs(torch.int32), ["start_logits", "end_logits"], path, True)
+
+
 def from_both_exporters(name: str, exporter: Callable[[Path, bool], None]) -> dict[str, Exporter]:
     return {
         name: functools.partial(exporter, dynamo=True),  # type: ignore[call-arg]
@@ -110,6 +144,14 @@ MODELS: dict[str, Exporter] = {
 }
 
 
+# For the IPU's cycle model, where only shapes matter.
+TIMED_MODELS: dict[str, Exporter] = {
+    "resnet50-uint8": export_resnet_for_bytes,
+    "bert-base-qa": functools.partial(export_question_answering, layers=12, heads=12),
+    "bert-large-qa": functools.partial(export_question_answering, layers=24, heads=16),
+}
+
+
 def fetch(name: str) -> Path:
     """Returns the path of a model's ONNX file, making it first if the cache lacks it."""
     folder = cache_folder() / name
@@ -117,7 +159,7 @@ def fetch(name: str) -> Path:
         partial = folder.with_name(f"{name}.partial")
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
-        MODELS[name](partial / "model.onnx")
+        (MODELS | TIMED_MODELS)[name](partial / "model.onnx")
         partial.rename(folder)
     return folder / "model.onnx"
 

@@ -69,13 +69,16 @@ void BenchCommand::run(std::ostream& out) const {
   const double median = (latencies[(iterations - 1) / 2] + latencies[iterations / 2]) / 2;
   const double p99 = latencies[ceilDiv(int64_t{iterations} * 99, 100) - 1];
 
+  const runtime::RunnerStatistics statistics = runner.getStatistics();
+  const uint64_t cycles = statistics.simulatedCycles / statistics.requests;
+
   if (json) {
     const nlohmann::ordered_json result = {{"iterations", iterations},
                                            {"clients", clients},
                                            {"load_ms", loadMs},
                                            {"latency_ms", {{"median", median}, {"p99", p99}}},
                                            {"requests_per_second", perSecond},
-                                           {"simulated_cycles", nullptr}};
+                                           {"simulated_cycles", cycles}};
     out << result.dump(2) << '\n';
     return;
   }
@@ -84,7 +87,7 @@ void BenchCommand::run(std::ostream& out) const {
       << std::format("  load        {:.3f} ms\n", loadMs)
       << std::format("  latency     {:.3f} ms median, {:.3f} ms p99\n", median, p99)
       << std::format("  throughput  {:.1f} requests/s\n", perSecond)
-      << "Simulated cycles: none, since the cpu target has no tile plan\n";
+      << std::format("Simulated cycles for one request: {}\n", cycles);
 }
 
 }  // namespace poprt::cli

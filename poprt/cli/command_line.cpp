@@ -4,7 +4,7 @@
 
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
-#include "poprt/cli/printing.hpp"
+#include "runtime/base/text.hpp"
 
 namespace poprt::cli {
 namespace {
@@ -27,9 +27,12 @@ void declare(CLI::App& app, CompileCommand& command) {
       ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
   app.add_option("--bind", command.bindings, "Make an input constant, from a .npy file")->type_name("NAME=FILE");
   app.add_option("--outputs", command.outputs, "Tensors to return instead of the model's outputs")->type_name("NAME");
-  app.add_option("--precision", command.precision, "Only fp32 is supported yet")
+  app.add_option("--precision", command.precision, "fp32 (the default) or fp16; fp8 is not supported yet")
       ->check(CLI::IsMember({"fp32", "fp16", "fp8", "fp8_weight"}));
-  app.add_option("--ipu_version", command.ipuVersion, "The target; only cpu is supported yet");
+  app.add_option("--fp16_skip_op_types", command.fp16SkipOpTypes, "ONNX operator types that stay in fp32")
+      ->delimiter(',')
+      ->type_name("TYPE");
+  app.add_option("--ipu_version", command.ipuVersion, "The target: ipu21 (the default), ipu2 or cpu");
   app.add_flag("--pack", command.pack, "Not supported yet");
   app.add_option("--compiler_options", command.compilerOptions, "Fields of CompilerOptions, in snake_case")
       ->type_name("KEY=VALUE");
@@ -49,6 +52,11 @@ void declare(CLI::App& app, BenchCommand& command) {
       ->check(CLI::Range(1, kMaxClients))
       ->capture_default_str();
   app.add_flag("--json", command.json, "Print JSON");
+}
+
+void declare(CLI::App& app, ReportCommand& command) {
+  app.add_flag("--json", command.json, "Print JSON");
+  app.add_option("--html", command.htmlFile, "Also write a page with charts")->type_name("FILE");
 }
 
 void declare(CLI::App& app, InspectCommand& command) { app.add_flag("--json", command.json, "Print JSON"); }
@@ -73,6 +81,7 @@ int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   addCommand<CompileCommand>(app, "compile", "Compile an ONNX model to an archive", out);
   addCommand<RunCommand>(app, "run", "Run an archive on .npy files", out);
   addCommand<BenchCommand>(app, "bench", "Time an archive", out);
+  addCommand<ReportCommand>(app, "report", "Show an archive's tile memory and simulated cycles", out);
   addCommand<InspectCommand>(app, "inspect", "Check an archive and list its contents", out);
 
   const auto report = [&](const std::string& message, int status) {
@@ -81,7 +90,7 @@ int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   };
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));  // CLI11 takes them from the back.
-    if (app.get_subcommands().empty()) throw UsageError("give a command: compile, run, bench or inspect");
+    if (app.get_subcommands().empty()) throw UsageError("give a command: compile, run, bench, report or inspect");
   } catch (const CLI::Success& helpOrVersion) {
     return app.exit(helpOrVersion, out, errors);
   } catch (const CLI::ParseError& error) {

@@ -17,6 +17,7 @@ struct CompileCommand {
   std::vector<std::string> dimensions;
   std::vector<std::string> bindings;
   std::vector<std::string> compilerOptions;
+  std::vector<std::string> fp16SkipOpTypes;
   int64_t batchSize = 0;
   std::optional<std::string> precision;
   std::optional<std::string> ipuVersion;
@@ -39,6 +40,14 @@ struct BenchCommand {
   int iterations = 100;
   int clients = 1;
   bool json = false;
+
+  void run(std::ostream& out) const;
+};
+
+struct ReportCommand {
+  std::string archive;
+  bool json = false;
+  std::optional<std::string> htmlFile;
 
   void run(std::ostream& out) const;
 };

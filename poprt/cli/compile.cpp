@@ -26,6 +26,7 @@ void CompileCommand::run(std::ostream& /*out*/) const {
   options.batchSize = batchSize;
   options.precision = precision.value_or(options.precision);
   options.ipuVersion = ipuVersion.value_or(options.ipuVersion);
+  options.fp16SkipOpTypes.insert(options.fp16SkipOpTypes.end(), fp16SkipOpTypes.begin(), fp16SkipOpTypes.end());
   options.pack = options.pack || pack;
   compiler::Compiler::compileAndExport(model, outputs, archive, options);
 }

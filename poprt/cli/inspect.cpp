@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 
 #include "poprt/cli/commands.hpp"
-#include "poprt/cli/printing.hpp"
 #include "poprt/executable.hpp"
+#include "runtime/base/text.hpp"
 #include "runtime/device/linked_program.hpp"
 
 namespace poprt::cli {

@@ -4,10 +4,10 @@
 #include "popef/io/atomic_file.hpp"
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
-#include "poprt/cli/printing.hpp"
 #include "poprt/cli/request.hpp"
 #include "poprt/runtime/model_runner.hpp"
 #include "runtime/base/fail.hpp"
+#include "runtime/base/text.hpp"
 
 namespace poprt::cli {
 

@@ -3,6 +3,9 @@
 #include "popef/Writer.hpp"
 #include "poprt/compiler/plan/cpu_schedule.hpp"
 #include "poprt/compiler/plan/pack_weights.hpp"
+#include "poprt/compiler/plan/tile_planner.hpp"
+#include "poprt/compiler/plan/widen_halves.hpp"
+#include "runtime/ipu/target.hpp"
 
 namespace poprt::compiler {
 namespace {
@@ -27,22 +30,32 @@ popef::Metadata describe(const Graph& graph) {
 
 }  // namespace
 
-void writeArchive(const Graph& graph, const CompilerOptions& options, std::ostream& out,
-                  const StageProgress& progress) {
-  const Schedule schedule = scheduleForCpu(packWeights(graph));
+CompiledModel lower(const Graph& graph, const CompilerOptions& options) {
+  CompiledModel model{.metadata = describe(graph)};
+  model.program = scheduleForCpu(widenHalves(packWeights(graph, model.constants)), model.constants);
+  if (options.ipuVersion != "cpu") {
+    model.program.tilePlan = std::make_shared<TilePlan>(planTiles(graph, options, model.constants));
+    model.metadata.setIpuVersion(ipu::targetNamed(options.ipuVersion).version);
+  }
+  model.metadata.setDeviceIterations(options.batchesPerStep);
+  return model;
+}
 
+void writeArchive(const CompiledModel& model, const CompilerOptions& options, std::ostream& out,
+                  const StageProgress& progress) {
+  const std::string& executable = model.metadata.executable();
   popef::Writer writer(out);
-  writer.write(describe(graph));
-  writer.createExecutable(graph.name)->stream << serialize(schedule.program);
+  writer.write(model.metadata);
+  writer.createExecutable(executable)->stream << serialize(model.program);
   for (const auto& [name, contents] : options.opaqueBlobs)
-    writer.createOpaqueBlob(name, graph.name)->stream << contents;
+    writer.createOpaqueBlob(name, executable)->stream << contents;
 
   double total = 1;  // The end of the archive counts as a byte.
-  for (const auto& [name, constant] : schedule.constants) total += static_cast<double>(constant.type().bytes());
-  for (double written = 0; const auto& [name, constant] : schedule.constants) {
+  for (const auto& [name, constant] : model.constants.blobs()) total += static_cast<double>(constant.type().bytes());
+  for (double written = 0; const auto& [name, constant] : model.constants.blobs()) {
     popef::TensorDataInfo info;
     info.setName(name);
-    info.setExecutable(graph.name);
+    info.setExecutable(executable);
     info.setTensorInfo(constant.type().info());
     const Bytes bytes = constant.evaluate();
     writer.write(info, bytes.data(), bytes.size());

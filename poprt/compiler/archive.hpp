@@ -4,11 +4,23 @@
 
 #include "poprt/compiler/compiler_options.hpp"
 #include "poprt/compiler/ir/graph.hpp"
+#include "poprt/compiler/plan/constant_pool.hpp"
 #include "poprt/compiler/progress.hpp"
+#include "runtime/program/program.hpp"
 
 namespace poprt::compiler {
 
-/// Lowers an optimised graph to its target, and writes the result.
-void writeArchive(const Graph& graph, const CompilerOptions& options, std::ostream& out, const StageProgress& progress);
+/// All that goes into an archive. Large constants are still recipes.
+struct CompiledModel {
+  popef::Metadata metadata;
+  Program program;
+  ConstantPool constants;
+};
+
+/// The fork: lowers an optimised graph once for the CPU, and once for the tiles if the target has them.
+CompiledModel lower(const Graph& graph, const CompilerOptions& options);
+
+void writeArchive(const CompiledModel& model, const CompilerOptions& options, std::ostream& out,
+                  const StageProgress& progress);
 
 }  // namespace poprt::compiler

@@ -4,6 +4,7 @@
 #include "poprt/logging.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
+#include "runtime/ipu/cycle_model.hpp"
 
 namespace poprt::compiler {
 
@@ -17,14 +18,31 @@ void checkOptions(const CompilerOptions& options) {
   });
   if (!refused.empty()) fail("a value other than the default is not supported yet for {}", join(refused, ", "));
 
-  if (!options.ipuVersion.empty() && options.ipuVersion != "cpu") {
-    fail("ipuVersion (--ipu_version) '{}' is not supported yet; the only target is 'cpu'", options.ipuVersion);
+  ipu::Chip::check(ipu::targetNamed(options.ipuVersion == "cpu" ? "" : options.ipuVersion), options.numIOTiles);
+  if (options.precision != "fp32" && options.precision != "fp16") {
+    fail("precision '{}' is not supported yet; it is fp32 or fp16", options.precision);
   }
+  if (options.precision != "fp16" && !options.fp16SkipOpTypes.empty())
+    fail("fp16SkipOpTypes (--fp16_skip_op_types) needs precision fp16");
+  if (options.partialsType != "half" && options.partialsType != "float") {
+    fail("partialsType (partials_type) must be half or float, not '{}'", options.partialsType);
+  }
+  if (!(options.availableMemoryProportion >= 0 &&
+        options.availableMemoryProportion <= 1)) {  // NOLINT(readability-simplify-boolean-expr): NaN.
+    fail("availableMemoryProportion (available_memory_proportion) must be from 0 to 1, not {}",
+         options.availableMemoryProportion);
+  }
+  if (options.batchesPerStep < 1) fail("batchesPerStep (batches_per_step) must be at least 1");
+  if (options.streamBufferingDepth < 1) fail("streamBufferingDepth (stream_buffering_depth) must be at least 1");
   if (options.serializeIr == options.serializedIrDest.empty()) {
     fail("serializeIr (serialize_ir) and serializedIrDest (serialized_ir_dest) must be set together");
   }
   for (const auto& [name, value] : options.engineOptions) {
-    logging::warn("engine option '{}' is unknown to the cpu target, and has no effect", name);
+    if (name != "debug.allowOutOfMemory") {
+      logging::warn("engine option '{}' is unknown, and has no effect", name);
+    } else if (value != "true" && value != "false") {
+      fail("engine option {} must be 'true' or 'false', not '{}'", name, value);
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <new>
+#include <optional>
 
 #include "popef/io/atomic_file.hpp"
 #include "poprt/compiler/archive.hpp"
@@ -9,29 +10,55 @@
 #include "poprt/compiler/import/importer.hpp"
 #include "poprt/compiler/pipeline.hpp"
 #include "poprt/compiler/progress.hpp"
+#include "poprt/report/report.hpp"
 
 namespace poprt::compiler {
+namespace {
 
-void Compiler::compileAndExport(const std::string& model, const std::vector<std::string>& outputs, std::ostream& out,
-                                const CompilerOptions& options) {
+void refuseToReplace(const std::vector<std::string>& sources, const std::string& destination) {
+  for (const std::string& source : sources) {
+    if (std::error_code ignored; std::filesystem::equivalent(source, destination, ignored)) {
+      fail("writing '{}' would replace a file of the model", destination);
+    }
+  }
+}
+
+/// Compiles, and hands the result to `deliver`. `fileName` is what that will write, if anything.
+void compileAnd(const std::string& model, const std::vector<std::string>& outputs, const CompilerOptions& options,
+                const std::string& fileName, const auto& deliver) {
   checkOptions(options);
   Progress progress(options);
   try {
-    const Graph graph = runPipeline(importOnnx(model, outputs, options), options, progress.stage(10, 30));
-    writeArchive(graph, options, out, progress.stage(30, 100));
+    ImportedModel imported = importOnnx(model, outputs, options);
+    refuseToReplace(imported.files, fileName);
+    refuseToReplace(imported.files, options.serializedIrDest);
+    const Graph graph = runPipeline(std::move(imported.graph), options, progress.stage(10, 20));
+
+    std::optional<popef::io::AtomicFile> ir;
+    if (options.serializeIr) ir.emplace(options.serializedIrDest).stream() << toText(graph);
+    deliver(lower(graph, options), progress.stage(40, 100));
+    if (ir) ir->commit();
   } catch (const std::bad_alloc&) {
     fail("not enough memory to compile the model");
   }
 }
 
+}  // namespace
+
+void Compiler::compileAndExport(const std::string& model, const std::vector<std::string>& outputs, std::ostream& out,
+                                const CompilerOptions& options) {
+  compileAnd(model, outputs, options, "", [&](const CompiledModel& compiled, const StageProgress& progress) {
+    writeArchive(compiled, options, out, progress);
+  });
+}
+
 void Compiler::compileAndExport(const std::string& model, const std::vector<std::string>& outputs,
                                 const std::string& fileName, const CompilerOptions& options) {
-  if (std::error_code ignored; std::filesystem::equivalent(model, fileName, ignored)) {
-    fail("the archive '{}' would replace the model that it is compiled from", fileName);
-  }
   popef::io::AtomicFile file(fileName);
-  compileAndExport(model, outputs, file.stream(), options);
-  file.commit();
+  compileAnd(model, outputs, options, fileName, [&](const CompiledModel& compiled, const StageProgress& progress) {
+    writeArchive(compiled, options, file.stream(), progress);
+    file.commit();
+  });
 }
 
 std::shared_ptr<Executable> Compiler::compile(const std::string& model, const std::vector<std::string>& outputs,
@@ -47,6 +74,16 @@ std::shared_ptr<Executable> Compiler::compile(const std::string& model, const st
   } const archive{popef::io::uniquePathIn(folder)};
   compileAndExport(model, outputs, archive.path, options);
   return std::make_shared<Executable>(archive.path);
+}
+
+std::string Compiler::compileAndGetSummaryReport(const std::string& model, const std::vector<std::string>& outputs,
+                                                 const CompilerOptions& options, bool /*resetProfile*/) {
+  std::string summary;
+  compileAnd(model, outputs, options, "", [&](const CompiledModel& compiled, const StageProgress& progress) {
+    summary = report::toText(report::makeReport(compiled.metadata.executable(), compiled.program));
+    progress(1);
+  });
+  return summary;
 }
 
 }  // namespace poprt::compiler

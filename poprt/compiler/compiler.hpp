@@ -29,6 +29,12 @@ class Compiler {
   /// The executable is mapped from an unnamed file in the system's temporary folder.
   static std::shared_ptr<Executable> compile(const std::string& model, const std::vector<std::string>& outputs,
                                              const CompilerOptions& options = CompilerOptions());
+
+  /// The model's tile memory and simulated cycles, as `poprt report` prints them. Nothing is written.
+  /// `resetProfile` has no effect: each call starts with a fresh profile.
+  static std::string compileAndGetSummaryReport(const std::string& model, const std::vector<std::string>& outputs,
+                                                const CompilerOptions& options = CompilerOptions(),
+                                                bool resetProfile = true);
 };
 
 }  // namespace poprt::compiler

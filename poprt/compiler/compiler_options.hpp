@@ -20,16 +20,30 @@ struct BoundInput {
 struct CompilerOptions {
   int64_t numIpus = 1;
 
-  /// "cpu" is the only target, and what the empty string means.
+  /// "ipu21" (C600), which the empty string also means; "ipu2" (GC200); or "cpu", which has no tile plan.
   std::string ipuVersion = "";
 
+  /// Batches that share the cost of one launch. It never changes a request.
   int64_t batchesPerStep = 1;
+
+  /// "half" or "float": the partial sums of float16 products on the tiles.
   std::string partialsType = "half";
+
+  /// The share of a tile that one product may use for temporaries, from 0 to 1. A soft limit.
   float availableMemoryProportion = 0.6F;
+
+  /// Tiles that hold inputs and outputs instead of computing, so that host transfers overlap compute.
   int64_t numIOTiles = 0;
+
   bool enableModelFusion = false;
+
+  /// The host prepares an input before the chip asks for it.
   bool enablePrefetchDatastreams = true;
+
+  /// Batches that the host buffers, which hides its turn in each transfer.
   unsigned streamBufferingDepth = 1;
+
+  /// Pads convolutions' input channels to whole 64-bit words on the tiles.
   bool enablePadConvChannel = false;
 
   /// Writes the optimised graph as text to the file `serializedIrDest`.
@@ -39,7 +53,7 @@ struct CompilerOptions {
   /// Turns a Gather with evenly spaced constant indices into a slice.
   bool enableGatherSimplifier = true;
 
-  /// The `cpu` target has none; each one given gets a warning.
+  /// "debug.allowOutOfMemory" = "true" compiles a model that does not fit. Any other option gets a warning.
   std::map<std::string, std::string> engineOptions;
 
   /// Draws a bar on stderr, if that is a terminal.
@@ -54,13 +68,26 @@ struct CompilerOptions {
   /// Stored in the archive, for Executable::getOpaqueBlobs.
   std::map<std::string, std::string> opaqueBlobs;
 
+  /// Halves the time to load weights into the matrix unit.
   bool use128BitConvUnitLoad = false;
+
+  /// Combines many partial sums in stages, for less code and more cycles.
   bool enableMultiStageReduce = true;
+
+  /// Adds partial sums three times as fast.
   bool enableFastReduce = false;
+
   bool enableOutlining = true;
+
+  /// All inputs arrive at the start and all outputs leave at the end: fewer syncs, and longer lives.
   bool groupHostSync = false;
+
+  /// Whether the host, or else the chip, lays out the inputs.
   bool rearrangeStreamsOnHost = false;
+
+  /// The same for the outputs.
   bool rearrangeAnchorsOnHost = true;
+
   float outlineThreshold = 1.0F;
   bool enableNonStableSoftmax = false;
   bool enablePipelining = false;
@@ -76,6 +103,7 @@ struct CompilerOptions {
   /// Has no effect: it tames a quadratic algorithm of PopART's that this compiler does not have.
   int transitiveClosureOptimizationThreshold = 100000;
 
+  /// Starts each input on the tile where the one before ended, so that small ones do not pile up on tile 0.
   bool createHostTransferableTensorWithOffset = false;
 
   /// Has no effect, for the same reason.
@@ -95,7 +123,12 @@ struct CompilerOptions {
   /// Inputs to make constant, by name. An input that decides a shape must be among them.
   std::map<std::string, BoundInput> boundInputs;
 
+  /// "fp16" stores float32 weights and activations as float16. Inputs and outputs keep their types.
   std::string precision = "fp32";
+
+  /// ONNX operator types that "fp16" leaves in float32.
+  std::vector<std::string> fp16SkipOpTypes;
+
   bool pack = false;
 };
 

@@ -20,14 +20,14 @@ void forEachOptionField(const auto& visit) {
   const auto field = [&](OptionField description, auto member) { visit(description, member); };
   field({"numIpus", "num_ipus"}, &Options::numIpus);
   field({"ipuVersion", "ipu_version", kSupported}, &Options::ipuVersion);
-  field({"batchesPerStep", "batches_per_step"}, &Options::batchesPerStep);
-  field({"partialsType", "partials_type"}, &Options::partialsType);
-  field({"availableMemoryProportion", "available_memory_proportion"}, &Options::availableMemoryProportion);
-  field({"numIOTiles", "num_io_tiles"}, &Options::numIOTiles);
+  field({"batchesPerStep", "batches_per_step", kSupported}, &Options::batchesPerStep);
+  field({"partialsType", "partials_type", kSupported}, &Options::partialsType);
+  field({"availableMemoryProportion", "available_memory_proportion", kSupported}, &Options::availableMemoryProportion);
+  field({"numIOTiles", "num_io_tiles", kSupported}, &Options::numIOTiles);
   field({"enableModelFusion", "enable_model_fusion"}, &Options::enableModelFusion);
-  field({"enablePrefetchDatastreams", "enable_prefetch_datastreams"}, &Options::enablePrefetchDatastreams);
-  field({"streamBufferingDepth", "stream_buffering_depth"}, &Options::streamBufferingDepth);
-  field({"enablePadConvChannel", "enable_pad_conv_channel"}, &Options::enablePadConvChannel);
+  field({"enablePrefetchDatastreams", "enable_prefetch_datastreams", kSupported}, &Options::enablePrefetchDatastreams);
+  field({"streamBufferingDepth", "stream_buffering_depth", kSupported}, &Options::streamBufferingDepth);
+  field({"enablePadConvChannel", "enable_pad_conv_channel", kSupported}, &Options::enablePadConvChannel);
   field({"serializeIr", "serialize_ir", kSupported}, &Options::serializeIr);
   field({"serializedIrDest", "serialized_ir_dest", kSupported}, &Options::serializedIrDest);
   field({"enableGatherSimplifier", "enable_gather_simplifier", kSupported}, &Options::enableGatherSimplifier);
@@ -38,13 +38,13 @@ void forEachOptionField(const auto& visit) {
   field({"customTransformApplierSettings", "custom_transform_applier_settings"},
         &Options::customTransformApplierSettings);
   field({"opaqueBlobs", "opaque_blobs", kSupported}, &Options::opaqueBlobs);
-  field({"use128BitConvUnitLoad", "use_128bit_conv_unit_load"}, &Options::use128BitConvUnitLoad);
-  field({"enableMultiStageReduce", "enable_multi_stage_reduce"}, &Options::enableMultiStageReduce);
-  field({"enableFastReduce", "enable_fast_reduce"}, &Options::enableFastReduce);
+  field({"use128BitConvUnitLoad", "use_128bit_conv_unit_load", kSupported}, &Options::use128BitConvUnitLoad);
+  field({"enableMultiStageReduce", "enable_multi_stage_reduce", kSupported}, &Options::enableMultiStageReduce);
+  field({"enableFastReduce", "enable_fast_reduce", kSupported}, &Options::enableFastReduce);
   field({"enableOutlining", "enable_outlining"}, &Options::enableOutlining);
-  field({"groupHostSync", "group_host_sync"}, &Options::groupHostSync);
-  field({"rearrangeStreamsOnHost", "rearrange_streams_on_host"}, &Options::rearrangeStreamsOnHost);
-  field({"rearrangeAnchorsOnHost", "rearrange_anchors_on_host"}, &Options::rearrangeAnchorsOnHost);
+  field({"groupHostSync", "group_host_sync", kSupported}, &Options::groupHostSync);
+  field({"rearrangeStreamsOnHost", "rearrange_streams_on_host", kSupported}, &Options::rearrangeStreamsOnHost);
+  field({"rearrangeAnchorsOnHost", "rearrange_anchors_on_host", kSupported}, &Options::rearrangeAnchorsOnHost);
   field({"outlineThreshold", "outline_threshold"}, &Options::outlineThreshold);
   field({"enableNonStableSoftmax", "enable_non_stable_softmax"}, &Options::enableNonStableSoftmax);
   field({"enablePipelining", "enable_pipelining"}, &Options::enablePipelining);
@@ -58,11 +58,12 @@ void forEachOptionField(const auto& visit) {
   field({"swapLimitScheduler", "swap_limit_scheduler"}, &Options::swapLimitScheduler);
   field({"transitiveClosureOptimizationThreshold", "transitive_closure_optimization_threshold", kSupported},
         &Options::transitiveClosureOptimizationThreshold);
-  field({"createHostTransferableTensorWithOffset", "create_host_transferable_tensor_with_offset"},
+  field({"createHostTransferableTensorWithOffset", "create_host_transferable_tensor_with_offset", kSupported},
         &Options::createHostTransferableTensorWithOffset);
   field({"enableEfficientOverlapIOTopoCons", "enable_efficient_overlap_io_topo_cons", kSupported},
         &Options::enableEfficientOverlapIOTopoCons);
-  field({"precision", "precision"}, &Options::precision);
+  field({"precision", "precision", kSupported}, &Options::precision);
+  field({"fp16SkipOpTypes", "fp16_skip_op_types", kSupported}, &Options::fp16SkipOpTypes);
   field({"pack", "pack"}, &Options::pack);
 }
 

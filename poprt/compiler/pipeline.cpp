@@ -1,6 +1,5 @@
 #include "poprt/compiler/pipeline.hpp"
 
-#include "popef/io/atomic_file.hpp"
 #include "poprt/compiler/passes/passes.hpp"
 #include "poprt/logging.hpp"
 
@@ -16,10 +15,16 @@ struct Pass {
 // The fusions that look for a pattern come before those that would take pieces of it.
 std::vector<Pass> passesFor(const CompilerOptions& options) {
   return {
-      {"removeDeadCode", removeDeadCode}, {"simplifyGathers", simplifyGathers, options.enableGatherSimplifier},
-      {"fuseAttention", fuseAttention},   {"sinkTransposes", sinkTransposes},
-      {"fuseLayerNorm", fuseLayerNorm},   {"fuseGelu", fuseGelu},
-      {"fuseEpilogues", fuseEpilogues},   {"fuseElementwise", fuseElementwise},
+      {"removeDeadCode", removeDeadCode},
+      {"simplifyGathers", simplifyGathers, options.enableGatherSimplifier},
+      {"fuseAttention", fuseAttention},
+      {"sinkTransposes", sinkTransposes},
+      {"fuseLayerNorm", fuseLayerNorm},
+      {"fuseGelu", fuseGelu},
+      {"fuseEpilogues", fuseEpilogues},
+      {"fuseElementwise", fuseElementwise},
+      {"convertToHalf", convertToHalf, options.precision == "fp16"},
+      {"fuseElementwise", fuseElementwise, options.precision == "fp16"},
   };
 }
 
@@ -37,12 +42,6 @@ Graph runPipeline(Graph graph, const CompilerOptions& options, const StageProgre
                 });
     logging::debug("{} nodes after {}", graph.nodes.size(), pass.name);
     if (logging::getLogLevel() == logging::Level::Trace) logging::trace("\n{}", toText(graph));
-  }
-
-  if (options.serializeIr) {
-    popef::io::AtomicFile file(options.serializedIrDest);
-    file.stream() << toText(graph);
-    file.commit();
   }
   return graph;
 }

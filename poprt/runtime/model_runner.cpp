@@ -51,11 +51,13 @@ struct ModelRunner::State {
   void run(const detail::Request& request) {
     const std::scoped_lock lock(deviceMutex);
     device->run(request.inputs, request.outputs);
+    ++requests;
   }
 
   const detail::Signature signature;
   const std::shared_ptr<model_runtime::Device> device;
   std::mutex deviceMutex;
+  uint64_t requests = 0;
   detail::JobQueue queue;  // Last, so that it drains while the rest is alive.
 };
 
@@ -116,6 +118,11 @@ OutputFutureMemoryView ModelRunner::executeAsync(const InputMemoryView& inputDat
 std::vector<InputDesc> ModelRunner::getExecuteInputs() const { return state().signature.inputs(); }
 
 std::vector<OutputDesc> ModelRunner::getExecuteOutputs() const { return state().signature.outputs(); }
+
+RunnerStatistics ModelRunner::getStatistics() const {
+  const std::scoped_lock lock(state().deviceMutex);
+  return {state().requests, static_cast<uint64_t>(state().device->cycleCount())};
+}
 
 ModelRunner::State& ModelRunner::state() const {
   if (!state_) fail("this ModelRunner has been moved from");

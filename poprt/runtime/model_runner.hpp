@@ -10,6 +10,12 @@
 
 namespace poprt::runtime {
 
+/// Totals since the runner was made.
+struct RunnerStatistics {
+  uint64_t requests = 0;         ///< That have succeeded.
+  uint64_t simulatedCycles = 0;  ///< Of those requests, as the device counted them, without host transfers.
+};
+
 /// Serves a compiled model. Any number of threads may call it at once; their requests run one after another.
 ///
 ///   ModelRunner runner("model.popef");
@@ -46,6 +52,8 @@ class ModelRunner : public BaseRunner {
 
   std::vector<InputDesc> getExecuteInputs() const override;
   std::vector<OutputDesc> getExecuteOutputs() const override;
+
+  RunnerStatistics getStatistics() const;
 
  private:
   struct State;

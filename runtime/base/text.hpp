@@ -35,6 +35,18 @@ inline std::vector<std::string_view> split(std::string_view text, char separator
 /// A user's name for something, as messages show it.
 inline std::string inQuotes(std::string_view name) { return std::string("'").append(name).append("'"); }
 
+/// Escapes control characters, so that a name from a model cannot break a line or steer a terminal.
+inline std::string printable(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string result;
+  for (const char character : text) {
+    const auto code = static_cast<unsigned char>(character);
+    result += code < ' ' || code == 0x7f ? std::string{'\\', 'x', kDigits[code / 16], kDigits[code % 16]}
+                                         : std::string{character};
+  }
+  return result;
+}
+
 /// Nothing unless the whole text is a number that fits in T.
 template <typename T>
 std::optional<T> parseNumber(std::string_view text) {

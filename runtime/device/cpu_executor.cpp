@@ -31,14 +31,8 @@ CpuExecutor::CpuExecutor(LinkedProgram linked) : linked_(std::move(linked)) {
 void CpuExecutor::run(std::span<const void* const> inputs, std::span<void* const> outputs) {
   const program::Program& program = linked_.program;
   for (std::size_t index = 0; index < inputs.size(); ++index) {
-    const program::TensorType& type = program.tensors[program.inputs[index]].type;
-    const std::span given(static_cast<const std::byte*>(inputs[index]), type.bytes());
-    std::byte* home = addressInArena(program.inputs[index]);
-    if (type.element == popef::DataType::BOOL) {
-      std::ranges::transform(given, home, [](std::byte value) { return std::min(value, std::byte{1}); });
-    } else {
-      std::ranges::copy(given, home);
-    }
+    const TensorIndex tensor = program.inputs[index];
+    copyInput(program.tensors[tensor].type, inputs[index], addressInArena(tensor));
   }
 
   for (std::size_t index = 0; index < steps_.size(); ++index) {

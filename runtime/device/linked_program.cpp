@@ -1,9 +1,11 @@
 #include "runtime/device/linked_program.hpp"
 
-#include <unordered_map>
+#include <algorithm>
 
 #include "runtime/base/parallel.hpp"
 #include "runtime/base/text.hpp"
+#include "runtime/ipu/target.hpp"
+#include "runtime/program/tile_plan.hpp"
 
 namespace poprt::device {
 namespace {
@@ -22,17 +24,22 @@ void checkAnchors(const popef::Metadata& metadata, popef::TensorType direction, 
   if (declared != actual) fail("its anchors do not match its executable");
 }
 
-std::vector<const void*> findConstants(const popef::Model& model, const Program& program) {
-  std::unordered_map<std::string_view, const popef::TensorReader*> blobs;
-  for (const popef::TensorReader& blob : model.tensors) blobs.emplace(blob.info.name(), &blob);
+void checkMetadata(const popef::Metadata& metadata, const Program& program) {
+  const int64_t version = program.tilePlan ? ipu::targetNamed(program.tilePlan->target).version : 0;
+  if (metadata.ipuVersion() != version) fail("its executable is not for IPU version {}", metadata.ipuVersion());
+  for (const auto direction : {popef::TensorType::INPUT, popef::TensorType::OUTPUT}) {
+    checkAnchors(metadata, direction, program);
+    if (program.tilePlan) checkAnchors(metadata, direction, program.tilePlan->program);
+  }
+}
 
+std::vector<const void*> findConstants(const popef::Model& model, const Program& program) {
+  const TensorBlobs blobs(model);
   std::vector<const void*> constants;
   for (const program::Tensor& tensor : program.tensors) {
     constants.push_back(nullptr);
     if (!tensor.constant) continue;
-    const auto found = blobs.find(*tensor.constant);
-    if (found == blobs.end()) fail("it has no data for '{}'; is one of its files missing?", *tensor.constant);
-    const popef::TensorReader& blob = *found->second;
+    const popef::TensorReader& blob = blobs.at(*tensor.constant);
     if (blob.info.tensorInfo() != tensor.type.info() || std::cmp_not_equal(blob.size(), tensor.type.bytes())) {
       fail("the data for '{}' is not {}", *tensor.constant, toString(tensor.type));
     }
@@ -43,6 +50,16 @@ std::vector<const void*> findConstants(const popef::Model& model, const Program&
 
 }  // namespace
 
+TensorBlobs::TensorBlobs(const popef::Model& model) {
+  for (const popef::TensorReader& blob : model.tensors) blobs_.emplace(blob.info.name(), &blob);
+}
+
+const popef::TensorReader& TensorBlobs::at(const std::string& name) const {
+  const auto found = blobs_.find(name);
+  if (found == blobs_.end()) fail("it has no data for '{}'; is one of its files missing?", name);
+  return *found->second;
+}
+
 LinkedProgram link(std::shared_ptr<const popef::Model> model) {
   LinkedProgram linked{.model = std::move(model)};
   const popef::Model& source = *linked.model;
@@ -50,8 +67,7 @@ LinkedProgram link(std::shared_ptr<const popef::Model> model) {
               [&] {
                 const auto* bytes = static_cast<const std::byte*>(source.executable.data());
                 linked.program = program::deserialize({bytes, source.executable.size()});
-                checkAnchors(source.metadata, popef::TensorType::INPUT, linked.program);
-                checkAnchors(source.metadata, popef::TensorType::OUTPUT, linked.program);
+                checkMetadata(source.metadata, linked.program);
                 linked.constants = findConstants(source, linked.program);
               });
   return linked;
@@ -59,6 +75,15 @@ LinkedProgram link(std::shared_ptr<const popef::Model> model) {
 
 void verifyWeights(const popef::Model& model) {
   base::parallelFor(std::ssize(model.tensors), [&](int64_t index, int) { model.tensors[index].verifyChecksum(); });
+}
+
+void copyInput(const program::TensorType& type, const void* from, std::byte* to) {
+  const std::span given(static_cast<const std::byte*>(from), type.bytes());
+  if (type.element == popef::DataType::BOOL) {
+    std::ranges::transform(given, to, [](std::byte value) { return std::min(value, std::byte{1}); });
+  } else {
+    std::ranges::copy(given, to);
+  }
 }
 
 }  // namespace poprt::device

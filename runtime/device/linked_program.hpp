@@ -2,12 +2,23 @@
 #pragma once
 
 #include <memory>
+#include <unordered_map>
 #include <vector>
 
 #include "popef/Model.hpp"
 #include "runtime/program/program.hpp"
 
 namespace poprt::device {
+
+/// A model's tensor data by name.
+class TensorBlobs {
+ public:
+  explicit TensorBlobs(const popef::Model& model);
+  const popef::TensorReader& at(const std::string& name) const;
+
+ private:
+  std::unordered_map<std::string_view, const popef::TensorReader*> blobs_;
+};
 
 struct LinkedProgram {
   std::shared_ptr<const popef::Model> model;  // Keeps the constants mapped.
@@ -19,5 +30,8 @@ LinkedProgram link(std::shared_ptr<const popef::Model> model);
 
 /// Checks the tensor data against its checksums, in parallel. A Reader has checked all other blobs.
 void verifyWeights(const popef::Model& model);
+
+/// Takes in a caller's tensor. Any byte but 0 is a true bool.
+void copyInput(const program::TensorType& type, const void* from, std::byte* to);
 
 }  // namespace poprt::device

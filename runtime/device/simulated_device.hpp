@@ -6,7 +6,7 @@
 
 namespace poprt::device {
 
-/// A device that takes its values from the CPU kernels.
+/// A simulated IPU. POPRT_SIMULATOR, as it is when a model is loaded, chooses where its values and cycles come from.
 std::shared_ptr<model_runtime::Device> makeSimulatedDevice();
 
 }  // namespace poprt::device

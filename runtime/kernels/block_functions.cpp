@@ -67,6 +67,7 @@ BlockFunction functionOfKind(Opcode opcode) {
     case Opcode::kSqrt: return over<T>([](T x) { return std::sqrt(x); });
     case Opcode::kExp: return over<T>([](T x) { return std::exp(x); });
     case Opcode::kLog: return over<T>([](T x) { return std::log(x); });
+    case Opcode::kLog1p: return over<T>([](T x) { return std::log1p(x); });
     case Opcode::kSin: return over<T>([](T x) { return std::sin(x); });
     case Opcode::kCos: return over<T>([](T x) { return std::cos(x); });
     case Opcode::kTanh: return over<T>([](T x) { return std::tanh(x); });

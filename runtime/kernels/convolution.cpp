@@ -74,8 +74,9 @@ Kernel prepare(const program::Convolution& convolution, OperandTypes operands, c
   const int64_t outputs = result.dim(-1);
   const int64_t groupOutputs = outputs / convolution.groups;
   const int64_t depth = std::ssize(window.taps()) * groupChannels;
-  const bool packed = convolution.packedColumns != 0;
-  const int64_t groupWeights = packed ? operands[1].countFrom(1) : groupOutputs;
+  const RightLayout layout = layoutOf(operands[1], convolution.packedColumns);
+  const int64_t groupBytes =
+      (layout == RightLayout::kStrided ? groupOutputs : operands[1].countFrom(1)) * operands[1].elementSize();
   const bool pointwise = isPointwise(convolution.window);
   const ProductTasks tasks(convolution.groups, result.count() / outputs, groupOutputs, depth);
 
@@ -87,7 +88,7 @@ Kernel prepare(const program::Convolution& convolution, OperandTypes operands, c
       const PatchMatrix patches(window, input, channels, groupChannels);
       const int64_t firstOutput = group * groupOutputs;
       multiply({.left = pointwise ? static_cast<const LeftMatrix&>(pixels) : patches,
-                .right = {buffers.operand(1) + group * groupWeights, packed, outputs},
+                .right = {buffers.operand<std::byte>(1) + group * groupBytes, layout, outputs},
                 .depth = depth,
                 .result = buffers.result() + firstOutput,
                 .resultStride = outputs,

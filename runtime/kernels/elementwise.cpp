@@ -2,6 +2,7 @@
 #include "runtime/base/parallel.hpp"
 #include "runtime/kernels/block_functions.hpp"
 #include "runtime/kernels/prepare.hpp"
+#include "runtime/kernels/simd/simd.hpp"
 #include "runtime/kernels/strided.hpp"
 
 namespace poprt::kernels {
@@ -19,15 +20,26 @@ class Interpreter {
                         operand.count() == result.count(), operand.count() == 1});
     }
     const std::vector<DataType> types = valueTypes(expression, operands);
-    for (const program::Instruction& instruction : expression) {
-      operations_.push_back({blockFunction(instruction, types[instruction.arguments.back()]), instruction.arguments});
+    // Where each of the expression's values is kept. A float16 one is kept as float32.
+    std::vector<int> places;
+    for (int operand = 0; operand < std::ssize(operands); ++operand) {
+      places.push_back(types[operand] == DataType::F16 ? append(simd::widenHalves, {operand}) : operand);
     }
+    for (program::Instruction instruction : expression) {
+      const DataType type = program::computeType(types[instruction.arguments.back()]);
+      const bool makesHalf = instruction.opcode == Opcode::kCast && instruction.castTo == DataType::F16;
+      for (int& argument : instruction.arguments) argument = places[argument];
+      instruction.castTo = program::computeType(instruction.castTo);
+      const int place = append(blockFunction(instruction, type), instruction.arguments);
+      places.push_back(makesHalf ? append(simd::floatFunction(Opcode::kRoundToHalf), {place}) : place);
+    }
+    if (result.element == DataType::F16) append(simd::narrowToHalves, {places.back()});
   }
 
   int64_t scratchBytes() const { return (std::ssize(loads_) + std::ssize(operations_)) * kRegisterBytes; }
 
   void run(const Buffers& buffers, int64_t begin, int64_t end, std::byte* registers) const {
-    std::array<const void*, program::kMaxExpressionValues> values{};
+    std::array<const void*, 2 * program::kMaxExpressionValues + 1> values{};
     for (int64_t block = begin; block < end; block += kBlock) {
       const int64_t count = std::min(kBlock, end - block);
       int64_t value = 0;
@@ -63,6 +75,11 @@ class Interpreter {
     BlockFunction function;
     std::vector<int> arguments;
   };
+
+  int append(BlockFunction function, std::vector<int> arguments) {
+    operations_.push_back({function, std::move(arguments)});
+    return static_cast<int>(loads_.size() + operations_.size() - 1);
+  }
 
   std::vector<Load> loads_;
   std::vector<Operation> operations_;

@@ -22,7 +22,7 @@ void packPanels(const RightMatrix& right, Range depth, Range columns, float* pan
   for (int64_t column = columns.begin; column < columns.end; column += kPanelWidth) {
     const int64_t width = std::min(kPanelWidth, columns.end - column);
     for (int64_t k = depth.begin; k < depth.end; ++k, panels += kPanelWidth) {
-      const float* source = right.data + k * right.depthStride + column * right.columnStride;
+      const float* source = static_cast<const float*>(right.data) + k * right.depthStride + column * right.columnStride;
       if (width == kPanelWidth && right.columnStride == 1) {
         std::memcpy(panels, source, kPanelWidth * kFloatBytes);
       } else {
@@ -30,6 +30,25 @@ void packPanels(const RightMatrix& right, Range depth, Range columns, float* pan
         std::fill(panels + width, panels + kPanelWidth, 0.0F);
       }
     }
+  }
+}
+
+/// Points the block at a slice of the right matrix as float32 panels: in place if it is so, and otherwise in `buffer`.
+void findPanels(const Product& product, Range depth, Range columns, float* buffer, simd::PanelProduct& block) {
+  const RightMatrix& right = product.right;
+  const int64_t sliceLength = depth.size() * kPanelWidth;
+  const auto startOf = [&](int64_t column) { return column * product.depth + depth.begin * kPanelWidth; };
+  if (right.layout == RightLayout::kPanels) {
+    block.panelStride = product.depth * kPanelWidth;
+    block.panels = static_cast<const float*>(right.data) + startOf(columns.begin);
+    block.upcoming = block.panels + sliceLength;
+    return;
+  }
+  block.panelStride = sliceLength;
+  block.panels = block.upcoming = buffer;
+  if (right.layout == RightLayout::kStrided) return packPanels(right, depth, columns, buffer);
+  for (int64_t column = columns.begin; column < columns.end; column += kPanelWidth, buffer += sliceLength) {
+    simd::widenHalves({static_cast<const program::Half*>(right.data) + startOf(column)}, buffer, sliceLength);
   }
 }
 
@@ -47,8 +66,11 @@ Rows DenseLeftMatrix::slice(Range rows, Range depth, float* buffer) const {
 }
 
 Finish::Finish(const program::Epilogue& epilogue)
-    : inRegisters{.low = epilogue.low, .high = epilogue.high},
-      activation(epilogue.activation ? blockFunction({*epilogue.activation}, DataType::F32) : nullptr),
+    : inRegisters{
+          .low = epilogue.low, .high = epilogue.high, .roundToHalf = epilogue.roundToHalf && !epilogue.activation},
+      halfPartials(epilogue.halfPartials),
+      activation_(epilogue.activation ? blockFunction({*epilogue.activation}, DataType::F32) : nullptr),
+      roundToHalf_(epilogue.roundToHalf),
       hasBias_(epilogue.bias),
       hasResidual_(epilogue.residual) {}
 
@@ -59,11 +81,18 @@ Finish Finish::boundTo(const Buffers& buffers, int64_t column, int64_t resultOff
   return bound;
 }
 
+void Finish::activate(float* values, int64_t count) const {
+  if (activation_ == nullptr) return;
+  activation_({values}, values, count);
+  if (roundToHalf_) simd::floatFunction(Opcode::kRoundToHalf)({values}, values, count);
+}
+
 void multiply(const Product& product, Range rows, Range columns, float* scratch) {
   const RightMatrix& right = product.right;
   float* rightBuffer = scratch + kMaxBlockRows * kBufferStride;
-  const int64_t slices = std::max<int64_t>(1, ceilDiv(product.depth, kMaxSliceDepth));
-  const int64_t columnStep = right.packed ? columns.size() : kRightBufferColumns;
+  const int64_t slices =
+      std::max<int64_t>(1, ceilDiv(product.depth, product.finish.halfPartials ? kPanelWidth : kMaxSliceDepth));
+  const int64_t columnStep = right.layout == RightLayout::kPanels ? columns.size() : kRightBufferColumns;
 
   for (int64_t slice = 0; slice < slices; ++slice) {
     const Range depth = share(product.depth, slices, slice, kPanelWidth);
@@ -77,25 +106,16 @@ void multiply(const Product& product, Range rows, Range columns, float* scratch)
                                .rows = rows.size(),
                                .columns = std::min(columnStep, columns.end - column),
                                .depth = depth.size(),
-                               .accumulate = slice > 0};
+                               .accumulate = slice > 0,
+                               .epilogue = {.roundToHalf = product.finish.halfPartials}};
       if (slice == slices - 1) block.epilogue = product.finish.inRegisters.at(column, corner);
-      if (right.packed) {
-        block.panelStride = product.depth * kPanelWidth;
-        block.panels = right.data + column / kPanelWidth * block.panelStride + depth.begin * kPanelWidth;
-        block.upcoming = block.panels + depth.size() * kPanelWidth;
-      } else {
-        packPanels(right, depth, {column, column + block.columns}, rightBuffer);
-        block.panelStride = depth.size() * kPanelWidth;
-        block.panels = block.upcoming = rightBuffer;
-      }
+      findPanels(product, depth, {column, column + block.columns}, rightBuffer, block);
       simd::multiplyPanels(block);
     }
   }
 
-  if (product.finish.activation == nullptr) return;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    float* values = product.result + row * product.resultStride + columns.begin;
-    product.finish.activation({values}, values, columns.size());
+    product.finish.activate(product.result + row * product.resultStride + columns.begin, columns.size());
   }
 }
 

@@ -12,15 +12,11 @@
 
 #include "runtime/kernels/prepare.hpp"
 #include "runtime/kernels/simd/simd.hpp"
+#include "runtime/program/tiling.hpp"
 
 namespace poprt::kernels {
 
-struct Range {
-  int64_t begin = 0;
-  int64_t end = 0;
-
-  int64_t size() const { return end - begin; }
-};
+using program::Range;
 
 /// Rows with a stride between them, and contiguous elements.
 struct Rows {
@@ -47,9 +43,16 @@ class DenseLeftMatrix final : public LeftMatrix {
   Rows matrix_;
 };
 
+enum class RightLayout { kStrided, kPanels, kHalfPanels };
+
+inline RightLayout layoutOf(const TensorType& weights, int64_t packedColumns) {
+  if (packedColumns == 0) return RightLayout::kStrided;
+  return weights.element == DataType::F16 ? RightLayout::kHalfPanels : RightLayout::kPanels;
+}
+
 struct RightMatrix {
-  const float* data;
-  bool packed = false;  // If so, the strides are not used.
+  const void* data;
+  RightLayout layout = RightLayout::kStrided;
   int64_t depthStride = 0;
   int64_t columnStride = 1;
 };
@@ -57,7 +60,7 @@ struct RightMatrix {
 /// An Epilogue with its memory. The residual is laid out as the result is.
 struct Finish {
   simd::Epilogue inRegisters;
-  BlockFunction activation = nullptr;
+  bool halfPartials = false;
 
   Finish() = default;
   explicit Finish(const program::Epilogue& epilogue);
@@ -65,7 +68,12 @@ struct Finish {
   /// A copy that reads the bias and the residual from a product's operands, starting at the given elements.
   Finish boundTo(const Buffers& buffers, int64_t column, int64_t resultOffset) const;
 
+  /// Does what `inRegisters` leaves to do.
+  void activate(float* values, int64_t count) const;
+
  private:
+  BlockFunction activation_ = nullptr;
+  bool roundToHalf_ = false;
   bool hasBias_ = false;
   bool hasResidual_ = false;
 };

@@ -38,10 +38,11 @@ struct Kernel {
   int64_t scratchBytes = 0;  // For each worker; a multiple of 64.
 };
 
+/// Only movement and elementwise kernels take float16 activations. A CPU schedule keeps them as float32.
 Kernel makeKernel(const program::Primitive& primitive, program::OperandTypes operands);
 
-/// Runs a primitive once, into new memory.
+/// Runs a primitive once, on any types, into new memory. `resultType` may ask for wider or narrower floats.
 popef::io::Bytes evaluate(const program::Primitive& primitive, program::OperandTypes types,
-                          std::span<const popef::io::Bytes> operands);
+                          std::span<const popef::io::Bytes> operands, std::optional<program::DataType> resultType = {});
 
 }  // namespace poprt::kernels

@@ -10,14 +10,14 @@ Shape leadingAxes(const TensorType& type) { return {type.shape.begin(), type.sha
 }  // namespace
 
 Kernel prepare(const program::MatMul& matMul, OperandTypes operands, const TensorType& result) {
-  const bool packed = matMul.packedColumns != 0;
+  const RightLayout layout = layoutOf(operands[1], matMul.packedColumns);
   const int64_t depth = operands[0].dim(-1);
   const int64_t columns = result.dim(-1);
 
   // Which matrix of each operand goes with each matrix of the result. With one on the right, the left is one tall one.
   View leftMatrices;
   View rightMatrices;
-  if (!packed && program::product(leadingAxes(operands[1])) > 1) {
+  if (layout == RightLayout::kStrided && program::product(leadingAxes(operands[1])) > 1) {
     leftMatrices = View::broadcast(leadingAxes(operands[0]), leadingAxes(result));
     rightMatrices = View::broadcast(leadingAxes(operands[1]), leadingAxes(result));
   }
@@ -33,7 +33,7 @@ Kernel prepare(const program::MatMul& matMul, OperandTypes operands, const Tenso
       const float* right = buffers.operand(1) + positionOf(rightMatrices, task.matrix) * depth * columns;
       const int64_t offset = task.matrix * rows * columns;
       multiply({left,
-                {right, packed, columns},
+                {right, layout, columns},
                 depth,
                 buffers.result() + offset,
                 columns,

@@ -30,16 +30,20 @@ void padRows(const program::Pad& pad, const Shape& from, const Shape& to, const 
 }
 
 template <typename T, typename Index>
-Kernel prepareGather(int64_t outer, int64_t size, int64_t inner, int64_t indexCount) {
+Kernel prepareGather(program::Gather gather, int64_t outer, int64_t size, int64_t inner, int64_t indexCount) {
   return {[=](const Buffers& buffers) {
     base::parallelForRanges(outer * indexCount, base::grainFor(inner), [&](int64_t begin, int64_t end, int) {
       const T* block = buffers.operand<T>(0) + begin / indexCount * size * inner;
       for (int64_t row = begin, which = begin % indexCount; row < end; ++row) {
-        const T* source = block + wrapIndex(buffers.operand<Index>(1)[which], size) * inner;
-        if (inner == 1) {
-          buffers.result<T>()[row] = *source;
+        const int64_t index =
+            wrapIndex(buffers.operand<Index>(1)[which], gather.before + size + gather.after) - gather.before;
+        T* out = buffers.result<T>() + row * inner;
+        if (index < 0 || index >= size) {
+          std::fill_n(out, inner, 0);
+        } else if (inner == 1) {
+          *out = block[index];
         } else {
-          std::copy_n(source, inner, buffers.result<T>() + row * inner);
+          std::copy_n(block + index * inner, inner, out);
         }
         if (++which == indexCount) {
           which = 0;
@@ -99,7 +103,7 @@ Kernel prepare(const program::Gather& gather, OperandTypes operands, const Tenso
     return operands[1].element == DataType::S32 ? &prepareGather<T, int32_t> : &prepareGather<T, int64_t>;
   });
   const TensorType& data = operands[0];
-  return prepareTyped(data.countBefore(gather.axis), data.dim(gather.axis), data.countFrom(gather.axis + 1),
+  return prepareTyped(gather, data.countBefore(gather.axis), data.dim(gather.axis), data.countFrom(gather.axis + 1),
                       operands[1].count());
 }
 

@@ -72,8 +72,7 @@ Kernel prepareChannelwise(simd::WindowOperation operation, const SlidingWindow& 
       column += pixels;
       if (column < window.outputWidth()) window.advance(placement, pixels);
     }
-    float* values = buffers.result() + row * rowFloats;
-    if (finish.activation != nullptr) finish.activation({values}, values, rowFloats);
+    finish.activate(buffers.result() + row * rowFloats, rowFloats);
   };
 
   const auto run = [computeRow, rowFloats, rows = result.count() / rowFloats](const Buffers& buffers) {

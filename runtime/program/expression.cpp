@@ -10,6 +10,7 @@ namespace {
 
 bool isAny(DataType /*type*/) { return true; }
 bool isBool(DataType type) { return type == DataType::BOOL; }
+bool isFloat32(DataType type) { return type == DataType::F32; }
 bool isNumber(DataType type) { return type != DataType::BOOL; }
 
 struct OpcodeFacts {
@@ -30,9 +31,11 @@ constexpr auto kOpcodes = std::to_array<OpcodeFacts>({
     {Opcode::kFloor, "floor", 1, isFloat},
     {Opcode::kCeil, "ceil", 1, isFloat},
     {Opcode::kRound, "round", 1, isFloat},
+    {Opcode::kRoundToHalf, "round_to_half", 1, isFloat32},
     {Opcode::kSqrt, "sqrt", 1, isFloat},
     {Opcode::kExp, "exp", 1, isFloat},
     {Opcode::kLog, "log", 1, isFloat},
+    {Opcode::kLog1p, "log1p", 1, isFloat},
     {Opcode::kSin, "sin", 1, isFloat},
     {Opcode::kCos, "cos", 1, isFloat},
     {Opcode::kTanh, "tanh", 1, isFloat},

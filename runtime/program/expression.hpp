@@ -20,10 +20,12 @@ enum class Opcode {
   kIsNan,
   kFloor,
   kCeil,
-  kRound,  // Halves go to the even neighbour.
+  kRound,        // Halves go to the even neighbour.
+  kRoundToHalf,  // To the nearest float32 that float16 can hold.
   kSqrt,
   kExp,
   kLog,
+  kLog1p,
   kSin,
   kCos,
   kTanh,

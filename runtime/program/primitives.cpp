@@ -11,9 +11,15 @@ void expectCount(OperandTypes operands, std::size_t count) {
   if (operands.size() != count) fail("expected {} operands, but got {}", count, operands.size());
 }
 
-void expectFloat32(OperandTypes operands) {
+/// All float32 or all float16, except perhaps for packed weights.
+void expectFloats(OperandTypes operands, bool packed = false) {
   for (const TensorType& operand : operands) {
-    if (operand.element != DataType::F32) fail("only float32 is supported yet, not {}", toString(operand));
+    if (computeType(operand.element) != DataType::F32) {
+      fail("only float32 and float16 are supported yet, not {}", toString(operand));
+    }
+    if (operand.element != operands[0].element && !(packed && &operand == &operands[1])) {
+      fail("cannot combine {} with {}", toString(operands[0]), toString(operand));
+    }
   }
 }
 
@@ -29,9 +35,9 @@ bool allWithin(Dimensions values, int64_t lowest, int64_t highest) {
   return std::ranges::all_of(values, [&](int64_t value) { return value >= lowest && value <= highest; });
 }
 
-void expectProductOperands(const Epilogue& epilogue, OperandTypes operands) {
+void expectProductOperands(const Epilogue& epilogue, OperandTypes operands, int64_t packedColumns) {
   expectCount(operands, 2 + epilogue.operandCount());
-  expectFloat32(operands);
+  expectFloats(operands, packedColumns != 0);
 }
 
 TensorType applyEpilogue(const Epilogue& epilogue, OperandTypes operands, const Shape& shape) {
@@ -40,7 +46,7 @@ TensorType applyEpilogue(const Epilogue& epilogue, OperandTypes operands, const 
   if (epilogue.activation && !Epilogue::isActivation(*epilogue.activation)) {
     fail("{} is not an activation", nameOf(*epilogue.activation));
   }
-  return {DataType::F32, shape};
+  return {operands[0].element, shape};
 }
 
 }  // namespace
@@ -99,6 +105,7 @@ TensorType Pad::infer(OperandTypes operands) const {
 TensorType Gather::infer(OperandTypes operands) const {
   expectCount(operands, 2);
   expectAxis(operands[0], axis);
+  if (!allWithin(Shape{before, after}, 0, kMaxElements)) fail("the part does not lie in its axis");
   if (!isIndex(operands[1].element)) fail("indices must be int32 or int64, not {}", toString(operands[1]));
   TensorType result = operands[0];
   result.shape.insert(result.shape.erase(result.shape.begin() + axis), operands[1].shape.begin(),
@@ -130,14 +137,14 @@ TensorType CumulativeSum::infer(OperandTypes operands) const {
 
 TensorType Softmax::infer(OperandTypes operands) const {
   expectCount(operands, 1);
-  expectFloat32(operands);
+  expectFloats(operands);
   expectAxis(operands[0], 0);
   return operands[0];
 }
 
 TensorType LayerNorm::infer(OperandTypes operands) const {
   expectCount(operands, 3);
-  expectFloat32(operands);
+  expectFloats(operands);
   expectAxis(operands[0], 0);
   expectShape("scale", operands[1], {operands[0].dim(-1)});
   expectShape("bias", operands[2], {operands[0].dim(-1)});
@@ -149,7 +156,7 @@ bool Epilogue::isActivation(Opcode opcode) {
 }
 
 TensorType MatMul::infer(OperandTypes operands) const {
-  expectProductOperands(epilogue, operands);
+  expectProductOperands(epilogue, operands, packedColumns);
   const TensorType& left = operands[0];
   expectAxis(left, 1);
   Shape right = operands[1].shape;
@@ -197,7 +204,7 @@ Shape Window::slideOver(const TensorType& input, int64_t channels) const {
 }
 
 TensorType Convolution::infer(OperandTypes operands) const {
-  expectProductOperands(epilogue, operands);
+  expectProductOperands(epilogue, operands, packedColumns);
   const TensorType& weights = operands[1];
   expectAxis(weights, 0);
   Shape shape = window.slideOver(operands[0], weights.dim(-1));
@@ -221,15 +228,15 @@ TensorType Convolution::infer(OperandTypes operands) const {
 
 TensorType Pool::infer(OperandTypes operands) const {
   expectCount(operands, 1);
-  expectFloat32(operands);
+  expectFloats(operands);
   expectAxis(operands[0], 0);
   if (reduction != Reduction::kMax && reduction != Reduction::kMean) fail("a pool takes the largest or the mean");
-  return {DataType::F32, window.slideOver(operands[0], operands[0].dim(-1))};
+  return {operands[0].element, window.slideOver(operands[0], operands[0].dim(-1))};
 }
 
 TensorType Attention::infer(OperandTypes operands) const {
   if (operands.size() != 4) expectCount(operands, 3);
-  expectFloat32(operands);
+  expectFloats(operands);
   for (const TensorType& operand : operands) {
     if (operand.rank() != 4) fail("attention takes tensors of rank 4, not {}", toString(operand));
   }
@@ -245,12 +252,26 @@ TensorType Attention::infer(OperandTypes operands) const {
       fail("the mask {} does not suit scores of {}", toString(operands[3].shape), toString(scores));
     }
   }
-  return {DataType::F32, {batch, query.dim(1), heads, operands[2].dim(3)}};
+  return {operands[0].element, {batch, query.dim(1), heads, operands[2].dim(3)}};
 }
 
 std::string_view nameOf(const Primitive& primitive) {
   return std::visit([]<typename P>(const P&) { return P::kName; }, primitive);
 }
+
+bool movesOnly(const Primitive& primitive) {
+  return std::holds_alternative<Reshape>(primitive) || std::holds_alternative<Copy>(primitive) ||
+         std::holds_alternative<Concat>(primitive) || std::holds_alternative<Pad>(primitive) ||
+         std::holds_alternative<Gather>(primitive);
+}
+
+Epilogue* epilogueOf(Primitive& primitive) {
+  if (auto* matMul = std::get_if<MatMul>(&primitive)) return &matMul->epilogue;
+  if (auto* convolution = std::get_if<Convolution>(&primitive)) return &convolution->epilogue;
+  return nullptr;
+}
+
+const Epilogue* epilogueOf(const Primitive& primitive) { return epilogueOf(const_cast<Primitive&>(primitive)); }
 
 TensorType infer(const Primitive& primitive, OperandTypes operands) {
   TensorType result = std::visit([&](const auto& chosen) { return chosen.infer(operands); }, primitive);

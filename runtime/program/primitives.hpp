@@ -76,8 +76,15 @@ struct Pad {
 struct Gather {
   static constexpr std::string_view kName = "gather";
   int64_t axis = 0;
+  // The data may be a part of the axis, with this many positions on either side. An index into those gives zeros.
+  int64_t before = 0;
+  int64_t after = 0;
 
-  void describe(auto& attribute) { attribute("axis", axis); }
+  void describe(auto& attribute) {
+    attribute("axis", axis);
+    attribute("before", before);
+    attribute("after", after);
+  }
   TensorType infer(OperandTypes operands) const;
 };
 
@@ -133,6 +140,8 @@ struct Epilogue {
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
   std::optional<Opcode> activation;
+  bool roundToHalf = false;   // A float32 result holds only what float16 can.
+  bool halfPartials = false;  // Sums are rounded to float16 after every 16 products, as the IPU's matrix unit does.
 
   bool clamps() const { return low != Epilogue().low || high != Epilogue().high; }
   std::size_t operandCount() const { return (bias ? 1 : 0) + (residual ? 1 : 0); }
@@ -144,12 +153,15 @@ struct Epilogue {
     attribute("low", low);
     attribute("high", high);
     attribute("activation", activation);
+    attribute("round_to_half", roundToHalf);
+    attribute("half_partials", halfPartials);
   }
   bool operator==(const Epilogue&) const = default;
 };
 
 /// The packed layout of a [K, N] matrix is [ceil(N / 16), K, 16], with zeros past column N. A row of such a panel is
 /// one cache line, and a whole number of vectors on every x86-64 CPU, so it is used in place everywhere.
+/// A packed matrix may be float16 in a float32 product.
 constexpr int64_t kPanelWidth = 16;
 
 /// (left [..., M, K], right [..., K, N]) -> [..., M, N], with the leading axes broadcast.
@@ -243,6 +255,13 @@ using Primitive = std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, 
                                LayerNorm, MatMul, Convolution, Pool, Attention>;
 
 std::string_view nameOf(const Primitive& primitive);
+
+/// Whether each element of the result is an element of an operand, wherever it came from.
+bool movesOnly(const Primitive& primitive);
+
+/// Null unless the primitive is a matmul or a convolution.
+Epilogue* epilogueOf(Primitive& primitive);
+const Epilogue* epilogueOf(const Primitive& primitive);
 
 /// The type of the result. Throws if the attributes and operands do not fit together.
 TensorType infer(const Primitive& primitive, OperandTypes operands);

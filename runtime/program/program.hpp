@@ -1,6 +1,7 @@
 // A compiled model: a fixed list of steps over tensors whose places are all decided.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -28,6 +29,8 @@ struct Step {
   TensorIndex result = 0;
 };
 
+struct TilePlan;
+
 struct Program {
   int64_t arenaBytes = 0;
   std::vector<Tensor> tensors;
@@ -35,6 +38,8 @@ struct Program {
   // In the order of the archive's input and output anchors.
   std::vector<TensorIndex> inputs;
   std::vector<TensorIndex> outputs;
+
+  std::shared_ptr<const TilePlan> tilePlan;  // Null for the cpu target.
 
   std::vector<TensorType> operandTypes(const Step& step) const;
 };

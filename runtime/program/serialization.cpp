@@ -1,6 +1,7 @@
 #include "runtime/program/attributes.hpp"
 #include "runtime/program/program.hpp"
 #include "runtime/program/program_generated.h"
+#include "runtime/program/tile_plan.hpp"
 
 namespace poprt::program {
 namespace {
@@ -43,18 +44,98 @@ Step read(const schema::Step& stored) {
           stored.result()};
 }
 
+Offset<schema::StepPlan> build(FlatBufferBuilder& builder, const StepPlan& step) {
+  return schema::CreateStepPlanDirect(builder, &step.split.perTile, &step.split.perPass, step.scratchOffset,
+                                      step.servesHost, step.cycles.sync, step.cycles.exchange, step.cycles.compute);
+}
+
+StepPlan read(const schema::StepPlan& stored) {
+  return {{read(stored.per_tile()), read(stored.per_pass())},
+          stored.scratch_offset(),
+          stored.serves_host(),
+          {stored.sync_cycles(), stored.exchange_cycles(), stored.compute_cycles()}};
+}
+
+Offset<schema::PlanOptions> build(FlatBufferBuilder& builder, const PlanOptions& options) {
+  return schema::CreatePlanOptions(builder, options.halfPartials, options.use128BitConvUnitLoad,
+                                   options.enableMultiStageReduce, options.enableFastReduce, options.batchesPerStep,
+                                   options.numIOTiles, options.enablePrefetchDatastreams, options.streamBufferingDepth,
+                                   options.groupHostSync, options.rearrangeStreamsOnHost,
+                                   options.rearrangeAnchorsOnHost);
+}
+
+PlanOptions read(const schema::PlanOptions& stored) {
+  return {stored.half_partials(),
+          stored.use_128bit_conv_unit_load(),
+          stored.enable_multi_stage_reduce(),
+          stored.enable_fast_reduce(),
+          stored.batches_per_step(),
+          stored.num_io_tiles(),
+          stored.enable_prefetch_datastreams(),
+          stored.stream_buffering_depth(),
+          stored.group_host_sync(),
+          stored.rearrange_streams_on_host(),
+          stored.rearrange_anchors_on_host()};
+}
+
+template <typename T>
+auto buildEach(FlatBufferBuilder& builder, const std::vector<T>& items) {
+  std::vector<decltype(build(builder, items.front()))> built;
+  built.reserve(items.size());
+  for (const T& item : items) built.push_back(build(builder, item));
+  return built;
+}
+
+template <typename Table>
+auto readEach(const flatbuffers::Vector<Offset<Table>>* stored) {
+  std::vector<decltype(read(*stored->Get(0)))> items;
+  items.reserve(stored->size());
+  for (const Table* item : *stored) items.push_back(read(*item));
+  return items;
+}
+
+Offset<schema::Program> build(FlatBufferBuilder& builder, const Program& program, Offset<schema::TilePlan> plan) {
+  const auto tensors = buildEach(builder, program.tensors);
+  const auto steps = buildEach(builder, program.steps);
+  return schema::CreateProgramDirect(builder, program.arenaBytes, &tensors, &steps, &program.inputs, &program.outputs,
+                                     plan);
+}
+
+Program read(const schema::Program& stored) {
+  return {stored.arena_bytes(), readEach(stored.tensors()), readEach(stored.steps()), read(stored.inputs()),
+          read(stored.outputs())};
+}
+
+Offset<schema::TilePlan> build(FlatBufferBuilder& builder, const TilePlan& plan) {
+  const auto options = build(builder, plan.options);
+  const auto program = build(builder, plan.program, {});
+  const auto steps = buildEach(builder, plan.steps);
+  std::vector<schema::Home> homes;
+  homes.reserve(plan.homes.size());
+  for (const Home& home : plan.homes) homes.emplace_back(home.firstTile, home.perTile);
+  return schema::CreateTilePlanDirect(builder, plan.target.c_str(), options, program, &homes, &steps, &plan.owners,
+                                      &plan.inputTimes, &plan.outputTimes);
+}
+
+TilePlan read(const schema::TilePlan& stored) {
+  TilePlan plan{.target = stored.target()->str(),
+                .options = read(*stored.options()),
+                .program = read(*stored.program()),
+                .steps = readEach(stored.steps()),
+                .owners = read(stored.owners()),
+                .inputTimes = read(stored.input_times()),
+                .outputTimes = read(stored.output_times())};
+  for (const schema::Home* home : *stored.homes()) plan.homes.push_back({home->first_tile(), home->per_tile()});
+  verify(plan);
+  return plan;
+}
+
 }  // namespace
 
 std::string serialize(const Program& program) {
   FlatBufferBuilder builder;
-  std::vector<Offset<schema::Tensor>> tensors;
-  tensors.reserve(program.tensors.size());
-  for (const Tensor& tensor : program.tensors) tensors.push_back(build(builder, tensor));
-  std::vector<Offset<schema::Step>> steps;
-  steps.reserve(program.steps.size());
-  for (const Step& step : program.steps) steps.push_back(build(builder, step));
-  schema::FinishProgramBuffer(builder, schema::CreateProgramDirect(builder, program.arenaBytes, &tensors, &steps,
-                                                                   &program.inputs, &program.outputs));
+  const auto plan = program.tilePlan ? build(builder, *program.tilePlan) : Offset<schema::TilePlan>();
+  schema::FinishProgramBuffer(builder, build(builder, program, plan));
   return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};
 }
 
@@ -66,11 +147,9 @@ Program deserialize(std::span<const std::byte> bytes) {
   if (!schema::VerifyProgramBuffer(verifier)) fail("it is not a program that `poprt compile` wrote");
 
   const schema::Program& stored = *schema::GetProgram(bytes.data());
-  Program program{
-      .arenaBytes = stored.arena_bytes(), .inputs = read(stored.inputs()), .outputs = read(stored.outputs())};
-  for (const schema::Tensor* tensor : *stored.tensors()) program.tensors.push_back(read(*tensor));
-  for (const schema::Step* step : *stored.steps()) program.steps.push_back(read(*step));
+  Program program = read(stored);
   verify(program);
+  if (stored.tile_plan() != nullptr) program.tilePlan = std::make_shared<TilePlan>(read(*stored.tile_plan()));
   return program;
 }
 

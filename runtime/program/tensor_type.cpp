@@ -49,7 +49,7 @@ std::string toString(const TensorType& type) { return popef::toString(type.info(
 
 void checkType(const TensorType& type) {
   checkShape(type.shape);
-  withElementType(type.element, []<typename T>() {});
+  withStoredType(type.element, []<typename T>() {});
 }
 
 DataType dataTypeNamed(std::string_view name) {

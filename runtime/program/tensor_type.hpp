@@ -62,10 +62,17 @@ void checkType(const TensorType& type);
 
 DataType dataTypeNamed(std::string_view name);
 
-constexpr bool isFloat(DataType type) { return type == DataType::F32 || type == DataType::F64; }
+/// float16 is a way to store numbers. Kernels compute in float32, and round what they store.
+using Half = _Float16;
+constexpr float kLargestHalf = 65504;
+
+constexpr bool isFloat(DataType type) {
+  return type == DataType::F32 || type == DataType::F16 || type == DataType::F64;
+}
+constexpr DataType computeType(DataType stored) { return stored == DataType::F16 ? DataType::F32 : stored; }
 constexpr bool isIndex(DataType type) { return type == DataType::S32 || type == DataType::S64; }
 
-/// Calls `action.template operator()<T>()` with the C++ type of the elements. A stored bool is always 0 or 1.
+/// Calls `action.template operator()<T>()` with the C++ type of a computeType. A stored bool is always 0 or 1.
 template <typename Action>
 decltype(auto) withElementType(DataType type, const Action& action) {
   switch (type) {
@@ -82,6 +89,12 @@ decltype(auto) withElementType(DataType type, const Action& action) {
     case DataType::U64: return action.template operator()<uint64_t>();
     default: fail("element type {} is not supported yet", popef::toString(type));
   }
+}
+
+/// The same for any type that a tensor can have.
+template <typename Action>
+decltype(auto) withStoredType(DataType type, const Action& action) {
+  return type == DataType::F16 ? action.template operator()<Half>() : withElementType(type, action);
 }
 
 }  // namespace poprt::program

@@ -38,7 +38,7 @@ struct View {
   /// The permutation, if the view is a transposition of `source`.
   std::optional<Shape> asPermutationOf(const Shape& source) const;
 
-  bool operator==(const View&) const = default;
+  auto operator<=>(const View&) const = default;
 };
 
 /// One view that reads from `inner`'s source what `outer` reads from `inner`'s result, if strides can express that.

@@ -1,4 +1,4 @@
-// Runs ONNX's backend tests and our own cases/. Each must give the expected values, or be refused when it compiles.
+// Runs ONNX's backend tests and our own cases/. Each must give the expected values in both simulators, or be refused.
 // passing.txt lists those that must pass, and any other that does pass must be added to it.
 #include <set>
 
@@ -17,6 +17,8 @@ Array readTensor(const fs::path& path) {
   const TensorType type{static_cast<DataType>(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
   if (tensor.has_raw_data())
     return {type, popef::io::Bytes::copyOf(tensor.raw_data().data(), tensor.raw_data().size())};
+  if (type.element == DataType::F16)
+    return {type, Array::of({DataType::U16, type.shape}, tensor.int32_data()).evaluate()};
   if (type.element == DataType::F32) return Array::of(type, tensor.float_data());
   return type.element == DataType::S64 ? Array::of(type, tensor.int64_data()) : Array::of(type, tensor.int32_data());
 }
@@ -54,9 +56,12 @@ std::optional<std::string> runCase(const fs::path& model, const fs::path& data) 
   for (std::size_t index = 0; index < names.size(); ++index) {
     if (!options.boundInputs.contains(names[index])) inputs.push_back(input(index));
   }
-  runtime::ModelRunner runner(executable);
-  for (int index = 0; const Array& output : execute(runner, inputs)) {
-    EXPECT_TRUE(isClose(output, readTensor(data / std::format("output_{}.pb", index++)), 1e-3, 1e-5));
+  for (const std::vector<Array>& outputs : runOnBothSimulators(executable, inputs)) {
+    for (int index = 0; const Array& output : outputs) {
+      const bool half = output.type().element == DataType::F16;
+      EXPECT_TRUE(isClose(output, readTensor(data / std::format("output_{}.pb", index++)), half ? 1e-2 : 1e-3,
+                          half ? 1e-2 : 1e-5));
+    }
   }
   return std::nullopt;
 }
@@ -73,7 +78,8 @@ void runSuite(const fs::path& folder) {
     if (!entry.is_directory()) continue;
     const std::string name = folder.filename() / entry.path().filename();
     SCOPED_TRACE(name);
-    const std::optional<std::string> refusal = runCase(entry.path() / "model.onnx", entry.path() / "test_data_set_0");
+    std::optional<std::string> refusal;
+    EXPECT_NO_THROW(refusal = runCase(entry.path() / "model.onnx", entry.path() / "test_data_set_0"));
     if (refusal) std::cout << "refused " << name << ": " << *refusal << '\n';
     if (!refusal && expected.erase(name) == 0) ADD_FAILURE() << "add to passing.txt: " << name;
   }

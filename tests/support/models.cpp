@@ -50,6 +50,23 @@ std::vector<Array> execute(runtime::BaseRunner& runner, const std::vector<Array>
   return outputs;
 }
 
+runtime::ModelRunner runnerOn(const char* simulator, const std::shared_ptr<Executable>& executable) {
+  struct Setting {
+    ~Setting() { unsetenv("POPRT_SIMULATOR"); }
+  } const setting;
+  setenv("POPRT_SIMULATOR", simulator, 1);
+  return {executable};
+}
+
+std::array<std::vector<Array>, 2> runOnBothSimulators(const std::shared_ptr<Executable>& executable,
+                                                      const std::vector<Array>& inputs) {
+  runtime::ModelRunner fast = runnerOn("fast", executable);
+  runtime::ModelRunner tiles = runnerOn("tiles", executable);
+  std::array outputs = {execute(fast, inputs), execute(tiles, inputs)};
+  EXPECT_EQ(tiles.getStatistics().simulatedCycles, fast.getStatistics().simulatedCycles);
+  return outputs;
+}
+
 std::vector<Array> compileAndRun(const std::string& model, const std::vector<Array>& inputs,
                                  const CompilerOptions& options, const std::vector<std::string>& outputs) {
   runtime::ModelRunner runner(Compiler::compile(model, outputs, options));

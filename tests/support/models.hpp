@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <string>
 #include <vector>
@@ -21,6 +22,13 @@ std::string modelWithExternalData(const std::map<std::string, std::string>& keys
 
 /// Takes the inputs, and gives the outputs, in the model's order.
 std::vector<Array> execute(runtime::BaseRunner& runner, const std::vector<Array>& inputs);
+
+/// A runner with POPRT_SIMULATOR set to this.
+runtime::ModelRunner runnerOn(const char* simulator, const std::shared_ptr<Executable>& executable);
+
+/// The outputs of `fast` and of `tiles`, which must count the same cycles.
+std::array<std::vector<Array>, 2> runOnBothSimulators(const std::shared_ptr<Executable>& executable,
+                                                      const std::vector<Array>& inputs);
 
 std::vector<Array> compileAndRun(const std::string& model, const std::vector<Array>& inputs,
                                  const CompilerOptions& options = {}, const std::vector<std::string>& outputs = {});

@@ -5,3 +5,9 @@ POPRT_1 {
   local:
     *;
 };
+
+/* For bin/poprt of the same release alone. */
+POPRT_PRIVATE {
+  global:
+    _ZN5poprt6report*;
+};

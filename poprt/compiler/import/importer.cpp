@@ -29,24 +29,35 @@ class ModelImporter {
   ModelImporter(const OnnxFile& file, const CompilerOptions& options)
       : file_(file), source_(file.proto.graph()), options_(options), tensors_(file.path) {}
 
-  Graph import(std::vector<std::string> outputs) {
+  ImportedModel import(std::vector<std::string> outputs) {
     graph_.name = source_.name().empty() ? "model" : source_.name();
     if (outputs.empty()) outputs = graphOutputs();
     checkOutputNames(outputs);
 
     const Opsets opsets = opsetsOf(file_.proto.opset_import());
     const std::vector<const onnx::NodeProto*> nodes = nodesNeededFor(source_, outputs);
-    NodeImporter importer(file_.proto, builder_, tensors_);
+    NodeImporter importer(file_.proto, builder_, tensors_, options_.fp16SkipOpTypes);
     importer.refuseUnsupported(nodes, opsets);
 
     defineInitializers();
     defineInputs();
     for (const onnx::NodeProto* node : nodes) importer.import(*node, opsets, scope_);
     for (const std::string& name : outputs) graph_.outputs.emplace_back(name, scope_.get(name));
-    return std::move(graph_);
+    return {std::move(graph_), filesOfModel()};
   }
 
  private:
+  std::vector<std::string> filesOfModel() const {
+    if (!file_.path) return {};
+    std::set<std::string> files = {*file_.path};
+    for (const onnx::TensorProto& initializer : source_.initializer()) {
+      for (const onnx::StringStringEntryProto& entry : initializer.external_data()) {
+        if (entry.key() == "location") files.insert(file_.path->parent_path() / entry.value());
+      }
+    }
+    return {files.begin(), files.end()};
+  }
+
   std::vector<std::string> graphOutputs() const {
     std::vector<std::string> names;
     for (const onnx::ValueInfoProto& output : source_.output()) names.push_back(output.name());
@@ -84,7 +95,11 @@ class ModelImporter {
     std::vector<const onnx::ValueInfoProto*> inputs;
     std::vector<DeclaredInput> declared;
     for (const onnx::ValueInfoProto& input : source_.input()) {
-      if (scope_.contains(input.name())) continue;  // Old models list their weights as inputs too.
+      if (scope_.contains(input.name())) {  // Old models list their weights as inputs too.
+        if (options_.boundInputs.contains(input.name()))
+          fail("'{}' cannot be bound: it has an initializer", input.name());
+        continue;
+      }
       inputs.push_back(&input);
       declared.push_back(declarationOf(input));
     }
@@ -118,7 +133,8 @@ class ModelImporter {
 
 }  // namespace
 
-Graph importOnnx(const std::string& model, const std::vector<std::string>& outputs, const CompilerOptions& options) {
+ImportedModel importOnnx(const std::string& model, const std::vector<std::string>& outputs,
+                         const CompilerOptions& options) {
   return ModelImporter(OnnxFile::read(model), options).import(outputs);
 }
 

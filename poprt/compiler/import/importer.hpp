@@ -8,8 +8,14 @@
 
 namespace poprt::compiler {
 
+struct ImportedModel {
+  Graph graph;
+  std::vector<std::string> files;  // The model and its external data.
+};
+
 /// Lowers the part of an ONNX model that `outputs` need. The arguments are those of Compiler::compile. If `model` holds
 /// the bytes, the graph's constants point into it.
-Graph importOnnx(const std::string& model, const std::vector<std::string>& outputs, const CompilerOptions& options);
+ImportedModel importOnnx(const std::string& model, const std::vector<std::string>& outputs,
+                         const CompilerOptions& options);
 
 }  // namespace poprt::compiler

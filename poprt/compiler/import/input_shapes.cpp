@@ -29,6 +29,7 @@ class Resolver {
       const Shape* whole = wholeShapeOf(input);
       for (std::size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
         const std::string& name = (*input.shape)[axis].name;
+        if (axis > 0 && !name.empty()) notBatch_.insert(name);
         if (const auto size = givenSize(input, whole, axis); size && !name.empty()) implied_[name].insert(*size);
       }
     }
@@ -104,8 +105,7 @@ class Resolver {
     if (sizes.size() > 1) {
       fail("axis {} of input {} is set to both {} and {}", axis, describe(input), *sizes.begin(), *sizes.rbegin());
     }
-    // Not every input has a batch axis, so the batch size yields to the more exact options.
-    if (sizes.empty() && axis == 0 && options_.batchSize != 0) return options_.batchSize;
+
     return sizes.empty() ? std::nullopt : std::optional(*sizes.begin());
   }
 
@@ -123,6 +123,9 @@ class Resolver {
       const std::string& name = (*input.shape)[axis].name;
       std::optional<int64_t> size = givenSize(input, nullptr, axis);
       if (!size && implied_[name].size() == 1) size = *implied_[name].begin();
+      // Not every input has a batch axis, so the batch size yields to the more exact options.
+      const bool mayBeBatch = axis == 0 && !notBatch_.contains(name);
+      if (!size && mayBeBatch && options_.batchSize != 0) size = options_.batchSize;
       shape.push_back(size.value_or(0));
       if (size) continue;
       if (name.empty()) {
@@ -131,7 +134,7 @@ class Resolver {
         open_.try_emplace("dimension " + name,
                           std::format("dimension '{0}' of input {1} is not set: use --dim {0}=N (dimensions){2} or "
                                       "--input_shape (inputShapes)",
-                                      name, describe(input), axis == 0 ? ", --batch_size N (batchSize)" : ""));
+                                      name, describe(input), mayBeBatch ? ", --batch_size N (batchSize)" : ""));
       }
     }
     return shape;
@@ -140,6 +143,7 @@ class Resolver {
   const std::vector<DeclaredInput>& inputs_;
   const CompilerOptions& options_;
   std::map<std::string, std::set<int64_t>> implied_;
+  std::set<std::string> notBatch_;           // Names that some input uses for a later axis.
   std::map<std::string, std::string> open_;  // One complaint for each dimension or input that is still open.
 };
 

@@ -34,6 +34,19 @@ int bodyVersion(const std::vector<int>& versions, int opset) {
   return later == versions.begin() ? *later : *std::prev(later);
 }
 
+/// Looks into ONNX's own bodies too, except those that depend on the types of a node's inputs.
+bool isSupported(const onnx::NodeProto& node,
+                 const Opsets& opsets) {  // NOLINT(misc-no-recursion): ONNX's do not recur.
+  const onnx::OpSchema* schema = usableSchema(node, opsets);
+  if (schema == nullptr || findLowering(node.op_type()) || !schema->HasFunction()) return schema != nullptr;
+  const int version = bodyVersion(schema->function_opset_versions(), opsets.at(""));
+  const Opsets inner = {{"", std::max(version, opsets.at(""))}};
+  bool supported = true;
+  for (const onnx::NodeProto& step : schema->GetFunction(version)->node())
+    supported = supported && isSupported(step, inner);
+  return supported;
+}
+
 OnnxNode::Attribute convert(const onnx::AttributeProto& attribute, TensorReader& tensors) {
   switch (attribute.type()) {
     case onnx::AttributeProto::INT: return attribute.i();
@@ -90,10 +103,18 @@ Value Scope::get(const std::string& name) {
   return std::get<Value>(entry->second);
 }
 
-NodeImporter::NodeImporter(const onnx::ModelProto& model, Builder& graph, TensorReader& tensors)
-    : graph_(graph), tensors_(tensors) {
+NodeImporter::NodeImporter(const onnx::ModelProto& model, Builder& graph, TensorReader& tensors,
+                           const std::vector<std::string>& float32OpTypes)
+    : graph_(graph), tensors_(tensors), float32OpTypes_(float32OpTypes) {
+  std::set<std::string> functionNames;
   for (const onnx::FunctionProto& function : model.functions()) {
     functions_[{domainOf(function.domain()), function.name(), function.overload()}] = &function;
+    functionNames.insert(function.name());
+  }
+  for (const std::string& opType : float32OpTypes) {
+    if (onnx::OpSchemaRegistry::Schema(opType) == nullptr && !functionNames.contains(opType)) {
+      fail("--fp16_skip_op_types (fp16SkipOpTypes) names '{}', which is not an ONNX operator", opType);
+    }
   }
 }
 
@@ -109,7 +130,7 @@ void NodeImporter::refuseUnsupported(std::span<const onnx::NodeProto* const> nod
   const auto check = [&](const onnx::NodeProto& node, const Opsets& versions) {
     if (const onnx::FunctionProto* function = localFunction(node)) {
       if (seen.insert(function).second) pending.push_back(function);
-    } else if (usableSchema(node, versions) == nullptr) {
+    } else if (!isSupported(node, versions)) {
       unsupported.try_emplace(operatorName(node), displayName(node));
     }
   };
@@ -137,7 +158,10 @@ void NodeImporter::import(const onnx::NodeProto& node, const Opsets& opsets, Sco
                   inputs.push_back(name.empty() ? std::nullopt : std::optional(scope.get(name)));
                 }
                 graph_.setName(callers_.empty() ? displayName(node) : callers_.front());
+                const bool callerKeeps = graph_.keepsFloat32();
+                graph_.setKeepsFloat32(callerKeeps || std::ranges::count(float32OpTypes_, node.op_type()) > 0);
                 const std::vector<Value> results = lower(node, opsets, inputs);
+                graph_.setKeepsFloat32(callerKeeps);
                 for (int index = 0; index < node.output_size(); ++index) {
                   const std::string& name = node.output(index);
                   if (name.empty()) continue;

@@ -43,7 +43,8 @@ class Scope {
 /// Lowers nodes: by the operator's own lowering, or else by the body of the function that the model or ONNX defines.
 class NodeImporter {
  public:
-  NodeImporter(const onnx::ModelProto& model, Builder& graph, TensorReader& tensors);
+  NodeImporter(const onnx::ModelProto& model, Builder& graph, TensorReader& tensors,
+               const std::vector<std::string>& float32OpTypes);
 
   /// Names every operator among the nodes that has neither.
   void refuseUnsupported(std::span<const onnx::NodeProto* const> nodes, const Opsets& opsets) const;
@@ -63,6 +64,7 @@ class NodeImporter {
 
   Builder& graph_;
   TensorReader& tensors_;
+  const std::vector<std::string>& float32OpTypes_;
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*> functions_;
   std::vector<std::string> callers_;  // The names of the nodes whose functions are being expanded.
   int64_t expandedNodes_ = 0;

@@ -18,6 +18,7 @@ bool liesIn(const fs::path& path, const fs::path& folder) {
 Constant fromTypedField(const TensorType& type, const onnx::TensorProto& tensor) {
   switch (type.element) {
     case DataType::F32: return Constant::of(type, tensor.float_data());
+    case DataType::F16: return {type, Constant::of({DataType::U16, type.shape}, tensor.int32_data()).evaluate()};
     case DataType::F64: return Constant::of(type, tensor.double_data());
     case DataType::S64: return Constant::of(type, tensor.int64_data());
     case DataType::U32:

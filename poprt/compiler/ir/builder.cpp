@@ -33,7 +33,7 @@ Value Builder::emit(const Primitive& primitive, std::vector<Value> operands) {
     for (const Value operand : operands) constants.push_back(*graph_[operand].constant());
     return constant(Constant::fold(name_, primitive, std::move(constants)));
   }
-  return graph_.add({name_, primitive, std::move(operands), std::move(type)});
+  return graph_.add({name_, primitive, std::move(operands), std::move(type), keepsFloat32_});
 }
 
 Value Builder::apply(Opcode opcode, std::vector<Value> operands) {
@@ -57,6 +57,11 @@ Value Builder::view(Value value, View view) {
   while (!view.isWhole(typeOf(value).count())) {
     // A view addresses flat elements, so reshapes mean nothing to it.
     const Node& source = graph_[value];
+    if (source.constant() != nullptr) {
+      const auto [entry, isNew] = foldedViews_.try_emplace({value, view});
+      if (isNew) entry->second = emit(Copy{view}, {value});
+      return entry->second;
+    }
     if (const auto* inner = source.as<Copy>()) {
       std::optional<View> composed = compose(view, inner->view);
       if (!composed) return emit(Copy{view}, {value});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,14 @@ class Builder {
 
   /// The name that new nodes get.
   void setName(std::string name) { name_ = std::move(name); }
+  void setKeepsFloat32(bool keeps) { keepsFloat32_ = keeps; }
+  bool keepsFloat32() const { return keepsFloat32_; }
+
+  /// Makes new nodes take the place of this one, in name and precision.
+  void standIn(const Node& node) {
+    setName(node.name);
+    setKeepsFloat32(node.keepsFloat32);
+  }
 
   const Node& operator[](Value value) const { return graph_[value]; }
   const TensorType& typeOf(Value value) const { return graph_[value].type; }
@@ -36,6 +45,9 @@ class Builder {
   Value apply(Opcode opcode, Value left, double right) { return apply(opcode, {left, scalarLike(left, right)}); }
   Value cast(Value value, DataType element);
 
+  /// As float32 if it is float16, for a formula whose intermediate values could overflow.
+  Value widened(Value value) { return cast(value, computeType(typeOf(value).element)); }
+
   Value reshape(Value value, const Shape& shape);
   Value view(Value value, View view);
   Value transpose(Value value, const Shape& permutation);
@@ -54,6 +66,10 @@ class Builder {
  private:
   Graph& graph_;
   std::string name_;
+  bool keepsFloat32_ = false;
+
+  // Folded views of constants, so that a weight which several nodes transpose alike stays one.
+  std::map<std::pair<Value, View>, Value> foldedViews_;
 };
 
 }  // namespace poprt::compiler

@@ -24,7 +24,7 @@ class Constant {
     checkType(type);
     if (std::ssize(values) != type.count()) fail("{} cannot hold {} values", toString(type), std::size(values));
     const auto data = popef::io::allocate(type.bytes());
-    withElementType(type.element, [&]<typename T>() {
+    withStoredType(type.element, [&]<typename T>() {
       for (T* element = reinterpret_cast<T*>(data.get()); const auto value : values) *element++ = static_cast<T>(value);
     });
     return {type, {data, static_cast<std::size_t>(type.bytes())}};
@@ -35,6 +35,9 @@ class Constant {
 
   const TensorType& type() const { return type_; }
 
+  /// The same for copies and reshapes of one constant, for as long as it lives.
+  const void* identity() const { return recipe_ ? static_cast<const void*>(recipe_.get()) : bytes_.data(); }
+
   /// The bytes, aligned for their type. A recipe is followed anew each time.
   Bytes evaluate() const;
 
@@ -42,7 +45,7 @@ class Constant {
   template <typename T>
   std::vector<T> values() const {
     const Bytes bytes = evaluate();
-    return withElementType(type_.element, [&]<typename Element>() {
+    return withStoredType(type_.element, [&]<typename Element>() {
       return std::vector<T>(bytes.as<Element>().begin(), bytes.as<Element>().end());
     });
   }

@@ -22,6 +22,7 @@ struct Node {
   std::variant<Input, Constant, Primitive> definition;
   std::vector<Value> operands;
   TensorType type;
+  bool keepsFloat32 = false;  // Even when the rest of the graph is converted to float16.
 
   bool isInput() const { return std::holds_alternative<Input>(definition); }
   const Constant* constant() const { return std::get_if<Constant>(&definition); }

@@ -9,21 +9,19 @@ std::string reference(Value value) { return std::format("%{}", indexOf(value)); 
 
 /// Keeps any name on one line.
 std::string escaped(std::string_view name) {
-  std::string text = "\"";
+  std::string text;
   for (const char character : name) {
     if (character == '"' || character == '\\') text += '\\';
-    const auto code = static_cast<unsigned char>(character);
-    text += code < ' ' ? std::format("\\x{:02x}", code) : std::string(1, character);
+    text += character;
   }
-  return text + '"';
+  return '"' + printable(text) + '"';
 }
 
 std::string describe(const Constant& constant) {
   constexpr int64_t kMostValuesShown = 8;
   if (constant.type().count() > kMostValuesShown) return "constant";
-  const Bytes bytes = constant.evaluate();
-  return withElementType(constant.type().element, [&]<typename T>() {
-    return "constant {" + join(bytes.as<T>(), ",", [](T value) { return std::format("{}", +value); }) + '}';
+  return withElementType(computeType(constant.type().element), [&]<typename T>() {
+    return "constant {" + join(constant.values<T>(), ",", [](T value) { return std::format("{}", +value); }) + '}';
   });
 }
 

@@ -49,6 +49,8 @@ std::optional<Value> matchAttention(Rewriter& graph, Value root) {
   const Scaled query = withoutScale(graph, product.operands[0]);
   const Scaled key = withoutScale(graph, product.operands[1]);
 
+  if (graph[weights].keepsFloat32 != node.keepsFloat32) return std::nullopt;
+
   // Only the mask may broadcast.
   const auto hasAllHeads = [&](Value value) {
     const Shape& shape = graph.shapeOf(value);

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <map>
 
+#include "poprt/compiler/passes/matching.hpp"
 #include "poprt/compiler/passes/passes.hpp"
-#include "poprt/compiler/passes/rewriter.hpp"
 
 namespace poprt::compiler {
 namespace {
@@ -29,12 +29,14 @@ bool canFail(const Node& node) {
                              [](const Instruction& instruction) { return instruction.opcode == Opcode::kWrapIndex; });
 }
 
-/// Adds one operand that only the group uses. One that is broadcast stays out, or it would be computed many times.
+/// Adds one operand that only the group uses. One that is broadcast stays out, or it would be computed many times,
+/// unless it is only a cast.
 bool grow(const Rewriter& graph, Group& group) {
   const int64_t count = graph.typeOf(group.members.front()).count();
   for (const auto& [operand, uses] : group.operands) {
     const Node& node = graph[operand];
-    if (node.as<Elementwise>() == nullptr || uses != graph.useCount(operand) || node.type.count() != count) continue;
+    if (node.as<Elementwise>() == nullptr || uses != graph.useCount(operand)) continue;
+    if (node.type.count() != count && opcodeOf(node) != Opcode::kCast) continue;
     Group grown = group.with(graph, operand);
     if (canFail(node) || grown.operands.size() + grown.instructions > kMaxExpressionValues) continue;
     group = std::move(grown);

@@ -10,10 +10,12 @@ namespace {
 /// A matmul or a convolution, taken apart so that one more operation can be added to it.
 class Product {
  public:
-  static bool isOne(const Node& node) { return node.as<MatMul>() != nullptr || node.as<Convolution>() != nullptr; }
+  static bool isOne(const Node& node) {
+    return node.primitive() != nullptr && epilogueOf(*node.primitive()) != nullptr;
+  }
 
-  Product(Builder& graph, const Node& node) : graph_(graph), node_(node), weights_(node.operands[1]) {
-    epilogue_ = node.as<MatMul>() != nullptr ? node.as<MatMul>()->epilogue : node.as<Convolution>()->epilogue;
+  Product(Builder& graph, const Node& node)
+      : graph_(graph), node_(node), epilogue_(*epilogueOf(*node.primitive())), weights_(node.operands[1]) {
     if (epilogue_.bias) bias_ = node.operands[2];
     if (epilogue_.residual) residual_ = node.operands.back();
   }
@@ -35,9 +37,8 @@ class Product {
     epilogue_.bias = bias_.has_value();
     epilogue_.residual = residual_.has_value();
     Primitive primitive = *node_.primitive();
-    if (auto* matMul = std::get_if<MatMul>(&primitive)) matMul->epilogue = epilogue_;
-    if (auto* convolution = std::get_if<Convolution>(&primitive)) convolution->epilogue = epilogue_;
-    graph_.setName(node_.name);
+    *epilogueOf(primitive) = epilogue_;
+    graph_.standIn(node_);
     return graph_.emit(primitive, operands);
   }
 
@@ -64,10 +65,11 @@ class Product {
 
   // The last axis of the weights is the result's columns, so scaling them scales the product.
   bool scale(Value other) {
+    const float largest = node_.type.element == DataType::F16 ? 16 : 1e6;  // Or the weights might overflow.
     const Constant* factors = graph_[other].constant();
     if (residual_ || factors == nullptr || graph_[weights_].constant() == nullptr ||
         !isPerColumn(graph_, other, node_.type) ||
-        !std::ranges::all_of(factors->values<float>(), [](float factor) { return std::isfinite(factor); })) {
+        !std::ranges::all_of(factors->values<float>(), [&](float factor) { return std::abs(factor) <= largest; })) {
       return false;
     }
     const Value vector = asColumnVector(graph_, other, node_.type);
@@ -94,6 +96,7 @@ std::optional<Value> fuseIntoProduct(Rewriter& graph, Value root) {
   for (const auto& [candidate, other] : {std::pair(first, last), std::pair(last, first)}) {
     const Node& source = graph[candidate];
     if (!Product::isOne(source) || graph.useCount(candidate) != 1 || source.type != node.type) continue;
+    if (node.keepsFloat32 && !source.keepsFloat32) continue;
     if (Product product(graph, source); product.absorb(*opcode, other)) return product.emit();
   }
   return std::nullopt;

@@ -7,8 +7,10 @@
 namespace poprt::compiler {
 namespace {
 
-/// Allows for constants that were rounded to float32.
-bool isNear(double value, double expected) { return std::abs(value / expected - 1) < 1e-6; }
+/// Allows for constants that were rounded to their type.
+bool isNear(double value, double expected, const TensorType& type) {
+  return std::abs(value / expected - 1) < (type.element == DataType::F16 ? 5e-4 : 1e-6);
+}
 
 /// Whether `gate` is 1 + erf(x / sqrt(2)).
 bool isGateOf(const Rewriter& graph, Value gate, Value x) {
@@ -16,7 +18,7 @@ bool isGateOf(const Rewriter& graph, Value gate, Value x) {
     const auto argument = argumentsOf(graph, erf, Opcode::kErf);
     if (argument.empty() || graph.scalarOf(one) != 1.0) continue;
     const Scaled scaled = withoutScale(graph, argument[0]);
-    if (scaled.value == x && isNear(scaled.factor, 1 / std::numbers::sqrt2)) return true;
+    if (scaled.value == x && isNear(scaled.factor, 1 / std::numbers::sqrt2, graph.typeOf(x))) return true;
   }
   return false;
 }
@@ -27,8 +29,8 @@ std::optional<Value> matchGelu(Rewriter& graph, Value root) {
   for (const auto& [left, right] : inEitherOrder(graph, product.value, Opcode::kMultiply)) {
     const Scaled x = withoutScale(graph, left);
     const Scaled gate = withoutScale(graph, right);
-    if (isNear(product.factor * x.factor * gate.factor, 0.5) && isGateOf(graph, gate.value, x.value) &&
-        graph.typeOf(x.value) == graph.typeOf(root)) {
+    if (isNear(product.factor * x.factor * gate.factor, 0.5, graph.typeOf(root)) &&
+        isGateOf(graph, gate.value, x.value) && graph.typeOf(x.value) == graph.typeOf(root)) {
       return graph.apply(Opcode::kGelu, {x.value});
     }
   }

@@ -17,7 +17,7 @@ std::optional<Value> averaged(const Builder& graph, Value value) {
 /// centred / sqrt(mean(centred^2) + epsilon), where centred = x - mean(x).
 std::optional<Value> matchNormalization(Rewriter& graph, Value root) {
   const auto quotient = argumentsOf(graph, root, Opcode::kDivide);
-  if (quotient.empty() || graph.typeOf(root).element != DataType::F32) return std::nullopt;
+  if (quotient.empty() || computeType(graph.typeOf(root).element) != DataType::F32) return std::nullopt;
   const Value centred = quotient[0];
   const auto difference = argumentsOf(graph, centred, Opcode::kSubtract);
   const auto radicand = argumentsOf(graph, quotient[1], Opcode::kSqrt);
@@ -32,7 +32,7 @@ std::optional<Value> matchNormalization(Rewriter& graph, Value root) {
     if (!epsilon || !squares) continue;
     const auto factors = argumentsOf(graph, *squares, Opcode::kMultiply);
     if (factors.empty() || factors[0] != centred || factors[1] != centred) continue;
-    const TensorType row{DataType::F32, {graph.typeOf(root).dim(-1)}};
+    const TensorType row{graph.typeOf(root).element, {graph.typeOf(root).dim(-1)}};
     return graph.emit(LayerNorm{static_cast<float>(*epsilon)},
                       {difference[0], graph.filled(row, 1), graph.filled(row, 0)});
   }
@@ -51,6 +51,7 @@ std::optional<Value> absorbScaleOrBias(Rewriter& graph, Value root) {
       std::vector<Value> operands = norm.operands;
       if (opcode == Opcode::kMultiply) operands[1] = graph.apply(opcode, {operands[1], vector});
       operands[2] = graph.apply(opcode, {operands[2], vector});
+      graph.standIn(norm);
       return graph.emit(*norm.primitive(), operands);
     }
   }

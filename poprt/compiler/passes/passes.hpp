@@ -26,4 +26,11 @@ Graph fuseEpilogues(Graph graph);
 /// Merges elementwise nodes into one expression, so that their intermediate values never reach memory.
 Graph fuseElementwise(Graph graph);
 
+/// Stores float32 values as float16, except statistics and the nodes that are marked. Inputs and outputs keep their
+/// types.
+Graph convertToHalf(Graph graph);
+
+/// Pads a convolution's input channels with zeros to a whole number of the IPU's 64-bit words.
+Graph padConvChannels(Graph graph);
+
 }  // namespace poprt::compiler

@@ -14,7 +14,7 @@ Graph Rewriter::sweep(Graph graph, const Rule& rule) {
     rewriter.uses_.resize(result.nodes.size());
     rewriter.uses_.back() = uses[rewritten.size()];
     if (result[value].primitive() != nullptr) {
-      rewriter.setName(result[value].name);
+      rewriter.standIn(result[value]);
       if (const std::optional<Value> replacement = rule(rewriter, value)) {
         rewriter.replace(value, *replacement);
         value = *replacement;
@@ -46,6 +46,24 @@ void Rewriter::replace(Value root, Value replacement) {
   const int moved = useCount(root);
   adjust(replacement, moved);
   adjust(root, -moved);
+}
+
+Graph translateGraph(const Graph& source, const Translation& translate) {
+  Graph result{.name = source.name};
+  Builder builder(result);
+  std::vector<Value> translated;
+  for (const Node& node : source.nodes) {
+    std::vector<Value> operands = node.operands;
+    for (Value& operand : operands) operand = translated[indexOf(operand)];
+    builder.standIn(node);
+    const auto original = static_cast<Value>(translated.size());
+    translated.push_back(node.primitive() == nullptr ? result.add(node) : translate(builder, original, operands));
+  }
+  for (const auto& [name, value] : source.outputs) {
+    builder.setName(name);
+    result.outputs.emplace_back(name, builder.cast(translated[indexOf(value)], source[value].type.element));
+  }
+  return removeDeadCode(std::move(result));
 }
 
 }  // namespace poprt::compiler

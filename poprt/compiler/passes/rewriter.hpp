@@ -30,4 +30,9 @@ class Rewriter : public Builder {
   std::vector<int> uses_;
 };
 
+/// For a pass that changes types, and so must see every primitive. `translate` gets each with its operands'
+/// translations, and returns its own. Outputs are cast back to the types that they had.
+using Translation = std::function<Value(Builder& graph, Value original, std::vector<Value> operands)>;
+Graph translateGraph(const Graph& source, const Translation& translate);
+
 }  // namespace poprt::compiler

@@ -40,17 +40,15 @@ int64_t placeActivations(const Graph& graph, std::vector<Tensor>& tensors) {
 
 }  // namespace
 
-Schedule scheduleForCpu(const Graph& graph) {
-  Schedule schedule;
-  Program& program = schedule.program;
+Program scheduleForCpu(const Graph& graph, ConstantPool& constants) {
+  Program program;
   for (const Node& node : graph.nodes) {
     const auto index = static_cast<TensorIndex>(program.tensors.size());
     Tensor& tensor = program.tensors.emplace_back(node.type);
     if (node.isInput()) {
       program.inputs.push_back(index);
     } else if (const Constant* constant = node.constant()) {
-      tensor.constant = std::format("constant/{}", schedule.constants.size());
-      schedule.constants.emplace_back(*tensor.constant, *constant);
+      tensor.constant = constants.add(*constant);
     } else if (node.as<Reshape>() == nullptr) {
       Step& step = program.steps.emplace_back(Step{.name = node.name, .primitive = *node.primitive(), .result = index});
       for (const Value operand : node.operands) step.operands.push_back(tensorOf(operand));
@@ -59,7 +57,7 @@ Schedule scheduleForCpu(const Graph& graph) {
   for (const Output& output : graph.outputs) program.outputs.push_back(tensorOf(output.value));
   program.arenaBytes = placeActivations(graph, program.tensors);
   verify(program);
-  return schedule;
+  return program;
 }
 
 }  // namespace poprt::compiler

@@ -21,7 +21,7 @@ Value pack(Builder& graph, Value weights, int64_t groups) {
 
 }  // namespace
 
-Graph packWeights(Graph source) {
+Graph packWeights(Graph source, ConstantPool& constants) {
   // Weights that several nodes share are stored once. A matmul's have no axis for groups, and are filed under 0.
   std::map<std::pair<Value, int64_t>, Value> packed;
 
@@ -46,6 +46,7 @@ Graph packWeights(Graph source) {
       entry->second = pack(graph, weights, std::max<int64_t>(groups, 1));
       const Shape& shape = graph.shapeOf(entry->second);
       if (groups == 0) entry->second = graph.reshape(entry->second, {shape.begin() + 1, shape.end()});
+      constants.notePacked(*graph[weights].constant(), *graph[entry->second].constant());
     }
     std::vector<Value> operands = node.operands;
     operands[1] = entry->second;

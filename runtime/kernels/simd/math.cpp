@@ -109,6 +109,7 @@ HWY_INLINE float sumOver(int64_t length, const Term& term) {
 BlockFunction floatFunction(program::Opcode opcode) {
   using enum program::Opcode;
   switch (opcode) {
+    case kRoundToHalf: return unary<roundToHalf>;
     case kSqrt: return unary<sqrt>;
     case kExp: return unary<exp>;
     case kTanh: return unary<tanh>;
@@ -123,6 +124,18 @@ BlockFunction floatFunction(program::Opcode opcode) {
     case kMax: return binary<maximum>;
     default: return nullptr;
   }
+}
+
+void widenHalves(const program::Half* in, float* out, int64_t count) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) Whole().store(widen(in + i), out + i);
+  for (; i < count; ++i) out[i] = in[i];
+}
+
+void narrowToHalves(const float* in, program::Half* out, int64_t count) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) narrow(Whole().load(in + i), out + i);
+  for (; i < count; ++i) out[i] = static_cast<program::Half>(in[i]);
 }
 
 void softmax(const Row& row, const SoftmaxOptions& options) {
@@ -179,10 +192,22 @@ HWY_AFTER_NAMESPACE();
 namespace poprt::kernels::simd {
 
 HWY_EXPORT(floatFunction);
+HWY_EXPORT(widenHalves);
+HWY_EXPORT(narrowToHalves);
 HWY_EXPORT(softmax);
 HWY_EXPORT(layerNorm);
 
 BlockFunction floatFunction(program::Opcode opcode) { return HWY_DYNAMIC_DISPATCH(floatFunction)(opcode); }
+
+void widenHalves(const BlockArguments& arguments, void* result, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(widenHalves)(static_cast<const program::Half*>(arguments[0]), static_cast<float*>(result),
+                                    count);
+}
+
+void narrowToHalves(const BlockArguments& arguments, void* result, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(narrowToHalves)(static_cast<const float*>(arguments[0]), static_cast<program::Half*>(result),
+                                       count);
+}
 
 void softmax(const Row& row, const SoftmaxOptions& options) { HWY_DYNAMIC_DISPATCH(softmax)(row, options); }
 

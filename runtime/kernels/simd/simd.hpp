@@ -12,6 +12,10 @@ namespace poprt::kernels::simd {
 /// Null if the opcode has no vector version.
 BlockFunction floatFunction(program::Opcode opcode);
 
+/// BlockFunctions between float16 and float32.
+void widenHalves(const BlockArguments& arguments, void* result, int64_t count);
+void narrowToHalves(const BlockArguments& arguments, void* result, int64_t count);
+
 /// `in` and `out` may be the same.
 struct Row {
   const float* in;
@@ -34,10 +38,12 @@ struct Epilogue {
   const float* residual = nullptr;
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
+  bool roundToHalf = false;
 
   /// For the part of the result that starts at this column and element.
   Epilogue at(int64_t column, int64_t offset) const {
-    return {bias != nullptr ? bias + column : nullptr, residual != nullptr ? residual + offset : nullptr, low, high};
+    return {bias != nullptr ? bias + column : nullptr, residual != nullptr ? residual + offset : nullptr, low, high,
+            roundToHalf};
   }
 };
 

@@ -52,12 +52,38 @@ HWY_INLINE Vector clamp(Vector x, Vector low, Vector high) { return hn::Min(high
 HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(a), a, hn::Min(a, b)); }
 HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b)); }
 
+using Halves = hn::Rebind<hwy::float16_t, Floats>;
+
+// Highway's own conversions do not promise infinities and NaN without F16C, so there the compiler's take their place.
+#if HWY_TARGET == HWY_SSE2
+HWY_INLINE Vector widen(const program::Half* from) {
+  return hn::Dup128VecFromValues(Floats(), from[0], from[1], from[2], from[3]);
+}
+HWY_INLINE void narrow(Vector x, program::Half* to) {
+  for (int lane = 0; lane < kLanes; ++lane) to[lane] = static_cast<program::Half>(hn::ExtractLane(x, lane));
+}
+HWY_INLINE Vector roundToHalf(Vector x) {
+  std::array<program::Half, kLanes> halves;
+  narrow(x, halves.data());
+  return widen(halves.data());
+}
+#else
+HWY_INLINE Vector widen(const program::Half* from) {
+  return hn::PromoteTo(Floats(), hn::LoadU(Halves(), reinterpret_cast<const hwy::float16_t*>(from)));
+}
+HWY_INLINE void narrow(Vector x, program::Half* to) {
+  hn::StoreU(hn::DemoteTo(Halves(), x), Halves(), reinterpret_cast<hwy::float16_t*>(to));
+}
+HWY_INLINE Vector roundToHalf(Vector x) { return hn::PromoteTo(Floats(), hn::DemoteTo(Halves(), x)); }
+#endif
+
 /// Applies the epilogue to the sums at a column and an offset of the result.
 template <typename Lanes>
 HWY_INLINE Vector finish(Vector sums, const Epilogue& epilogue, int64_t column, int64_t offset, Lanes lanes) {
   if (epilogue.bias != nullptr) sums = hn::Add(sums, lanes.load(epilogue.bias + column));
   if (epilogue.residual != nullptr) sums = hn::Add(sums, lanes.load(epilogue.residual + offset));
-  return clamp(sums, splat(epilogue.low), splat(epilogue.high));
+  sums = clamp(sums, splat(epilogue.low), splat(epilogue.high));
+  return epilogue.roundToHalf ? roundToHalf(sums) : sums;
 }
 
 }  // namespace poprt::kernels::simd::HWY_NAMESPACE

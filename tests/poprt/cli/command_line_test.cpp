@@ -87,7 +87,11 @@ TEST_F(CommandLine, BenchPrintsThePromisedKeys) {
   EXPECT_GT(report.at("load_ms"), 0);
   EXPECT_GT(report.at("requests_per_second"), 0);
   EXPECT_GE(report.at("latency_ms").at("p99"), report.at("latency_ms").at("median"));
-  EXPECT_TRUE(report.contains("simulated_cycles"));
+  ASSERT_EQ(run({"report", archive, "--json", "--html", folder / "report.html"}), 0);
+  EXPECT_EQ(report.at("simulated_cycles"), nlohmann::json::parse(out.str()).at("cycles"));
+  EXPECT_GT(report.at("simulated_cycles"), 0);
+  EXPECT_THAT(readFile(folder / "report.html"), HasSubstr("<!doctype html>"));
+  expectFailure({"report", archive, "--html", archive}, 1, "would replace the archive");
   expectFailure({"bench", archive, "--clients", "3", "--input", input("i", integers({}, {7}))}, 1, "out of range");
 }
 

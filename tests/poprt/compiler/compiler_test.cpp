@@ -36,7 +36,7 @@ TEST(Compiler, LeavesAnExistingFileAloneWhenItFails) {
   const std::string model = folder.write("m.onnx", onnxModel(kModel));
   const std::string archive = folder.write("m.popef", "earlier");
   EXPECT_ERROR(Compiler::compileAndExport(model, {"z"}, archive), "unknown output 'z'");
-  EXPECT_ERROR(Compiler::compileAndExport(model, {}, model), "would replace the model");
+  EXPECT_ERROR(Compiler::compileAndExport(model, {}, model), "would replace a file of the model");
   const std::string fullDisk = errorFrom([&] {
     const FileSizeLimit limit(300);
     Compiler::compileAndExport(model, {}, archive);
@@ -92,7 +92,24 @@ TEST(CompilerOptions, WhatIsNotSupportedIsRefusedByName) {
     }
     EXPECT_ERROR(Compiler::compile(onnxModel(kModel), {}, options), "not supported yet for " + std::string(field.name));
   });
-  EXPECT_ERROR(Compiler::compile(onnxModel(kModel), {}, {.ipuVersion = "ipu21"}), "'ipu21' is not supported yet");
+  EXPECT_ERROR(Compiler::compile(onnxModel(kModel), {}, {.precision = "fp8"}), "'fp8' is not supported yet");
+}
+
+TEST(CompilerOptions, InvalidValuesAreRefusedByName) {
+  const auto refusal = [](const CompilerOptions& options) {
+    return errorFrom<Error>([&] { Compiler::compile(onnxModel(kModel), {}, options); });
+  };
+  EXPECT_THAT(refusal({.ipuVersion = "ipu3"}), HasSubstr("unknown target 'ipu3'"));
+  EXPECT_THAT(refusal({.batchesPerStep = 0}), HasSubstr("batchesPerStep"));
+  EXPECT_THAT(refusal({.partialsType = "double"}), HasSubstr("partialsType"));
+  EXPECT_THAT(refusal({.availableMemoryProportion = 1.5}), HasSubstr("availableMemoryProportion"));
+  EXPECT_THAT(refusal({.numIOTiles = 1472}), HasSubstr("numIOTiles"));
+  EXPECT_THAT(refusal({.ipuVersion = "cpu", .numIOTiles = -1}), HasSubstr("numIOTiles"));
+  EXPECT_THAT(refusal({.streamBufferingDepth = 0}), HasSubstr("streamBufferingDepth"));
+  EXPECT_THAT(refusal({.engineOptions = {{"debug.allowOutOfMemory", "yes"}}}), HasSubstr("'true' or 'false'"));
+  EXPECT_THAT(refusal({.fp16SkipOpTypes = {"Relu"}}), HasSubstr("needs precision fp16"));
+  EXPECT_THAT(refusal({.precision = "fp16", .fp16SkipOpTypes = {"Rleu"}}),
+              HasSubstr("'Rleu', which is not an ONNX operator"));
 }
 
 }  // namespace

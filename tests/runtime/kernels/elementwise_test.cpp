@@ -59,6 +59,19 @@ TEST(Elementwise, BroadcastsAsPlainLoopsDo) {
   });
 }
 
+TEST(Elementwise, ConvertsEveryHalfAndRoundsToTheNearest) {
+  const Array bits = Array::of({DataType::U16, {65536}}, identityPermutation(65536));
+  const Array halves({DataType::F16, {65536}}, bits.evaluate());
+  const Array exact = Array::of({DataType::F32, {65536}}, halves.values<float>());
+  const Array between =
+      tabulate(exact.type(), [at = Elements(exact)](const Shape& i) { return at(i) * (1 + (i[0] % 5 + 1) / 4096.0); });
+  const Array nearest = Array::of(halves.type(), between.values<float>());
+  onEachTarget(1, [&](Random&) {
+    EXPECT_TRUE(isClose(apply("cast.float32(0)", {halves}), exact, 0, 0));
+    EXPECT_TRUE(isClose(apply("cast.float16(0)", {between}), nearest, 0, 0));
+  });
+}
+
 TEST(Elementwise, IntegersNeverTrap) {
   EXPECT_ERROR(apply("divide(0,1)", {integers({}, {1}), integers({}, {0})}), "division by zero");
   const std::vector extreme = {integers({2}, {INT64_MIN, -7}), integers({2}, {-1, 2})};

@@ -216,6 +216,23 @@ TEST(Attention, MatchesPlainLoops) {
   });
 }
 
+TEST(MatMul, TakesHalfWeightsAndRoundsHalfPartials) {
+  onEachTarget(1, [](Random& random) {
+    const Array left = randomFloats(random, {7, 400});
+    const Array weights = randomArray(random, {DataType::F16, {5, 400, 16}});
+    const MatMul matMul{.packedColumns = 70};
+    const Array wide = Array::of({DataType::F32, weights.type().shape}, weights.values<float>());
+    EXPECT_TRUE(isClose(runKernel(matMul, {left, weights}), runKernel(matMul, {left, wide}), 0, 0));
+
+    // After the first 16 products the sum is 4096, where halves are 4 apart. Each further 16 add only 1.
+    const Array terms =
+        tabulate({DataType::F16, {1, 144}}, [](const Shape& at) { return at[1] < 16 ? 256 : 1.0 / 16; });
+    const Array ones = tabulate({DataType::F16, {144, 1}}, [](const Shape&) { return 1; });
+    EXPECT_THAT(runKernel(MatMul(), {terms, ones}).values<float>(), ElementsAre(4104));
+    EXPECT_THAT(runKernel(MatMul{{.halfPartials = true}}, {terms, ones}).values<float>(), ElementsAre(4096));
+  });
+}
+
 TEST(Epilogue, LetsNanThrough) {
   onEachTarget(1, [](Random&) {
     const MatMul clamped{.epilogue = {.low = 0, .high = 6}};

@@ -40,8 +40,10 @@ Results size(OnnxNode& node) { return node.graph.indices({}, {node.inputType().c
 
 Results range(OnnxNode& node) {
   Builder& graph = node.graph;
-  node.integer("stash_type", 1);  // It applies to 16-bit floats alone, and those are refused.
-  const auto scalar = [&](std::size_t index) { return graph.reshape(graph.constant(node.constantInput(index)), {}); };
+  if (node.integer("stash_type", 1) != 1) fail("only stash_type 1, float32, is supported");
+  const auto scalar = [&](std::size_t index) {
+    return graph.widened(graph.reshape(graph.constant(node.constantInput(index)), {}));
+  };
   const Value start = scalar(0);
   const Value delta = scalar(2);
   const Value distance = graph.apply(Opcode::kSubtract, {scalar(1), start});
@@ -50,8 +52,9 @@ Results range(OnnxNode& node) {
 
   const auto count = static_cast<int64_t>(std::max(steps, 0.0));
   const Value fromOne = graph.emit(CumulativeSum{0}, {graph.filled({DataType::S64, {count}}, 1)});
-  const Value positions = graph.cast(graph.apply(Opcode::kSubtract, fromOne, 1), node.inputType().element);
-  return graph.apply(Opcode::kAdd, {start, graph.apply(Opcode::kMultiply, {positions, delta})});
+  const Value positions = graph.cast(graph.apply(Opcode::kSubtract, fromOne, 1), graph.typeOf(start).element);
+  return graph.cast(graph.apply(Opcode::kAdd, {start, graph.apply(Opcode::kMultiply, {positions, delta})}),
+                    node.inputType().element);
 }
 
 }  // namespace

@@ -89,7 +89,16 @@ Results gelu(OnnxNode& node) {
 Results softplus(OnnxNode& node) {
   Builder& graph = node.graph;
   const Value decay = graph.apply(kExp, {graph.apply(kNegate, {graph.apply(kAbs, {node.input()})})});
-  return graph.apply(kAdd, {graph.apply(kMax, node.input(), 0), graph.apply(kLog, {graph.apply(kAdd, decay, 1)})});
+  return graph.apply(kAdd, {graph.apply(kMax, node.input(), 0), graph.apply(kLog1p, {decay})});
+}
+
+// ONNX's own body turns a scalar into a vector.
+Results celu(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const float alpha = node.number("alpha", 1);
+  const Value growth = graph.apply(kSubtract, graph.apply(kExp, {graph.apply(kDivide, floatInput(node), alpha)}), 1);
+  return graph.apply(kSelect,
+                     {graph.apply(kLess, node.input(), 0), graph.apply(kMultiply, growth, alpha), node.input()});
 }
 
 Results isInf(OnnxNode& node) {
@@ -159,6 +168,7 @@ LoweringTable elementwiseOperators() {
       {"Cast", cast},
       {"CastLike", castLike},
       {"Ceil", direct(kCeil)},
+      {"Celu", celu},
       {"Clip", clip},
       {"Cos", direct(kCos)},
       {"Div", direct(kDivide)},

@@ -29,9 +29,9 @@ Value softmax(Builder& graph, Value x) { return graph.emit(Softmax(), {x}); }
 
 Value logSoftmax(Builder& graph, Value x) {
   const Shape last = {graph.typeOf(x).rank() - 1};
-  const Value shifted = graph.apply(kSubtract, {x, graph.reduce(x, Reduction::kMax, last)});
+  const Value shifted = graph.widened(graph.apply(kSubtract, {x, graph.reduce(x, Reduction::kMax, last)}));
   const Value sum = graph.reduce(graph.apply(kExp, {shifted}), Reduction::kSum, last);
-  return graph.apply(kSubtract, {shifted, graph.apply(kLog, {sum})});
+  return graph.cast(graph.apply(kSubtract, {shifted, graph.apply(kLog, {sum})}), graph.typeOf(x).element);
 }
 
 /// Normalises over all the axes from `axis` on, with no scale or bias.
@@ -59,11 +59,11 @@ Results layerNormalization(OnnxNode& node) {
 
   Shape axes = identityPermutation(node.inputType().rank());
   axes.erase(axes.begin(), axes.begin() + axis);
-  const Value mean = graph.reduce(x, Reduction::kMean, axes);
-  const Value centred = graph.apply(kSubtract, {x, mean});
+  const Value mean = graph.reduce(graph.widened(x), Reduction::kMean, axes);
+  const Value centred = graph.apply(kSubtract, {graph.widened(x), mean});
   const Value variance = graph.reduce(graph.apply(kMultiply, {centred, centred}), Reduction::kMean, axes);
   const Value deviation = graph.apply(kSqrt, {graph.apply(kAdd, variance, epsilon)});
-  return std::vector{result, mean, graph.apply(kDivide, {graph.scalarLike(x, 1), deviation})};
+  return std::vector{result, mean, graph.apply(kDivide, {graph.scalarLike(mean, 1), deviation})};
 }
 
 /// An input with one value for each channel, shaped to broadcast against the first.
@@ -72,7 +72,12 @@ Value perChannel(OnnxNode& node, std::size_t index) {
   if (type.rank() < 2) fail("{} has no axis of channels", toString(type));
   Shape shape(type.rank() - 1, 1);
   shape[0] = type.dim(1);
-  return node.graph.cast(node.graph.reshape(node.input(index), shape), type.element);
+  return node.graph.cast(node.graph.reshape(node.input(index), shape), computeType(type.element));
+}
+
+Value scaleAndShift(Builder& graph, Value x, Value scale, Value shift) {
+  const DataType element = graph.typeOf(x).element;
+  return graph.apply(kAdd, {graph.apply(kMultiply, {x, graph.cast(scale, element)}), graph.cast(shift, element)});
 }
 
 // It becomes a scale and a shift, which fuseEpilogues takes into the weights before it.
@@ -87,14 +92,14 @@ Results batchNormalization(OnnxNode& node) {
   const Value scale = graph.apply(kDivide, {perChannel(node, 1), graph.apply(kSqrt, {variance})});
   const Value shift =
       graph.apply(kSubtract, {perChannel(node, 2), graph.apply(kMultiply, {perChannel(node, 3), scale})});
-  return graph.apply(kAdd, {graph.apply(kMultiply, {node.input(), scale}), shift});
+  return scaleAndShift(graph, node.input(), scale, shift);
 }
 
 Results instanceNormalization(OnnxNode& node) {
   Builder& graph = node.graph;
   const Value scale = perChannel(node, 1);
   const Value standard = standardize(graph, node.input(), 2, node.number("epsilon", kDefaultEpsilon));
-  return graph.apply(kAdd, {graph.apply(kMultiply, {standard, scale}), perChannel(node, 2)});
+  return scaleAndShift(graph, standard, scale, perChannel(node, 2));
 }
 
 }  // namespace

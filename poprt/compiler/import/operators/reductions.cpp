@@ -7,7 +7,7 @@ namespace {
 
 using enum Opcode;
 
-/// Gives its result with the reduced axes kept.
+/// Gives its result with the reduced axes kept, in the type of `x` or a wider one.
 using Formula = Value (*)(Builder& graph, Value x, const Shape& axes);
 
 Value sum(Builder& graph, Value x, const Shape& axes) { return graph.reduce(x, Reduction::kSum, axes); }
@@ -16,7 +16,10 @@ Value sumOfMagnitudes(Builder& graph, Value x, const Shape& axes) { return sum(g
 Value sumOfSquares(Builder& graph, Value x, const Shape& axes) {
   return sum(graph, graph.apply(kMultiply, {x, x}), axes);
 }
-Value length(Builder& graph, Value x, const Shape& axes) { return graph.apply(kSqrt, {sumOfSquares(graph, x, axes)}); }
+Value length(Builder& graph, Value x, const Shape& axes) {
+  return graph.apply(kSqrt,
+                     {sumOfSquares(graph, isFloat(graph.typeOf(x).element) ? x : graph.cast(x, DataType::F64), axes)});
+}
 Value logOfSum(Builder& graph, Value x, const Shape& axes) { return graph.apply(kLog, {sum(graph, x, axes)}); }
 
 template <Reduction kReduction>
@@ -29,7 +32,8 @@ Value extreme(Builder& graph, Value x, const Shape& axes) {
 Value mean(Builder& graph, Value x, const Shape& axes) {
   if (isFloat(graph.typeOf(x).element)) return graph.reduce(x, Reduction::kMean, axes);
   const Value count = graph.indices({}, {product(permuted(graph.shapeOf(x), axes))});
-  return graph.apply(kDivide, {sum(graph, x, axes), graph.cast(count, graph.typeOf(x).element)});
+  const DataType wide = graph.typeOf(x).element == DataType::U64 ? DataType::U64 : DataType::S64;
+  return graph.apply(kDivide, {sum(graph, graph.cast(x, wide), axes), graph.cast(count, wide)});
 }
 
 // Shifting by the largest value keeps exp from overflowing. An infinite one would turn the result into NaN instead.
@@ -54,7 +58,8 @@ Lowering reduction(Formula formula) {
     const int64_t rank = node.inputType().rank();
     Shape axes = normalizeAxes(node.attributeOrInput("axes", 1).value_or(Shape()), rank);
     if (!node.flag("noop_with_empty_axes") && axes.empty()) axes = identityPermutation(rank);
-    return dropAxesUnlessKept(node, formula(node.graph, node.input(), axes), axes);
+    const Value reduced = formula(node.graph, node.graph.widened(node.input()), axes);
+    return dropAxesUnlessKept(node, node.graph.cast(reduced, node.inputType().element), axes);
   };
 }
 

@@ -84,6 +84,14 @@ TEST_F(ExternalData, MustLieInTheModelsFolder) {
   }
 }
 
+TEST_F(ExternalData, IsNeverOverwritten) {
+  const std::string data = folder.write("model/w.bin", bytes);
+  const std::string model = modelWith({{"location", "w.bin"}});
+  EXPECT_ERROR(Compiler::compileAndExport(model, {}, data), "would replace");
+  EXPECT_THAT(refusalOf(model, {.serializeIr = true, .serializedIrDest = data}), HasSubstr("would replace"));
+  EXPECT_EQ(readFile(data), bytes);
+}
+
 TEST_F(ExternalData, MustBeThereAndWhole) {
   folder.write("model/w.bin", bytes);
   EXPECT_THAT(refusalOf(modelWith({{"location", "gone.bin"}})),
@@ -120,6 +128,23 @@ TEST(InputShapes, SayWhichFlagIsMissingOrWrong) {
   EXPECT_THAT(refusalOf(onnxModel(kWeighted), {.batchSize = 8}), HasSubstr("no input has an open first dimension"));
 }
 
+TEST(InputShapes, TheBatchSizeLeavesOtherDimensionsAlone) {
+  const std::string model = onnxModel("g (float[batch,n] x, float[n] p) => (float[?] y) { y = Relu(p) }");
+  EXPECT_THAT(refusalOf(model, {.batchSize = 1}), HasSubstr("dimension 'n'"));
+  const runtime::ModelRunner runner(Compiler::compile(model, {}, {.inputShapes = {{"x", {1, 8}}}, .batchSize = 1}));
+  EXPECT_THAT(runner.getExecuteOutputs().at(0).shape, ElementsAre(8));
+}
+
+TEST(Importer, KeepsASharedWeightShared) {
+  const auto executable = Compiler::compile(onnxModel(R"(
+    g (float[1,2] x) => (float[1,2] y) <float[2,2] w = {1, 2, 3, 4}> {
+      a = Gemm<transB = 1>(x, w)
+      y = Gemm<transB = 1>(a, w)
+    })"),
+                                            {});
+  EXPECT_EQ(executable->getPopefModel()->tensors.size(), 1);
+}
+
 TEST(Importer, AsksForAnInputThatDecidesAShape) {
   const std::string model =
       onnxModel("g (float[4] x, int64[2] s) => (float[?,?] y) { t = Abs(s)\n y = Reshape(x, t) }");
@@ -136,10 +161,12 @@ TEST(Importer, ListsAllUnsupportedOperatorsThatTheOutputsNeed) {
     g (float[2] x) => (float[2] y) { r = Relu(x)
       a = Mystery(r)
       b = local.Wrapper(a)
-      y = com.example.Custom(b) }
+      q, s, z = DynamicQuantizeLinear(b)
+      y = com.example.Custom(q) }
     <domain: "local", opset_import: ["" : 18]> Wrapper (i) => (o) { o = NonZero(i) })");
   EXPECT_EQ(refusalOf(model),
-            "unsupported operators: Mystery (node 'a'), NonZero (node 'o'), com.example::Custom (node 'y')");
+            "unsupported operators: DynamicQuantizeLinear (node 'q'), Mystery (node 'a'), NonZero (node 'o'), "
+            "com.example::Custom (node 'y')");
   EXPECT_TRUE(isClose(compileAndRun(model, {floats({2}, {-1, 1})}, {}, {"r"})[0], floats({2}, {0, 1})));
 }
 
@@ -153,7 +180,7 @@ TEST(Importer, RefusesMalformedGraphs) {
   EXPECT_THAT(refusal("y = Relu(x)\n y = Abs(x) }"), HasSubstr("'y' is defined twice"));
   EXPECT_THAT(refusal("y = Relu<slope = 1.0>(x) }"), HasSubstr("slope"));
   EXPECT_THAT(refusal("y = Add<axis = 0>(x, x) }", 6), HasSubstr("attribute 'axis' is not supported"));
-  EXPECT_THAT(refusal("y = Cast<to = 10>(x) }"), HasSubstr("float16 is not supported"));
+  EXPECT_THAT(refusal("y = Cast<to = 16>(x) }"), HasSubstr("bfloat16 is not supported"));
   EXPECT_THAT(refusal("y = Relu(x) }", 999), HasSubstr("opset 999 is not supported"));
   EXPECT_THAT(refusal("i = Constant<value_int = 2>()\n y = Gather(x, i) }"), HasSubstr("index 2 is out of range"));
   EXPECT_THAT(
@@ -172,6 +199,20 @@ TEST(Operators, DoNotOverflowWhereTheirFormulasWould) {
   const std::vector<Array> outputs = compileAndRun(model, {floats({2}, {1000, -INFINITY})});
   EXPECT_TRUE(isClose(outputs[0], floats({2}, {1000, 0})));
   EXPECT_TRUE(isClose(outputs[1], floats({1}, {1000})));
+}
+
+TEST(Operators, KeepTheirTailsShapesAndRanges) {
+  const std::string model = onnxModel(R"(g (float x, int32[2] n) => (float a, float b, int32[1] c, int32[1] d) {
+    a = Softplus(x)
+    b = Celu(x)
+    c = ReduceMean(n)
+    d = ReduceL2(n) })");
+  const std::vector<Array> outputs =
+      compileAndRun(model, {floats({}, {-20}), Array::of({DataType::S32, {2}}, {12e8, 16e8})});
+  EXPECT_TRUE(isClose(outputs[0], floats({}, {std::exp(-20)}), 1e-5, 0));
+  EXPECT_TRUE(isClose(outputs[1], floats({}, {-1})));
+  EXPECT_TRUE(isClose(outputs[2], Array::of({DataType::S32, {1}}, {14e8})));
+  EXPECT_TRUE(isClose(outputs[3], Array::of({DataType::S32, {1}}, {2e9})));
 }
 
 TEST(Operators, CheckEachIndexAgainstItsOwnAxis) {

@@ -151,6 +151,7 @@ TEST(FuseEpilogues, KeepsTheOrderOfOperations) {
 }
 
 TEST(FuseEpilogues, LeavesWhatIsNotPerColumnOrIsUsedElsewhere) {
+  EXPECT_EQ(afterProduct("%huge = constant {1e38} : float32[]\n%y = multiply(%p, %huge)"), "convolution multiply");
   EXPECT_EQ(afterProduct("%y = add(%p, %rows)"), "convolution add");
   EXPECT_EQ(afterProduct("%y = max(%p, %zero)\noutput %p"), "convolution max");
 }

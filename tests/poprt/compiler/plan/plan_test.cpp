@@ -7,6 +7,17 @@ namespace poprt::test {
 namespace {
 
 using compiler::ArenaPlanner;
+using compiler::ConstantPool;
+
+Program scheduled(const Graph& graph) {
+  ConstantPool constants;
+  return scheduleForCpu(graph, constants);
+}
+
+Graph packed(Graph graph) {
+  ConstantPool constants;
+  return packWeights(std::move(graph), constants);
+}
 
 TEST(ArenaPlanner, NeverOverlapsAndGetsAllMemoryBack) {
   Random random;
@@ -30,15 +41,15 @@ TEST(ArenaPlanner, NeverOverlapsAndGetsAllMemoryBack) {
 }
 
 TEST(CpuSchedule, AChainNeedsTwoBuffersAndAReshapeNoStep) {
-  const compiler::Schedule schedule = scheduleForCpu(parseGraph(R"(
+  const Program program = scheduled(parseGraph(R"(
     %x = input : float32[16,16]
     %a = exp(%x)
     %flat = reshape(%a) shape=[256]
     %b = exp(%flat)
     %c = exp(%b)
     output %c)"));
-  EXPECT_EQ(schedule.program.arenaBytes, 2 * 1024);
-  EXPECT_EQ(schedule.program.steps.size(), 3);
+  EXPECT_EQ(program.arenaBytes, 2 * 1024);
+  EXPECT_EQ(program.steps.size(), 3);
 }
 
 TEST(CpuSchedule, KeepsEachValueUntilItsLastReader) {
@@ -52,7 +63,7 @@ TEST(CpuSchedule, KeepsEachValueUntilItsLastReader) {
       if (node == 29 || random.between(0, 9) == 0) text += std::format("output %{}\n", node);
     }
     const Graph graph = removeDeadCode(parseGraph(text));
-    const Program program = scheduleForCpu(graph).program;
+    const Program program = scheduled(graph);
 
     // Follows which node last wrote at each offset.
     std::map<int64_t, TensorIndex> writers = {{program.tensors[0].offset, 0}};
@@ -78,9 +89,11 @@ TEST(PackWeights, KeepsValuesAndStoresSharedWeightsOnce) {
     %b = matmul(%a, %w)
     %y = convolution(%b, %filter) size=[3] strides=[1] dilations=[1] pad_before=[1] pad_after=[0] groups=2
     output %y)";
-  EXPECT_EQ(outlineAfter(compiler::packWeights, text), "matmul matmul convolution");
+  EXPECT_EQ(outlineAfter(packed, text), "matmul matmul convolution");
   std::vector<std::string> stored;
-  for (const auto& [name, constant] : scheduleForCpu(packWeights(parseGraph(text))).constants) {
+  ConstantPool constants;
+  scheduleForCpu(packed(parseGraph(text)), constants);
+  for (const auto& [name, constant] : constants.blobs()) {
     stored.push_back(toString(constant.type().shape));
   }
   EXPECT_THAT(stored, ElementsAre("[2,20,16]", "[2,2,30,16]"));

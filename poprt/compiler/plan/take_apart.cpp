@@ -1,0 +1,106 @@
+#include "poprt/compiler/plan/take_apart.hpp"
+
+#include "poprt/compiler/passes/passes.hpp"
+#include "poprt/compiler/passes/rewriter.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+using enum Opcode;
+
+/// One tile takes longer over a row than this than several take to share it.
+constexpr int64_t kLongestRow = 8192;
+
+std::optional<Value> splitAttention(Rewriter& graph, Value root) {
+  const Node& node = graph[root];
+  const auto* attention = node.as<Attention>();
+  if (attention == nullptr) return std::nullopt;
+  const Shape swapHeadsAndTokens = {0, 2, 1, 3};
+  // Scaling comes first, which keeps float16 scores in range.
+  const Value query = graph.transpose(graph.apply(kMultiply, node.operands[0], attention->scale), swapHeadsAndTokens);
+  Value scores = graph.emit(MatMul(), {query, graph.transpose(node.operands[1], {0, 2, 3, 1})});
+  if (node.operands.size() == 4) scores = graph.apply(kAdd, {scores, node.operands[3]});
+  Value weights = graph.emit(Softmax(), {scores});
+  if (attention->nanToZero)
+    weights = graph.apply(kSelect, {graph.apply(kIsNan, {weights}), graph.scalarLike(weights, 0), weights});
+  const Value result = graph.emit(MatMul(), {weights, graph.transpose(node.operands[2], swapHeadsAndTokens)});
+  return graph.transpose(result, swapHeadsAndTokens);
+}
+
+Value splitEpilogue(Builder& graph, const Node& node, bool halfPartials) {
+  Primitive product = *node.primitive();
+  const Epilogue epilogue = *epilogueOf(product);
+  *epilogueOf(product) = {.bias = epilogue.bias, .halfPartials = halfPartials && node.type.element == DataType::F16};
+  Value result = graph.emit(product, {node.operands.begin(), node.operands.end() - (epilogue.residual ? 1 : 0)});
+  if (epilogue.residual) result = graph.apply(kAdd, {result, node.operands.back()});
+  if (epilogue.low != Epilogue().low) result = graph.apply(kMax, result, epilogue.low);
+  if (epilogue.high != Epilogue().high) result = graph.apply(kMin, result, epilogue.high);
+  return epilogue.activation ? graph.apply(*epilogue.activation, {result}) : result;
+}
+
+/// In float32, whose partial sums can be combined.
+Value sumOrMean(Builder& graph, Value x, Reduce reduce) {
+  const bool averages = std::exchange(reduce.reduction, Reduction::kSum) == Reduction::kMean;
+  const Value sum = graph.emit(reduce, {graph.widened(x)});
+  return averages ? graph.apply(kDivide, sum, graph.typeOf(x).count() / graph.typeOf(sum).count())
+                  : sum;  // NOLINT(bugprone-integer-division)
+}
+
+/// A tile needs the whole of a window, so a vast one is taken one axis at a time.
+std::optional<Value> splitWindow(Builder& graph, Value x, const Pool& pool) {
+  const Window& window = pool.window;
+  double area = 1;
+  for (int64_t axis = 0; axis < window.rank(); ++axis) area *= window.extent(axis);
+  if (area <= kLongestRow) return std::nullopt;
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    const auto only = [&](const Shape& values, int64_t elsewhere) {
+      Shape result(values.size(), elsewhere);
+      result[axis] = values[axis];
+      return result;
+    };
+    const Window line{only(window.size, 1), only(window.strides, 1), only(window.dilations, 1),
+                      only(window.padBefore, 0), only(window.padAfter, 0)};
+    x = graph.emit(Pool{pool.reduction, line}, {x});
+  }
+  return x;
+}
+
+std::optional<Value> splitLongRows(Builder& graph, const Node& node) {
+  const Value x = node.operands[0];
+  if (const auto* pool = node.as<Pool>()) return splitWindow(graph, x, *pool);
+  if (const auto* reduce = node.as<Reduce>()) {
+    const bool sums = reduce->reduction == Reduction::kMean || reduce->reduction == Reduction::kSum;
+    if (!sums || graph.typeOf(x).count() / node.type.count() <= kLongestRow) return std::nullopt;
+    return sumOrMean(graph, x, *reduce);
+  }
+  const auto* norm = node.as<LayerNorm>();
+  if ((norm == nullptr && node.as<Softmax>() == nullptr) || node.type.dim(-1) <= kLongestRow) return std::nullopt;
+  const int64_t last = node.type.rank() - 1;
+  if (norm == nullptr) {
+    const Value weights =
+        graph.apply(kExp, {graph.widened(graph.apply(kSubtract, {x, graph.reduce(x, Reduction::kMax, {last})}))});
+    return graph.apply(kDivide, {weights, graph.reduce(weights, Reduction::kSum, {last})});
+  }
+  const Reduce mean{Reduction::kMean, last};
+  const Value centred = graph.apply(kSubtract, {graph.widened(x), sumOrMean(graph, x, mean)});
+  const Value variance = sumOrMean(graph, graph.apply(kMultiply, {centred, centred}), mean);
+  const Value standard =
+      graph.apply(kDivide, {centred, graph.apply(kSqrt, {graph.apply(kAdd, variance, norm->epsilon)})});
+  return graph.apply(
+      kAdd, {graph.apply(kMultiply, {graph.cast(standard, node.type.element), node.operands[1]}), node.operands[2]});
+}
+
+}  // namespace
+
+Graph takeApartForTiles(Graph graph, bool halfPartials) {
+  graph = Rewriter::sweep(std::move(graph), splitAttention);
+  graph = Rewriter::sweep(std::move(graph), [&](Rewriter& rewriter, Value root) -> std::optional<Value> {
+    const Node& node = rewriter[root];
+    if (epilogueOf(*node.primitive()) != nullptr) return splitEpilogue(rewriter, node, halfPartials);
+    const std::optional<Value> split = splitLongRows(rewriter, node);
+    return split ? std::optional(rewriter.cast(*split, node.type.element)) : std::nullopt;
+  });
+  return fuseElementwise(std::move(graph));
+}
+
+}  // namespace poprt::compiler

@@ -1,0 +1,102 @@
+#include "poprt/compiler/plan/tile_arena.hpp"
+
+#include <algorithm>
+
+#include "poprt/compiler/plan/arena.hpp"
+#include "poprt/compiler/plan/tile_schedule.hpp"
+#include "runtime/ipu/memory_map.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+class Placer {
+ public:
+  Placer(const ipu::Chip& chip, TilePlan& plan)
+      : chip_(chip), plan_(plan), tensors_(plan.program.tensors), lifetimes_(ipu::lifetimesOf(plan)) {}
+
+  std::vector<FreeSpace> place() {
+    const std::size_t steps = plan_.steps.size();
+    std::vector<std::vector<TensorIndex>> born(steps + 1);
+    std::vector<std::vector<TensorIndex>> dying(steps + 1);
+    for (TensorIndex tensor = 0; tensor < tensors_.size(); ++tensor) {
+      const auto [first, last] = lifetimes_[tensor];
+      if (last < first || tensors_[tensor].type.count() == 0 || pin(tensor)) continue;
+      born[first].push_back(tensor);
+      dying[last].push_back(tensor);
+    }
+
+    std::vector<FreeSpace> free;
+    for (std::size_t time = 0; time <= steps; ++time) {
+      for (const TensorIndex tensor : born[time]) {
+        const std::optional<TensorIndex> replaced =
+            time < steps ? operandToOverwrite(time, tensor, dying[time]) : std::nullopt;
+        tensors_[tensor].offset = replaced ? tensors_[*replaced].offset : arena_.allocate(bytesOf(tensor));
+        if (replaced) std::erase(dying[time], *replaced);
+      }
+      const auto [offset, size] = arena_.largestGap();
+      free.push_back({{offset, offset + size}, arena_.top()});
+      for (const TensorIndex tensor : dying[time]) arena_.release(tensors_[tensor].offset, bytesOf(tensor));
+    }
+    for (TensorIndex tensor = 0; tensor < tensors_.size(); ++tensor)
+      tensors_[tensor].offset = tensors_[plan_.owners[tensor]].offset;
+    plan_.program.arenaBytes = arena_.peak();
+    return free;
+  }
+
+ private:
+  int64_t bytesOf(TensorIndex tensor) const { return plan_.homes[tensor].bytes(tensors_[tensor].type); }
+
+  /// Places the tensors that keep their memory for good: those on I/O tiles, which are filled while others compute, and
+  /// small ones that were moved off the first tiles, which can share an offset as long as they share no tile.
+  bool pin(TensorIndex tensor) {
+    const Home& home = plan_.homes[tensor];
+    if (home.firstTile >= chip_.computeTiles()) {
+      tensors_[tensor].offset = std::exchange(ioBytes_, ioBytes_ + bytesOf(tensor));
+      return true;
+    }
+    const int64_t end = home.firstTile + home.chunks(tensors_[tensor].type);
+    if (home.firstTile == 0 || home.perTile != kHomeGrain || end > chip_.computeTiles()) return false;
+    auto shelf =
+        std::ranges::find_if(shelves_, [&](const Shelf& candidate) { return candidate.end <= home.firstTile; });
+    if (shelf == shelves_.end()) shelf = shelves_.insert(shelf, {arena_.allocate(kHomeGrain * sizeof(double))});
+    shelf->end = end;
+    tensors_[tensor].offset = shelf->offset;
+    return true;
+  }
+
+  /// An elementwise result can replace an operand that is laid out as it is, and that nothing reads again.
+  std::optional<TensorIndex> operandToOverwrite(std::size_t time, TensorIndex tensor,
+                                                const std::vector<TensorIndex>& dying) const {
+    const Step& step = plan_.program.steps[time];
+    if (step.result != tensor || !std::holds_alternative<Elementwise>(step.primitive)) return std::nullopt;
+    const TensorType& result = tensors_[tensor].type;
+    for (const TensorIndex operand : step.operands) {
+      const TensorIndex owner = plan_.owners[operand];
+      const TensorType& type = tensors_[owner].type;
+      if (type.count() == result.count() && type.elementSize() == result.elementSize() &&
+          plan_.homes[owner] == plan_.homes[tensor] && std::ranges::count(dying, owner) > 0) {
+        return owner;
+      }
+    }
+    return std::nullopt;
+  }
+
+  struct Shelf {
+    int64_t offset;
+    int64_t end = 0;  // The tiles from this one on are free.
+  };
+
+  const ipu::Chip& chip_;
+  TilePlan& plan_;
+  std::vector<Tensor>& tensors_;
+  std::vector<ipu::Lifetime> lifetimes_;
+  ArenaPlanner arena_{Home::kWordBytes};
+  int64_t ioBytes_ = 0;
+  std::vector<Shelf> shelves_;
+};
+
+}  // namespace
+
+std::vector<FreeSpace> placeInTileArena(const ipu::Chip& chip, TilePlan& plan) { return Placer(chip, plan).place(); }
+
+}  // namespace poprt::compiler

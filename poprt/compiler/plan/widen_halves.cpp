@@ -1,0 +1,58 @@
+#include "poprt/compiler/plan/widen_halves.hpp"
+
+#include <algorithm>
+
+#include "poprt/compiler/passes/passes.hpp"
+#include "poprt/compiler/passes/rewriter.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+bool isPacked(const Node& node) {
+  if (const auto* matMul = node.as<MatMul>()) return matMul->packedColumns != 0;
+  return node.as<Convolution>() != nullptr && node.as<Convolution>()->packedColumns != 0;
+}
+
+/// One node for each instruction; fuseElementwise joins them again.
+Value emitWidened(Builder& graph, const Expression& expression, std::vector<Value> values) {
+  for (const Instruction& instruction : expression) {
+    std::vector<Value> arguments;
+    arguments.reserve(instruction.arguments.size());
+    for (const int argument : instruction.arguments) arguments.push_back(values[argument]);
+    Value result = instruction.opcode == Opcode::kCast ? graph.cast(arguments[0], computeType(instruction.castTo))
+                                                       : graph.apply(instruction.opcode, arguments);
+    const bool makesHalf = instruction.opcode == Opcode::kCast && instruction.castTo == DataType::F16;
+    if (makesHalf && &instruction != &expression.back()) result = graph.apply(Opcode::kRoundToHalf, {result});
+    values.push_back(result);
+  }
+  return values.back();
+}
+
+Value widen(Builder& graph, const Node& node, std::vector<Value> operands) {
+  for (std::size_t index = 0; index < operands.size(); ++index) {
+    const bool staysHalf = index == 0 ? node.as<Gather>() != nullptr : index == 1 && isPacked(node);
+    if (!staysHalf) operands[index] = graph.widened(operands[index]);
+  }
+  Primitive primitive = *node.primitive();
+  const bool rounds = node.type.element == DataType::F16 && !movesOnly(primitive);
+  if (Epilogue* epilogue = epilogueOf(primitive)) {
+    epilogue->roundToHalf = rounds;
+    return graph.emit(primitive, operands);
+  }
+  const auto* elementwise = node.as<Elementwise>();
+  const Value result =
+      elementwise != nullptr ? emitWidened(graph, elementwise->expression, operands) : graph.emit(primitive, operands);
+  return rounds ? graph.apply(Opcode::kRoundToHalf, {result}) : result;
+}
+
+}  // namespace
+
+Graph widenHalves(const Graph& source) {
+  if (std::ranges::none_of(source.nodes, [](const Node& node) { return node.type.element == DataType::F16; }))
+    return source;
+  return fuseElementwise(translateGraph(source, [&](Builder& graph, Value original, std::vector<Value> operands) {
+    return widen(graph, source[original], std::move(operands));
+  }));
+}
+
+}  // namespace poprt::compiler

@@ -1,0 +1,64 @@
+#include <algorithm>
+
+#include "poprt/report/report.hpp"
+#include "runtime/base/text.hpp"
+
+namespace poprt::report {
+namespace {
+
+constexpr std::size_t kStepsShown = 10;
+
+std::string withCommas(int64_t number) {
+  std::string digits = std::to_string(number);
+  for (auto position = std::ssize(digits) - 3; position > 0; position -= 3) digits.insert(position, ",");
+  return digits;
+}
+
+double percent(double part, double whole) { return whole == 0 ? 0 : 100 * part / whole; }
+
+}  // namespace
+
+std::string toText(const Report& report) {
+  const ipu::Target& target = *report.target;
+  const auto total = static_cast<double>(report.cycles.total());
+  const auto microseconds = [](double seconds) { return std::format("{:.1f} us", 1e6 * seconds); };
+  std::string text;
+  const auto line = [&](std::string_view label, const std::string& value) {
+    text += std::format("  {:<18}{}\n", label, value);
+  };
+
+  text += std::format("{} on {}: {} tiles at {} GHz. All cycles and times are simulated.\n\nMemory\n",
+                      printable(report.model), target.name, withCommas(target.tiles), target.clockHz / 1e9);
+  line("Fits", report.fits ? "yes" : "NO");
+  line("Fullest tile", std::format("{} of {} bytes ({:.0f}%)", withCommas(report.maxTileBytes()),
+                                   withCommas(target.tileBytes), percent(report.maxTileBytes(), target.tileBytes)));
+  line("Mean tile", withCommas(static_cast<int64_t>(report.meanTileBytes())) + " bytes");
+  line("Code and stacks", withCommas(report.codeBytes) + " bytes of each tile");
+
+  text += "\nOne batch\n";
+  line("Cycles", std::format("{}: {:.0f}% compute, {:.0f}% exchange, {:.0f}% sync", withCommas(report.cycles.total()),
+                             percent(report.cycles.compute, total), percent(report.cycles.exchange, total),
+                             percent(report.cycles.sync, total)));
+  line("On the chip", microseconds(report.time.compute));
+  line("Host transfers",
+       std::format("{} in, {} out{}", microseconds(report.time.input), microseconds(report.time.output),
+                   report.ioTiles > 0 ? std::format(", overlapped on {} I/O tiles", report.ioTiles) : ""));
+  line("Staging, launch", std::format("{}, {}", microseconds(report.time.staging), microseconds(report.time.launch)));
+  line("Steady state", std::format("{}, or {:.1f} batches/s", microseconds(report.time.total), 1 / report.time.total));
+
+  std::vector<StepReport> steps = report.steps;
+  std::ranges::stable_sort(steps, std::greater(), [](const StepReport& step) { return step.cycles.total(); });
+  steps.resize(std::min(steps.size(), kStepsShown));
+  text += std::format("\nThe {} slowest of {} steps\n", steps.size(), report.steps.size());
+  text +=
+      std::format("  {:>12} {:>6} {:>6} {:>6}  {:<15}{}\n", "Cycles", "Share", "Tiles", "Passes", "Primitive", "Node");
+  for (const StepReport& step : steps) {
+    text +=
+        std::format("  {:>12} {:>5.1f}% {:>6} {:>6}  {:<15}{}\n", withCommas(step.cycles.total()),
+                    percent(step.cycles.total(), total), step.tiles, step.passes, step.primitive, printable(step.name));
+  }
+  for (const std::string& warning : report.warnings) text += std::format("\nWarning: {}.\n", printable(warning));
+  return text;
+}
+
+}  // namespace poprt::report

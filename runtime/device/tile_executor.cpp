@@ -1,0 +1,106 @@
+#include "runtime/device/tile_executor.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "runtime/base/text.hpp"
+#include "runtime/kernels/kernel.hpp"
+
+namespace poprt::device {
+namespace {
+
+using namespace program;  // NOLINT(google-build-using-namespace)
+using popef::io::Bytes;
+
+/// The archive holds each weight once, as the CPU wants it. The tiles get it back in its plain layout.
+Bytes plainBytesOf(const popef::TensorReader& blob, const TensorType& plain) {
+  const TensorType stored = TensorType::from(blob.info.tensorInfo());
+  checkType(stored);
+  const Bytes bytes = Bytes::borrow(blob.data(), blob.size());
+  if (stored == plain) return bytes;
+  if (stored.element != plain.element || stored.rank() < 3 || stored.count() == 0 || plain.rank() < 2) {
+    fail("the data for '{}' is not {}", blob.info.name(), toString(plain));
+  }
+  // [groups, panels, depth, 16] -> [depth, groups, panels * 16] -> [depth, groups, columns]
+  const int64_t groups = stored.countBefore(stored.rank() - 3);
+  const View rows = View::transposed({groups, stored.dim(-3), stored.dim(-2), stored.dim(-1)}, Shape{2, 0, 1, 3});
+  const Bytes padded = kernels::evaluate(Copy{rows}, {&stored, 1}, {&bytes, 1});
+  View columns =
+      View::whole({stored.dim(-2), groups, stored.dim(-3) * stored.dim(-1)}).slice(2, 0, plain.dim(-1) / groups);
+  if (product(columns.shape) != plain.count()) fail("the data for '{}' is not {}", blob.info.name(), toString(plain));
+  return kernels::evaluate(Copy{columns}, {&stored, 1}, {&padded, 1});
+}
+
+}  // namespace
+
+TileExecutor::TileExecutor(LinkedProgram linked, Interceptor interceptor)
+    : linked_(std::move(linked)),
+      interceptor_(std::move(interceptor)),
+      plan_(*linked_.program.tilePlan),
+      chip_(plan_),
+      memory_(chip_, plan_),
+      expander_(chip_, plan_, memory_),
+      machine_(chip_, memory_.codeBytes()) {
+  if (!memory_.fits()) fail("{}", memory_.describeOverflow());
+  const TensorBlobs blobs(*linked_.model);
+  for (TensorIndex index = 0; index < plan_.program.tensors.size(); ++index) {
+    const Tensor& tensor = plan_.program.tensors[index];
+    if (tensor.constant) write(index, plainBytesOf(blobs.at(*tensor.constant), tensor.type).span());
+  }
+}
+
+int64_t TileExecutor::run(std::span<const void* const> inputs, std::span<void* const> outputs) {
+  const Program& program = plan_.program;
+  std::multimap<int64_t, std::size_t> arrivals;
+  std::multimap<int64_t, std::size_t> departures;
+  for (std::size_t index = 0; index < inputs.size(); ++index) arrivals.emplace(plan_.inputTimes[index], index);
+  for (std::size_t index = 0; index < outputs.size(); ++index) departures.emplace(plan_.outputTimes[index], index);
+
+  std::vector<std::vector<std::byte>> results(outputs.size());  // The caller's buffers change only if all goes well.
+  int64_t cycles = 0;
+  for (std::size_t time = 0; time <= program.steps.size(); ++time) {
+    for (auto [arrival, end] = arrivals.equal_range(time); arrival != end; ++arrival) {
+      const TensorIndex tensor = program.inputs[arrival->second];
+      std::vector<std::byte> bytes(program.tensors[tensor].type.bytes());
+      copyInput(program.tensors[tensor].type, inputs[arrival->second], bytes.data());
+      write(tensor, bytes);
+    }
+    for (auto [departure, end] = departures.equal_range(time); departure != end; ++departure) {
+      results[departure->second] = read(program.outputs[departure->second]);
+    }
+    if (time == program.steps.size()) break;
+
+    const auto execute = [&](ipu::TileInstruction instruction) {
+      if (interceptor_) interceptor_(instruction);
+      const Cycles counted = machine_.run(instruction);
+      if (!plan_.steps[time].servesHost) cycles += counted.total();
+    };
+    withContext([&] { return "node " + inQuotes(program.steps[time].name); }, [&] { expander_.expand(time, execute); });
+  }
+  for (std::size_t index = 0; index < outputs.size(); ++index)
+    std::ranges::copy(results[index], static_cast<std::byte*>(outputs[index]));
+  return cycles;
+}
+
+void TileExecutor::write(TensorIndex tensor, std::span<const std::byte> bytes) {
+  const ipu::Spread home = expander_.spreadOf(tensor);
+  for (const auto& [tile, address] : home.chunks) {
+    const std::size_t size = std::min<std::size_t>(bytes.size(), home.perTile * home.elementSize);
+    machine_.write(tile, {address, expander_.labelOf(tensor)}, bytes.first(size));
+    bytes = bytes.subspan(size);
+  }
+}
+
+std::vector<std::byte> TileExecutor::read(TensorIndex tensor) const {
+  const ipu::Spread home = expander_.spreadOf(tensor);
+  const int64_t total = plan_.program.tensors[tensor].type.bytes();
+  std::vector<std::byte> bytes;
+  for (const auto& [tile, address] : home.chunks) {
+    const int64_t size = std::min(total - std::ssize(bytes), home.perTile * home.elementSize);
+    const auto chunk = machine_.read(tile, {address, expander_.labelOf(tensor)}, size);
+    bytes.insert(bytes.end(), chunk.begin(), chunk.end());
+  }
+  return bytes;
+}
+
+}  // namespace poprt::device

@@ -1,0 +1,179 @@
+#include "runtime/ipu/cycle_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+namespace poprt::ipu {
+namespace {
+
+int64_t wholeCycles(double cycles) { return static_cast<int64_t>(std::ceil(cycles)); }
+
+/// The cycles of all of a primitive's work on the vector unit.
+class VectorWork {
+ public:
+  VectorWork(const Chip& chip, OperandTypes operands, const TensorType& result, bool inHalf)
+      : chip_(chip), target_(chip.target), input_(operands[0]), result_(result), inHalf_(inHalf) {}
+
+  double operator()(const Elementwise& elementwise) const {
+    double rate = 0;
+    for (const Instruction& instruction : elementwise.expression)
+      rate += target_.rateOf(instruction.opcode).of(inHalf_);
+    return rate * count();
+  }
+  double operator()(const Softmax& /*softmax*/) const { return target_.softmax.of(inHalf_) * count(); }
+  double operator()(const LayerNorm& /*norm*/) const { return target_.layerNormPasses * additions(); }
+  double operator()(const CumulativeSum& /*sum*/) const { return additions(); }
+  double operator()(const Reduce& /*reduce*/) const { return chip_.reduceCyclesPerByte() * input_.bytes(); }
+  double operator()(const Pool& pool) const {
+    return target_.multiplyAdd.of(inHalf_) * product(pool.window.size) * count();
+  }
+  // The exchange has done a copy's work.
+  double operator()(const Copy& /*copy*/) const { return 0; }
+  double operator()(const Reshape& /*reshape*/) const { return 0; }
+  double operator()(const auto& /*other*/) const { return result_.bytes() / target_.copyBytesPerCycle; }
+
+ private:
+  double count() const { return static_cast<double>(result_.count()); }
+  double additions() const { return target_.rateOf(Opcode::kAdd).of(inHalf_) * count(); }
+
+  const Chip& chip_;
+  const Target& target_;
+  const TensorType& input_;
+  const TensorType& result_;
+  bool inHalf_;
+};
+
+Cycles price(const Chip& chip, const Sync& /*sync*/) { return {.sync = chip.target.syncCycles}; }
+
+Cycles price(const Chip& chip, const Exchange& exchange) {
+  const Target& target = chip.target;
+  std::vector<int64_t> sent(target.tiles);
+  std::vector<int64_t> regrouped(target.tiles);
+  std::vector<int64_t> heard(exchange.groups.size());
+  for (const Message& message : exchange.messages) {
+    const int64_t words = ceilDiv(message.runBytes, target.exchangeWordBytes) * message.runs;
+    sent[message.sender] += words;  // Once, however many tiles listen.
+    heard[message.group] += words;
+    const bool ragged = message.runBytes < Home::kWordBytes || message.runBytes % target.exchangeWordBytes != 0;
+    if (ragged && message.runs > 1) regrouped[message.sender] += message.runs * target.stridedCopyCycles;
+  }
+
+  std::vector<int64_t> received(target.tiles);
+  for (std::size_t group = 0; group < heard.size(); ++group) {
+    for (const TileId tile : exchange.groups[group]) {
+      const bool paired = std::ranges::binary_search(exchange.groups[group], tile ^ 1);
+      received[tile] += ceilDiv(heard[group], paired ? 2 : 1);
+    }
+  }
+  const int64_t busiest = std::max(std::ranges::max(sent), std::ranges::max(received));
+  return {.exchange = wholeCycles(chip.exchangeCycles(busiest)), .compute = std::ranges::max(regrouped)};
+}
+
+Cycles price(const Chip& chip, const Compute& compute) {
+  double slowest = 0;
+  std::unordered_set<const Codelet*> priced;
+  for (const Vertex& vertex : compute.vertices) {
+    const Codelet& codelet = *vertex.codelet;
+    if (!priced.insert(&codelet).second) continue;
+    const TilingRule rule = tilingOf(codelet.primitive, codelet.operands);
+    Shape sizes;
+    for (const Loop& loop : rule.loops) sizes.push_back(loop.extent);
+    slowest = std::max(slowest, VertexModel(chip, codelet.primitive, codelet.operands, rule).cycles(sizes));
+  }
+  return {.compute = wholeCycles(slowest)};
+}
+
+}  // namespace
+
+Chip::Chip(const Target& target, const PlanOptions& options) : target(target), options(options) {
+  check(target, options.numIOTiles);
+}
+
+void Chip::check(const Target& target, int64_t ioTiles) {
+  if (ioTiles < 0 || ioTiles > target.tiles / 2) {
+    fail("numIOTiles (num_io_tiles) must be from 0 to {}, not {}", target.tiles / 2, ioTiles);
+  }
+}
+
+VertexModel::VertexModel(const Chip& chip, const Primitive& primitive, OperandTypes operands, const TilingRule& rule)
+    : chip_(chip), rule_(rule), elementSize_(operands[0].elementSize()), setupCycles_(chip.target.vertexCycles) {
+  const Target& target = chip.target;
+  const TensorType result = infer(primitive, operands);
+  inHalf_ = result.element == DataType::F16;
+  if (const Epilogue* epilogue = epilogueOf(primitive)) {
+    unit_ = !inHalf_                 ? &target.floatUnit
+            : epilogue->halfPartials ? &target.halfUnit
+                                     : &target.halfUnitWithFloatPartials;
+    if (const auto* convolution = std::get_if<Convolution>(&primitive)) taps_ = product(convolution->window.size);
+    return;
+  }
+
+  if (std::holds_alternative<Gather>(primitive)) unpricedLoop_ = rule.depthLoop().value_or(Access::kWhole);
+  cyclesPerIteration_ = std::visit(VectorWork(chip, operands, result, inHalf_), primitive);
+  if (cyclesPerIteration_ == 0) setupCycles_ = 0;
+  for (int loop = 0; loop < std::ssize(rule.loops); ++loop) {
+    if (loop != unpricedLoop_) cyclesPerIteration_ /= std::max<int64_t>(rule.loops[loop].extent, 1);
+  }
+}
+
+double VertexModel::cycles(Dimensions sizes) const {
+  if (unit_ != nullptr) return productCycles(sizes);
+  double work = cyclesPerIteration_;
+  for (int loop = 0; loop < std::ssize(sizes); ++loop) work *= loop == unpricedLoop_ ? 1 : sizes[loop];
+  return setupCycles_ + work;
+}
+
+double VertexModel::productCycles(Dimensions sizes) const {
+  const Target& target = chip_.target;
+  int64_t matrices = 1;
+  int64_t rows = 1;
+  int64_t runLength = 1;
+  int64_t depth = 1;
+  int64_t columns = 1;
+  for (std::size_t loop = 0; loop < sizes.size(); ++loop) {
+    switch (rule_.loops[loop].role) {
+      case Loop::Role::kOuter: matrices *= sizes[loop]; break;
+      case Loop::Role::kRow: rows *= runLength = sizes[loop]; break;
+      case Loop::Role::kDepth: depth = sizes[loop]; break;
+      case Loop::Role::kColumn: columns = sizes[loop]; break;
+    }
+  }
+
+  // The workers share one set of weights, and divide the rows among them.
+  const int64_t loadCycles = target.weightLoadCycles / (chip_.options.use128BitConvUnitLoad ? 2 : 1);
+  const double perLoad = target.channelGroupCycles + loadCycles + unit_->cyclesPerRow * roundUp(rows, target.workers);
+  const double loadsOfColumns = matrices * ceilDiv(columns, unit_->outputChannels);
+  const double runCycles =
+      taps_ == 1 ? 0 : target.outputRunCycles * (roundUp(rows / runLength, target.workers) - target.workers);
+  const double sliding = loadsOfColumns * taps_ * ceilDiv(depth, unit_->inputChannels) * (perLoad + runCycles);
+  // With few channels it pays to copy the window's positions side by side, and fill the unit with them.
+  const double unfoldedBytes = static_cast<double>(matrices * rows) * taps_ * depth * elementSize_;
+  const double unfolded = loadsOfColumns * ceilDiv(taps_ * depth, unit_->inputChannels) * perLoad +
+                          unfoldedBytes / target.copyBytesPerCycle;
+
+  const int64_t elements =
+      rule_.operands[0].mostElements(sizes) + rule_.operands[1].mostElements(sizes) + rule_.result.mostElements(sizes);
+  const double onMatrixUnit = target.matrixVertexCycles + std::min(sliding, unfolded) +
+                              target.operandLayoutCyclesPerByte * elements * elementSize_;
+  const double multiplies = static_cast<double>(matrices * rows) * taps_ * depth * columns;
+  return std::min(onMatrixUnit, setupCycles_ + target.multiplyAdd.of(inHalf_) * multiplies);
+}
+
+int64_t VertexModel::grain(int loop) const {
+  const Loop::Role role = rule_.loops[loop].role;
+  if (unit_ != nullptr && role == Loop::Role::kDepth) return unit_->inputChannels;
+  if (unit_ != nullptr && role == Loop::Role::kColumn) return unit_->outputChannels;
+  // Along memory, a cut must leave runs that can be sent as they lie.
+  const auto runsAlong = [&](const Region& region) {
+    return std::ranges::any_of(region.axes, [&](const Access& axis) { return axis.loop == loop && axis.stride == 1; });
+  };
+  constexpr int64_t kShortestRun = 4;
+  return runsAlong(rule_.result) || std::ranges::any_of(rule_.operands, runsAlong) ? kShortestRun : 1;
+}
+
+Cycles cyclesOf(const Chip& chip, const TileInstruction& instruction) {
+  return std::visit([&](const auto& chosen) { return price(chip, chosen); }, instruction);
+}
+
+}  // namespace poprt::ipu

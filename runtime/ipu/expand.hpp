@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+
+#include "runtime/ipu/exchange_builder.hpp"
+#include "runtime/ipu/memory_map.hpp"
+
+namespace poprt::ipu {
+
+using InstructionSink = std::function<void(TileInstruction)>;
+
+/// Turns a plan's steps into tile programs, one step at a time.
+class Expander {
+ public:
+  Expander(const Chip& chip, const TilePlan& plan, const MemoryMap& memory)
+      : chip_(chip), plan_(plan), memory_(memory) {}
+
+  void expand(std::size_t step, const InstructionSink& sink) const;
+
+  Spread spreadOf(TensorIndex tensor) const;
+  Label labelOf(TensorIndex tensor) const;
+
+ private:
+  const Chip& chip_;
+  const TilePlan& plan_;
+  const MemoryMap& memory_;
+};
+
+}  // namespace poprt::ipu

@@ -1,0 +1,43 @@
+#include "runtime/ipu/host_model.hpp"
+
+#include <algorithm>
+
+namespace poprt::ipu {
+namespace {
+
+/// `hostCopies` is how often the host goes over the data while the chip waits.
+double transferSeconds(const Chip& chip, const Program& program, const std::vector<TensorIndex>& tensors,
+                       int hostCopies, int64_t bufferedBatches) {
+  double bytes = 0;
+  for (const TensorIndex tensor : tensors) bytes += program.tensors[tensor].type.bytes();
+  const double syncs = chip.options.groupHostSync ? std::min<std::size_t>(tensors.size(), 1) : tensors.size();
+  const double syncSeconds = chip.target.hostSyncSeconds / 2 * (1 + 1.0 / bufferedBatches);
+  return syncs * syncSeconds + bytes / chip.target.hostBytesPerSecond +
+         hostCopies * bytes / chip.target.hostCopyBytesPerSecond;
+}
+
+}  // namespace
+
+BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan) {
+  const PlanOptions& options = chip.options;
+  const Program& program = plan.program;
+  // Without prefetching, the host starts on an input only when the chip asks for it.
+  const bool prefetch = options.enablePrefetchDatastreams;
+  BatchTime time{.compute = plan.cycles().total() / chip.target.clockHz,
+                 .staging = 0,
+                 .input = transferSeconds(chip, program, program.inputs,
+                                          (options.rearrangeStreamsOnHost ? 1 : 0) + (prefetch ? 0 : 1),
+                                          prefetch ? options.streamBufferingDepth : 1),
+                 .output = transferSeconds(chip, program, program.outputs, options.rearrangeAnchorsOnHost ? 1 : 0,
+                                           options.streamBufferingDepth),
+                 .launch = chip.target.launchSeconds / options.batchesPerStep};
+  for (const StepPlan& step : plan.steps)
+    time.staging += step.servesHost ? step.cycles.total() / chip.target.clockHz : 0;
+
+  const double transfers = time.input + time.output;
+  time.total = time.launch + time.staging +
+               (options.numIOTiles > 0 ? std::max(time.compute, transfers) : time.compute + transfers);
+  return time;
+}
+
+}  // namespace poprt::ipu

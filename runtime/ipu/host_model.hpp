@@ -1,0 +1,20 @@
+// The time that a batch spends crossing between the host and the chip.
+#pragma once
+
+#include "runtime/ipu/cycle_model.hpp"
+
+namespace poprt::ipu {
+
+/// Simulated seconds for each batch, in a steady stream of them.
+struct BatchTime {
+  double compute;
+  double staging;  // The chip moves inputs and outputs between where they land and their homes.
+  double input;
+  double output;
+  double launch;
+  double total;  // With I/O tiles, the transfers of neighbouring batches overlap the compute, and this is not the sum.
+};
+
+BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan);
+
+}  // namespace poprt::ipu

@@ -1,0 +1,166 @@
+#include "runtime/ipu/memory_map.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "runtime/base/text.hpp"
+#include "runtime/ipu/split_step.hpp"
+
+namespace poprt::ipu {
+namespace {
+
+void forEachChunk(const Chip& chip, const TilePlan& plan, std::size_t tensor, const auto& visit) {
+  const Home& home = plan.homes[tensor];
+  const TensorType& type = plan.program.tensors[tensor].type;
+  const int64_t chunks = home.chunks(type);
+  if (chunks > (home.firstTile < chip.computeTiles() ? chip.computeTiles() : chip.target.tiles - home.firstTile)) {
+    fail("the tile plan puts a tensor on more tiles than there are");
+  }
+  for (int64_t chunk = 0, bytes = home.bytes(type); chunk < chunks; ++chunk) visit(tileOf(chip, home, chunk), bytes);
+}
+
+std::vector<std::string> describeTensors(const TilePlan& plan) {
+  const Program& program = plan.program;
+  std::vector<std::string> names(program.tensors.size(), "an input or output");
+  for (const Step& step : program.steps) {
+    for (const TensorIndex operand : step.operands) {
+      if (program.tensors[operand].constant) names[operand] = "a constant of " + inQuotes(step.name);
+    }
+    names[step.result] = "the result of " + inQuotes(step.name);
+  }
+  return names;
+}
+
+}  // namespace
+
+std::vector<Lifetime> lifetimesOf(const TilePlan& plan) {
+  const Program& program = plan.program;
+  std::vector<Lifetime> lifetimes(program.tensors.size());
+  const auto use = [&](TensorIndex tensor, int64_t time) {
+    if (program.tensors[tensor].constant) return;
+    Lifetime& lifetime = lifetimes[plan.owners[tensor]];
+    lifetime = {std::min(lifetime.first, time), std::max(lifetime.last, time)};
+  };
+  for (std::size_t index = 0; index < program.inputs.size(); ++index)
+    use(program.inputs[index], plan.inputTimes[index]);
+  for (std::size_t index = 0; index < program.outputs.size(); ++index)
+    use(program.outputs[index], plan.outputTimes[index]);
+  for (int64_t time = 0; const Step& step : program.steps) {
+    for (const TensorIndex operand : step.operands) use(operand, time);
+    use(step.result, time++);
+  }
+  return lifetimes;
+}
+
+TileId tileOf(const Chip& chip, const Home& home, int64_t chunk) {
+  const int64_t tile = home.firstTile + chunk;
+  return static_cast<TileId>(
+      home.firstTile < chip.computeTiles() && tile >= chip.computeTiles() ? tile - chip.computeTiles() : tile);
+}
+
+std::vector<int64_t> constantBytesOf(const Chip& chip, const TilePlan& plan) {
+  std::vector<int64_t> held(chip.target.tiles);
+  for (std::size_t tensor = 0; tensor < plan.homes.size(); ++tensor) {
+    if (!plan.program.tensors[tensor].constant) continue;
+    forEachChunk(chip, plan, tensor, [&](TileId tile, int64_t bytes) { held[tile] += bytes; });
+  }
+  return held;
+}
+
+MemoryMap::MemoryMap(const Chip& chip, const TilePlan& plan)
+    : chip_(chip),
+      plan_(plan),
+      tileBytes_(chip.target.tiles),
+      constantAddresses_(plan.homes.size()),
+      usage_(plan.steps.size()) {
+  const std::vector<Tensor>& tensors = plan.program.tensors;
+  const auto reach = [&](int64_t tile, int64_t end) { tileBytes_[tile] = std::max(tileBytes_[tile], end); };
+
+  // Equal steps share their code, as outlining arranges on the chip.
+  std::set<std::string> distinctSteps;
+  std::set<std::size_t> kinds;
+  for (std::size_t index = 0; index < plan.steps.size(); ++index) {
+    const SplitStep step(chip, plan, index);
+    const Split& split = plan.steps[index].split;
+    const int64_t tiles = step.tileCount(split);
+    if (tiles < 1 || tiles > chip.computeTiles()) fail("the tile plan splits a step over more tiles than there are");
+    const int64_t scratch = step.scratchBytes(split);
+    for (int64_t tile = 0; scratch > 0 && tile < tiles; ++tile) reach(tile, plan.steps[index].scratchOffset + scratch);
+    usage_[index].temporaries = tiles * scratch;
+    if (distinctSteps.insert(step.signature() + toString(split.perTile)).second)
+      codeBytes_ += step.exchangeCodeBytes(split);
+    kinds.insert(step.step.primitive.index());
+  }
+  codeBytes_ += chip.target.baseBytes + std::ssize(plan.steps) * chip.target.stepBytes +
+                std::ssize(kinds) * chip.target.vertexCodeBytes;
+
+  const std::vector<Lifetime> lifetimes = lifetimesOf(plan);
+  std::vector<int64_t> change(plan.steps.size() + 2);
+  for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor) {
+    const auto [first, last] = lifetimes[tensor];
+    if (last < first) continue;
+    forEachChunk(chip, plan, tensor, [&](TileId tile, int64_t bytes) { reach(tile, tensors[tensor].offset + bytes); });
+    // A result that is written over its operand takes no memory of its own during its step.
+    const Step* maker = first < std::ssize(plan.steps) ? &plan.program.steps[first] : nullptr;
+    const bool overwrites =
+        maker != nullptr && maker->result == tensor && std::ranges::any_of(maker->operands, [&](TensorIndex operand) {
+          return !tensors[operand].constant && tensors[operand].offset == tensors[tensor].offset &&
+                 plan.homes[operand] == plan.homes[tensor];
+        });
+    change[first + (overwrites ? 1 : 0)] += tensors[tensor].type.bytes();
+    change[last + 1] -= tensors[tensor].type.bytes();
+  }
+
+  int64_t constants = 0;
+  for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor) {
+    if (!tensors[tensor].constant) continue;
+    constants += tensors[tensor].type.bytes();
+    forEachChunk(chip, plan, tensor, [&](TileId tile, int64_t bytes) {
+      constantAddresses_[tensor].push_back(std::exchange(tileBytes_[tile], tileBytes_[tile] + bytes));
+    });
+  }
+  for (int64_t& bytes : tileBytes_) bytes += codeBytes_;
+  std::partial_sum(change.begin(), change.end(), change.begin());
+  for (std::size_t index = 0; index < usage_.size(); ++index)
+    usage_[index] = {constants, change[index], usage_[index].temporaries};
+}
+
+int64_t MemoryMap::addressOf(TensorIndex tensor, int64_t chunk) const {
+  const Tensor& described = plan_.program.tensors[tensor];
+  return described.constant ? constantAddresses_[tensor][chunk] : described.offset;
+}
+
+TileId MemoryMap::fullestTile() const {
+  return static_cast<TileId>(std::ranges::max_element(tileBytes_) - tileBytes_.begin());
+}
+
+std::string MemoryMap::describeOverflow() const {
+  const TileId fullest = fullestTile();
+  const std::vector<Tensor>& tensors = plan_.program.tensors;
+  const std::vector<std::string> names = describeTensors(plan_);
+  std::vector<std::pair<int64_t, std::size_t>> held;
+  for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor) {
+    forEachChunk(chip_, plan_, tensor, [&](TileId tile, int64_t bytes) {
+      if (tile == fullest && plan_.owners[tensor] == tensor) held.emplace_back(-bytes, tensor);
+    });
+  }
+  std::ranges::sort(held);
+  held.resize(std::min<std::size_t>(held.size(), 3));
+  const std::string largest = join(held, ", ", [&](const auto& entry) {
+    return std::format("{} ({}, {} bytes here)", names[entry.second], toString(tensors[entry.second].type),
+                       -entry.first);
+  });
+  const std::string advice = fullest >= chip_.computeTiles()
+                                 ? "It is an I/O tile, so try a larger num_io_tiles or a smaller batch"
+                                 : "Try a smaller batch or --precision fp16";
+  return std::format(
+      "Out of memory on tile {}: {} bytes needed, {} available. Constants take {} and code {}. The largest tensors "
+      "there are {}. "
+      "{}; --ipu_version cpu serves the model without a tile plan, and the engine option debug.allowOutOfMemory=true "
+      "compiles it anyway",
+      fullest, tileBytes_[fullest], chip_.target.tileBytes, constantBytesOf(chip_, plan_)[fullest], codeBytes_, largest,
+      advice);
+}
+
+}  // namespace poprt::ipu

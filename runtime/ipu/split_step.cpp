@@ -1,0 +1,92 @@
+#include "runtime/ipu/split_step.hpp"
+
+#include "runtime/program/attributes.hpp"
+
+namespace poprt::ipu {
+
+SplitStep::SplitStep(const Chip& chip, const TilePlan& plan, std::size_t index)
+    : chip(chip),
+      step(plan.program.steps[index]),
+      operands(plan.program.operandTypes(step)),
+      result(plan.program.tensors[step.result].type),
+      rule(tilingOf(step.primitive, operands)),
+      depthLoop(rule.depthLoop()),
+      plan_(plan) {}
+
+int64_t SplitStep::tileCount(const Split& split) const {
+  int64_t count = 1;
+  for (int loop = 0; loop < std::ssize(rule.loops); ++loop) count *= parts(split, loop);
+  return count;
+}
+
+int64_t SplitStep::passCount(const Split& split) const {
+  int64_t count = 1;
+  for (int loop = 0; loop < std::ssize(rule.loops); ++loop) count *= passes(split, loop);
+  return count;
+}
+
+Combining SplitStep::combining(const Split& split) const {
+  const int64_t depth = depthParts(split);
+  if (depth == 1) return {};
+  if (!chip.options.enableMultiStageReduce || depth < chip.target.twoStageReduceDepth) return {depth, 1};
+  Combining combining{2, depth < chip.target.threeStageReduceDepth ? 2 : 3};
+  while (combining.fanIn * combining.fanIn * (combining.stages == 3 ? combining.fanIn : 1) < depth) ++combining.fanIn;
+  return combining;
+}
+
+DataType SplitStep::blockType(const Split& split) const {
+  const Epilogue* epilogue = epilogueOf(step.primitive);
+  const bool floatPartials = epilogue != nullptr && !epilogue->halfPartials && depthParts(split) > 1;
+  return floatPartials ? DataType::F32 : result.element;
+}
+
+bool SplitStep::isAligned(TensorIndex tensor) const {
+  return rule.isPointwise && plan_.homes[tensor].firstTile == 0 && !plan_.program.tensors[tensor].constant;
+}
+
+bool SplitStep::isLocal(const Split& split, const Region& region, TensorIndex tensor) const {
+  return isAligned(tensor) && region.follows(0) && split.perPass[0] == split.perTile[0] &&
+         std::min(plan_.homes[tensor].perTile, rule.loops[0].extent) == split.perTile[0];
+}
+
+int64_t SplitStep::blockBytes(const Split& split) const {
+  if (resultIsLocal(split)) return 0;
+  return roundUp(rule.result.mostElements(split.perPass) * popef::sizeInBits(blockType(split)) / 8, Home::kWordBytes);
+}
+
+int64_t SplitStep::operandBytes(const Split& split, std::size_t operand) const {
+  if (operandIsLocal(split, operand)) return 0;
+  return roundUp(rule.operands[operand].mostElements(split.perPass) * operands[operand].elementSize(),
+                 Home::kWordBytes);
+}
+
+int64_t SplitStep::scratchBytes(const Split& split) const {
+  int64_t fetched = 0;
+  for (std::size_t operand = 0; operand < operands.size(); ++operand) fetched += operandBytes(split, operand);
+  const int64_t block = blockBytes(split);
+  const Combining plan = combining(split);
+  const int64_t partials = plan.stages == 0 ? 0 : block + plan.fanIn * kSliceGrain * Home::kWordBytes;
+  return block + std::max(fetched, partials);
+}
+
+int64_t SplitStep::exchangeCodeBytes(const Split& split) const {
+  int64_t exchanges = blockBytes(split) > 0 ? 1 : 0;
+  for (std::size_t operand = 0; operand < operands.size(); ++operand)
+    exchanges += operandBytes(split, operand) > 0 ? 1 : 0;
+  const Combining plan = combining(split);
+  return exchanges * chip.target.exchangeCodeBytes + plan.stages * plan.fanIn * chip.target.partialCodeBytes;
+}
+
+std::string SplitStep::signature() const {
+  std::string text(nameOf(step.primitive));
+  for (const auto& [name, value] : attributesOf(step.primitive)) text += std::format(" {}={}", name, value);
+  // Where a home starts changes the cost only if that makes it local.
+  const auto describe = [&](TensorIndex tensor) {
+    return std::format(" {}/{}{}", toString(plan_.program.tensors[tensor].type), plan_.homes[tensor].perTile,
+                       isAligned(tensor) ? "@0" : "");
+  };
+  for (const TensorIndex operand : step.operands) text += describe(operand);
+  return text + describe(step.result);
+}
+
+}  // namespace poprt::ipu

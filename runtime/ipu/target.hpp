@@ -1,0 +1,87 @@
+// Every figure about the chips, each with its source. docs/ipu.md lists the sources that the tags name.
+//
+// "Estimate" is Graphcore's own cost model and not a measurement. FITTED marks the figures that were chosen to match
+// measured throughput, and ASSUMED those for which we found nothing.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "runtime/program/expression.hpp"
+
+namespace poprt::ipu {
+
+/// The matrix unit (AMP) for one pair of operand and partial types. [poplibs]
+struct MatrixUnit {
+  int64_t inputChannels;  // Of one load of weights.
+  int64_t outputChannels;
+  int64_t cyclesPerRow;
+};
+
+/// Tile cycles for each element, with all workers busy.
+struct Rate {
+  double half;
+  double single;
+
+  double of(bool inHalf) const { return inHalf ? half : single; }
+};
+
+struct Target {
+  std::string_view name;
+  int64_t version;
+  double clockHz;             // [PopRT]
+  double hostBytesPerSecond;  // C600: derived from [PopRT]. GC200: [examples], through an IPU-Machine.
+
+  // The two Mk2 chips agree in all that follows.
+
+  int64_t tiles = 1472;                     // [ByteMLPerf]
+  int64_t workers = 6;                      // [ipu-stack]
+  int64_t tileBytes = int64_t{624} * 1024;  // [ipu-stack]
+
+  // The matrix unit.
+  MatrixUnit floatUnit{8, 16, 8};
+  MatrixUnit halfUnit{16, 16, 4};
+  MatrixUnit halfUnitWithFloatPartials{16, 8, 4};
+  int64_t weightLoadCycles = 64;             // [poplibs]; half as many with 128-bit loads.
+  int64_t channelGroupCycles = 25 + 6 * 19;  // For each load of weights. Estimate, [poplibs].
+  int64_t matrixVertexCycles = 127;          // With the two above, the 330 that [tessellate] measured.
+  int64_t outputRunCycles = 20;  // Of a worker, for each run of outputs under a window. Estimate, [poplibs].
+  double operandLayoutCyclesPerByte = 0.08;  // FITTED: bringing operands into the unit's layout, and results out of it.
+
+  // The vector unit.
+  int64_t vertexCycles = 175;    // Launch and worker set-up. Estimate, [poplibs].
+  double copyBytesPerCycle = 8;  // [ipu-stack]
+  Rate multiplyAdd{0.5, 1};      // Without the matrix unit. ASSUMED: half the peak of [ByteMLPerf].
+  Rate softmax{3.1, 8};          // Half: measured, [ipu-stack]. Single: its five passes at the rates of rateOf.
+  int64_t layerNormPasses = 5;   // Sum, centre, squares, scale and bias, each priced as an addition.
+  double reduceCyclesPerByte = 3.0 / 16;  // Estimate, [poplibs].
+  double fastReduceCyclesPerByte = 1.0 / 16;
+  int64_t twoStageReduceDepth = 16;  // [poplibs]
+  int64_t threeStageReduceDepth = 125;
+  Rate rateOf(program::Opcode opcode) const;
+
+  // Exchange.
+  int64_t syncCycles = 150;           // The most that [JDL] leaves room for.
+  int64_t exchangeWordBytes = 4;      // One a cycle each way; two neighbours that hear one sender take two. [ipu-stack]
+  int64_t exchangeSetupCycles = 200;  // FITTED
+  double exchangeEfficiency = 0.9;    // FITTED; [ipu-stack] found a median of 0.83 of a full schedule.
+  int64_t stridedCopyCycles = 21;  // For each run that is too short or odd to send as it lies. Measured, [ipu-stack].
+
+  // Memory besides tensors.
+  int64_t baseBytes = 3168 + 700 + 290;  // Stacks, control and host exchange. Mk1 figures from [TensorFlow].
+  int64_t exchangeCodeBytes = 110;       // For each operand; a matmul's three come to 160-500 in [ipu-stack].
+  int64_t partialCodeBytes = 8;          // For each sender of partial results. ASSUMED
+  int64_t stepBytes = 64;                // A step's control code and vertex state. ASSUMED
+  int64_t vertexCodeBytes = 2048;        // For each kind of primitive. ASSUMED
+  int64_t cautionBytes = 220'000;        // FITTED: from here on, without temporaries, the chip has run out of memory.
+
+  // The host. [PopRT] has batch-1 ResNet-50 take 10 us longer with overlapped transfers, and 47 us with plain ones.
+  double launchSeconds = 10e-6;          // FITTED: for each step of batchesPerStep batches.
+  double hostSyncSeconds = 10e-6;        // FITTED. ASSUMED: half of it is the host's turn, which buffering hides.
+  double hostCopyBytesPerSecond = 10e9;  // ASSUMED
+};
+
+/// "ipu21", which the empty name also means, or "ipu2".
+const Target& targetNamed(std::string_view name);
+
+}  // namespace poprt::ipu

@@ -1,0 +1,58 @@
+#include "runtime/program/tile_plan.hpp"
+
+#include <algorithm>
+
+#include "runtime/program/tiling.hpp"
+
+namespace poprt::program {
+namespace {
+
+void expect(bool holds, std::string_view what) {
+  if (!holds) fail("the tile plan has invalid {}", what);
+}
+
+bool isSize(int64_t value) { return value >= 0 && value <= kMaxElements; }
+
+void verifyStep(const Program& program, const Step& step, const StepPlan& plan) {
+  const std::vector<TensorType> operands = program.operandTypes(step);
+  expect(step.result < program.tensors.size() && infer(step.primitive, operands) == program.tensors[step.result].type &&
+             program.tensors[step.result].type.count() > 0,
+         "results");
+  const std::vector<Loop> loops = tilingOf(step.primitive, operands).loops;
+  const auto& [perTile, perPass] = plan.split;
+  expect(perTile.size() == loops.size() && perPass.size() == loops.size() && isSize(plan.scratchOffset), "splits");
+  for (std::size_t loop = 0; loop < loops.size(); ++loop) {
+    expect(perPass[loop] >= 1 && perPass[loop] <= perTile[loop] &&
+               perTile[loop] <= std::max<int64_t>(loops[loop].extent, 1) &&
+               (loops[loop].role != Loop::Role::kDepth || perPass[loop] == perTile[loop]),
+           "splits");
+  }
+}
+
+}  // namespace
+
+void verify(const TilePlan& plan) {
+  const Program& program = plan.program;
+  const auto isTensor = [&](TensorIndex index) { return index < program.tensors.size(); };
+  const auto isTime = [&](int64_t time) { return time >= 0 && time <= std::ssize(program.steps); };
+  expect(plan.homes.size() == program.tensors.size() && plan.owners.size() == program.tensors.size() &&
+             plan.steps.size() == program.steps.size() && plan.inputTimes.size() == program.inputs.size() &&
+             plan.outputTimes.size() == program.outputs.size(),
+         "lists");
+  expect(std::ranges::all_of(program.inputs, isTensor) && std::ranges::all_of(program.outputs, isTensor) &&
+             std::ranges::all_of(plan.owners, isTensor) && std::ranges::all_of(plan.inputTimes, isTime) &&
+             std::ranges::all_of(plan.outputTimes, isTime),
+         "references");
+  expect(plan.options.batchesPerStep >= 1 && plan.options.streamBufferingDepth >= 1 && isSize(plan.options.numIOTiles),
+         "options");
+  for (std::size_t index = 0; index < program.tensors.size(); ++index) {
+    const Home& home = plan.homes[index];
+    checkType(program.tensors[index].type);
+    expect(isSize(home.firstTile) && home.perTile >= 1 && isSize(home.perTile) && isSize(program.tensors[index].offset),
+           "homes");
+  }
+  for (std::size_t index = 0; index < program.steps.size(); ++index)
+    verifyStep(program, program.steps[index], plan.steps[index]);
+}
+
+}  // namespace poprt::program

@@ -1,0 +1,99 @@
+// A model as it would run on an IPU's tiles. It holds regular splits and not a list for each tile, so it stays small.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/base/integers.hpp"
+#include "runtime/program/program.hpp"
+
+namespace poprt::program {
+
+/// Where a tensor lives between steps: its flat elements, cut into equal chunks, on consecutive tiles.
+///
+///   elements  0 .. 15 | 16 .. 31 | 32 .. 39
+///   tile      firstTile     + 1        + 2     (wrapping round at the last compute tile)
+struct Home {
+  int64_t firstTile = 0;
+  int64_t perTile = 1;
+
+  int64_t chunks(const TensorType& type) const { return ceilDiv(type.count(), perTile); }
+
+  /// What it takes on each of its tiles.
+  int64_t bytes(const TensorType& type) const { return roundUp(perTile * type.elementSize(), kWordBytes); }
+
+  static constexpr int64_t kWordBytes = 8;
+  bool operator==(const Home&) const = default;
+};
+
+/// How a step's loops are shared out. For each loop, a tile owns a range of `perTile`, and works through it
+/// `perPass` at a time.
+struct Split {
+  Shape perTile;
+  Shape perPass;
+};
+
+struct Cycles {
+  int64_t sync = 0;
+  int64_t exchange = 0;
+  int64_t compute = 0;
+
+  int64_t total() const { return sync + exchange + compute; }
+  Cycles& operator+=(const Cycles& other) {
+    sync += other.sync;
+    exchange += other.exchange;
+    compute += other.compute;
+    return *this;
+  }
+  bool operator==(const Cycles&) const = default;
+};
+
+struct StepPlan {
+  Split split;
+  int64_t scratchOffset = 0;  // Where its temporaries are in each tile's arena.
+  bool servesHost = false;    // It only moves an input or an output, and counts as part of that transfer.
+  Cycles cycles;
+};
+
+/// The fields of CompilerOptions that a plan's execution or cost depends on.
+struct PlanOptions {
+  bool halfPartials = true;
+  bool use128BitConvUnitLoad = false;
+  bool enableMultiStageReduce = true;
+  bool enableFastReduce = false;
+  int64_t batchesPerStep = 1;
+  int64_t numIOTiles = 0;
+  bool enablePrefetchDatastreams = true;
+  int64_t streamBufferingDepth = 1;
+  bool groupHostSync = false;
+  bool rearrangeStreamsOnHost = false;
+  bool rearrangeAnchorsOnHost = true;
+};
+
+struct TilePlan {
+  std::string target;
+  PlanOptions options;
+
+  /// Its arena is the start of each tile's memory, and an offset is the same on all of a tensor's tiles. A constant's
+  /// blob may be shared with the CPU's program, and then be in the packed layout.
+  Program program;
+  std::vector<Home> homes;          // For each tensor.
+  std::vector<StepPlan> steps;      // For each step.
+  std::vector<TensorIndex> owners;  // For each tensor, the one whose memory it is: itself, unless it is a reshape.
+
+  /// How many steps have run when each input arrives, and when each output leaves.
+  std::vector<int64_t> inputTimes;
+  std::vector<int64_t> outputTimes;
+
+  /// One batch, without host transfers.
+  Cycles cycles() const {
+    Cycles sum;
+    for (const StepPlan& step : steps) sum += step.servesHost ? Cycles() : step.cycles;
+    return sum;
+  }
+};
+
+/// Checks that the parts of a plan agree. Whether they make a correct program is for the tile machine to find.
+void verify(const TilePlan& plan);
+
+}  // namespace poprt::program

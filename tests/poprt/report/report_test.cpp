@@ -1,0 +1,52 @@
+#include "poprt/report/report.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "runtime/device/linked_program.hpp"
+#include "tests/support/models.hpp"
+
+namespace poprt::test {
+namespace {
+
+std::string modelOfRows(int rows) {
+  std::string model = onnxModel(
+      std::format("g (float[{},1000] x) => (float[?,?] y) {{ [NAME_______] e = Exp(x)\n y = Softmax(e) }}", rows));
+  return model.replace(model.find("NAME_______"), 11, "</script>\n\xff");
+}
+
+report::Report reportOf(const std::string& model, const CompilerOptions& options = {}) {
+  return report::makeReport("g", device::link(Compiler::compile(model, {}, options)->getPopefModel()).program);
+}
+
+TEST(Report, HasThePromisedKeysAndAddsUp) {
+  const auto json = nlohmann::json::parse(toJson(reportOf(modelOfRows(2000))));
+  EXPECT_EQ(json.at("clock_hz"), 1'500'000'000);
+  EXPECT_EQ(json.at("fits"), true);
+  EXPECT_EQ(json.at("tile_bytes").at("capacity"), 624 * 1024);
+  EXPECT_GE(json.at("tile_bytes").at("max"), json.at("tile_bytes").at("mean"));
+  EXPECT_GT(json.at("tile_bytes").at("mean"), 2000 * 1000 * 4 / 1472);
+  int64_t cycles = 0;
+  for (const auto& step : json.at("steps")) cycles += step.at("cycles").get<int64_t>();
+  EXPECT_EQ(json.at("cycles"), cycles);
+  EXPECT_GT(json.at("seconds_per_batch"), cycles / 1.5e9);
+  EXPECT_EQ(json["steps"][0]["name"], "</script>\n\uFFFD");
+  EXPECT_TRUE(json.at("warnings").empty());
+}
+
+TEST(Report, KeepsNamesAsText) {
+  const report::Report summary = reportOf(modelOfRows(2));
+  EXPECT_THAT(toText(summary), HasSubstr("</script>\\x0a"));
+  EXPECT_THAT(toHtml(summary), AllOf(HasSubstr("\\u003c/script>\\n"), Not(HasSubstr("http"))));
+}
+
+TEST(Report, WarnsWhereTheChipHasRunOutOfMemory) {
+  EXPECT_THAT(reportOf(modelOfRows(45'000)).warnings, ElementsAre(HasSubstr("Graphcore's compiler may not fit")));
+}
+
+TEST(Report, IsWhatTheCompilerSummarises) {
+  EXPECT_EQ(Compiler::compileAndGetSummaryReport(modelOfRows(2), {}, {}), toText(reportOf(modelOfRows(2))));
+  EXPECT_ERROR(reportOf(modelOfRows(2), {.ipuVersion = "cpu"}), "no tile plan");
+}
+
+}  // namespace
+}  // namespace poprt::test
