@@ -1,7 +1,7 @@
 """Checks PopRT's outputs against ONNX Runtime's, then times both in turns. All times are wall-clock.
 
-Then it compares the cpu target with the default one, and fp16 with fp32. Exits with 1 if an fp32 output is off by 1e-3
-of the largest or more, or an fp16 one has a cosine similarity below 0.999.
+Then it compares the cpu target with the default one, fp16 with fp32, and the tile machine with the CPU's kernels.
+Exits with 1 if any outputs or cycles disagree.
 """
 
 import argparse
@@ -26,6 +26,7 @@ from numpy.typing import NDArray
 Feed = dict[str, NDArray[Any]]
 
 TOLERANCE = 1e-3
+HALF_TOLERANCE = 3e-2
 LEAST_COSINE = 0.999
 WARM_UP_RUNS = 3  # As many as `poprt bench` makes.
 TURN_SECONDS = 0.25
@@ -70,6 +71,7 @@ class Comparison:
         self.settings = settings
         self.folder = folder
         self.archive = folder / "model.popef"
+        self.half = folder / "fp16.popef"
         # ONNX Runtime's optimisations stay off where it is the reference for values.
         self.reference = self.session(optimise=False)
         self.feeds = [self.feed(), self.feed(real_share=0.4)]
@@ -95,8 +97,8 @@ class Comparison:
             feed[declared.name] = random.integers(low, high, shape) * real
         return feed
 
-    def execute(self, *command: object) -> str:
-        environment = {**os.environ, "POPRT_NUM_THREADS": str(self.settings.threads)}
+    def execute(self, *command: object, simulator: str = "fast") -> str:
+        environment = {**os.environ, "POPRT_NUM_THREADS": str(self.settings.threads), "POPRT_SIMULATOR": simulator}
         return subprocess.check_output([str(part) for part in command], env=environment, text=True)
 
     def input_flags(self, feed: Feed) -> list[str]:
@@ -125,6 +127,25 @@ class Comparison:
     def latency(self, archive: Path, runs: int) -> float:
         flags = ["--iterations", runs, "--json", *self.input_flags(self.feeds[0])]
         return float(json.loads(self.execute(self.settings.poprt, "bench", archive, *flags))["latency_ms"]["median"])
+
+    def against_tiles(self) -> tuple[dict[str, str], bool]:
+        """Runs the padded request through the tile plans that against_ourselves has compiled."""
+        poprt, flags = self.settings.poprt, self.input_flags(self.feeds[1])
+        row = {}
+        right = True
+        for precision, archive, tolerance in (("fp32", self.archive, TOLERANCE), ("fp16", self.half, HALF_TOLERANCE)):
+            outputs = []
+            for simulator in ("tiles", "fast"):
+                self.execute(poprt, "run", archive, "--output_dir", self.folder, *flags, simulator=simulator)
+                outputs.append([np.load(path) for path in sorted(self.folder.glob("output_*.npy"))])
+            error = largest_error(*outputs)
+            row[f"{precision} tiles error"] = f"{error:.1e}"
+            right = right and error < tolerance
+        bench = self.execute(poprt, "bench", self.archive, "--iterations", 1, "--json", *flags, simulator="tiles")
+        counted = json.loads(bench)["simulated_cycles"]
+        reported = json.loads(self.execute(poprt, "report", self.archive, "--json"))["cycles"]
+        row |= {"fp32 cycles, counted": f"{counted:,}", "Reported": f"{reported:,}"}
+        return row, right and counted == reported
 
     def against_peer(self) -> tuple[dict[str, str], bool]:
         """Returns a row of the table, and whether the outputs are right."""
@@ -162,7 +183,7 @@ class Comparison:
 
     def against_ourselves(self) -> tuple[dict[str, str], bool]:
         """The same for the costs of the tile plan and of fp16."""
-        unplanned, half = self.folder / "cpu.popef", self.folder / "fp16.popef"
+        unplanned, half = self.folder / "cpu.popef", self.half
         self.compile(unplanned, "--ipu_version", "cpu")
         self.compile(half, "--precision", "fp16")
         pairs = zip(self.outputs(half), self.outputs(self.archive), strict=True)
@@ -214,13 +235,14 @@ def main() -> int:
 
     print(f"ONNX Runtime (ORT) {onnxruntime.__version__}, {settings.threads} threads, batch {settings.batch}")
     print(f"{settings.tokens} tokens; wall-clock medians; each ratio is the median over pairs of PopRT / ORT")
-    tables: list[list[dict[str, str]]] = [[], []]
+    tables: list[list[dict[str, str]]] = [[], [], []]
     wrong = set()
     for name, model in models.items():
         print(f"Measuring {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as folder:
             comparison = Comparison(model, settings, Path(folder))
-            for table, measure in zip(tables, (comparison.against_peer, comparison.against_ourselves), strict=True):
+            measures = (comparison.against_peer, comparison.against_ourselves, comparison.against_tiles)
+            for table, measure in zip(tables, measures, strict=True):
                 row, right = measure()
                 table.append({"Model": name, **row})
                 wrong |= set() if right else {name}
