@@ -1,5 +1,7 @@
 #include "poprt/compiler/check_options.hpp"
 
+#include <cmath>
+
 #include "poprt/compiler/option_fields.hpp"
 #include "poprt/logging.hpp"
 #include "runtime/base/fail.hpp"
@@ -27,8 +29,7 @@ void checkOptions(const CompilerOptions& options) {
   if (options.partialsType != "half" && options.partialsType != "float") {
     fail("partialsType (partials_type) must be half or float, not '{}'", options.partialsType);
   }
-  if (!(options.availableMemoryProportion >= 0 &&
-        options.availableMemoryProportion <= 1)) {  // NOLINT(readability-simplify-boolean-expr): NaN.
+  if (const float share = options.availableMemoryProportion; std::isnan(share) || share < 0 || share > 1) {
     fail("availableMemoryProportion (available_memory_proportion) must be from 0 to 1, not {}",
          options.availableMemoryProportion);
   }

@@ -16,7 +16,7 @@ using popef::io::Bytes;
 Bytes plainBytesOf(const popef::TensorReader& blob, const TensorType& plain) {
   const TensorType stored = TensorType::from(blob.info.tensorInfo());
   checkType(stored);
-  const Bytes bytes = Bytes::borrow(blob.data(), blob.size());
+  Bytes bytes = Bytes::borrow(blob.data(), blob.size());
   if (stored == plain) return bytes;
   if (stored.element != plain.element || stored.rank() < 3 || stored.count() == 0 || plain.rank() < 2) {
     fail("the data for '{}' is not {}", blob.info.name(), toString(plain));

@@ -22,6 +22,7 @@ class Interpreter {
     const std::vector<DataType> types = valueTypes(expression, operands);
     // Where each of the expression's values is kept. A float16 one is kept as float32.
     std::vector<int> places;
+    places.reserve(types.size());
     for (int operand = 0; operand < std::ssize(operands); ++operand) {
       places.push_back(types[operand] == DataType::F16 ? append(simd::widenHalves, {operand}) : operand);
     }

@@ -17,7 +17,8 @@ void expectFloats(OperandTypes operands, bool packed = false) {
     if (computeType(operand.element) != DataType::F32) {
       fail("only float32 and float16 are supported yet, not {}", toString(operand));
     }
-    if (operand.element != operands[0].element && !(packed && &operand == &operands[1])) {
+    const bool mayDiffer = packed && &operand == &operands[1];
+    if (operand.element != operands[0].element && !mayDiffer) {
       fail("cannot combine {} with {}", toString(operands[0]), toString(operand));
     }
   }

@@ -24,6 +24,7 @@ Region whole(const TensorType& type) { return dense(type.shape, std::vector(type
 /// Axis i follows loop i, unless it is broadcast.
 Region broadcastOver(const Shape& shape, const std::vector<Loop>& loops) {
   std::vector<int> followed;
+  followed.reserve(shape.size());
   for (int axis = 0; axis < std::ssize(shape); ++axis)
     followed.push_back(shape[axis] == loops[axis].extent ? axis : kWhole);
   return dense(shape, followed);

@@ -35,8 +35,8 @@ int bodyVersion(const std::vector<int>& versions, int opset) {
 }
 
 /// Looks into ONNX's own bodies too, except those that depend on the types of a node's inputs.
-bool isSupported(const onnx::NodeProto& node,
-                 const Opsets& opsets) {  // NOLINT(misc-no-recursion): ONNX's do not recur.
+// NOLINTNEXTLINE(misc-no-recursion): ONNX's do not recur.
+bool isSupported(const onnx::NodeProto& node, const Opsets& opsets) {
   const onnx::OpSchema* schema = usableSchema(node, opsets);
   if (schema == nullptr || findLowering(node.op_type()) || !schema->HasFunction()) return schema != nullptr;
   const int version = bodyVersion(schema->function_opset_versions(), opsets.at(""));

@@ -42,8 +42,8 @@ Value splitEpilogue(Builder& graph, const Node& node, bool halfPartials) {
 Value sumOrMean(Builder& graph, Value x, Reduce reduce) {
   const bool averages = std::exchange(reduce.reduction, Reduction::kSum) == Reduction::kMean;
   const Value sum = graph.emit(reduce, {graph.widened(x)});
-  return averages ? graph.apply(kDivide, sum, graph.typeOf(x).count() / graph.typeOf(sum).count())
-                  : sum;  // NOLINT(bugprone-integer-division)
+  const int64_t terms = graph.typeOf(x).count() / graph.typeOf(sum).count();
+  return averages ? graph.apply(kDivide, sum, terms) : sum;
 }
 
 /// A tile needs the whole of a window, so a vast one is taken one axis at a time.

@@ -315,7 +315,7 @@ TEST(PlanOptions, AnOffsetKeepsSmallInputsOffTileZero) {
   const int64_t piledUp = Planned(text, options).report().maxTileBytes();
   options.createHostTransferableTensorWithOffset = true;
   const Planned spread(text, options);
-  EXPECT_LT(spread.report().maxTileBytes(), piledUp - 190 * 64);
+  EXPECT_LT(spread.report().maxTileBytes(), piledUp - int64_t{190} * 64);
   spread.expectSameValuesAndCycles();
 }
 
