@@ -195,6 +195,13 @@ struct Reader::Blobs {
   }
 };
 
+TensorReader TensorReader::copyOf(const TensorDataInfo& info, const void* data) {
+  const io::Bytes bytes = io::Bytes::copyOf(data, info.tensorInfo().sizeInBytes());
+  TensorReader tensor(std::make_shared<Contents>(bytes, format::checksumOf(bytes.span()), info.name()));
+  tensor.info = info;
+  return tensor;
+}
+
 Reader::Reader() : blobs_(std::make_unique<Blobs>()) {}
 Reader::Reader(Reader&&) noexcept = default;
 Reader& Reader::operator=(Reader&&) noexcept = default;

@@ -45,6 +45,9 @@ class TensorReader : public BlobReader {
  public:
   using BlobReader::BlobReader;
 
+  /// A blob in memory, with a copy of as many bytes as `info` describes.
+  static TensorReader copyOf(const TensorDataInfo& info, const void* data);
+
   TensorDataInfo info;
 };
 

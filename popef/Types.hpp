@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -96,11 +97,21 @@ class Anchor {
   TensorType type() const { return type_; }
   void setType(TensorType type) { type_ = type; }
 
+  /// Whether it is an input that keeps its value between requests, and starts as the tensor data of its name.
+  bool isWeight() const { return isWeight_; }
+  void setIsWeight(bool isWeight) { isWeight_ = isWeight; }
+
+  /// In an archive of fused models, the one that it belongs to.
+  std::optional<std::uint32_t> fusedModel() const { return fusedModel_; }
+  void setFusedModel(std::optional<std::uint32_t> fusedModel) { fusedModel_ = fusedModel; }
+
  private:
   std::string name_;
   std::string handle_;
   TensorInfo tensorInfo_;
   TensorType type_ = TensorType::UNKNOWN;
+  bool isWeight_ = false;
+  std::optional<std::uint32_t> fusedModel_;
 };
 
 /// What a runtime must know about an executable without looking inside it.

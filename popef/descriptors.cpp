@@ -1,6 +1,7 @@
 #include "popef/descriptors.hpp"
 
 #include "popef/descriptors_generated.h"
+#include "popef/io/bytes.hpp"
 
 namespace popef::format {
 namespace {
@@ -20,14 +21,14 @@ Offset<schema::Metadata> build(FlatBufferBuilder& builder, const Metadata& metad
     const auto name = builder.CreateString(anchor.name());
     const auto handle = builder.CreateString(anchor.handle());
     const auto info = build(builder, anchor.tensorInfo());
-    anchors.push_back(schema::CreateAnchor(builder, name, handle, info, static_cast<int>(anchor.type())));
+    anchors.push_back(schema::CreateAnchor(builder, name, handle, info, static_cast<int>(anchor.type()), anchor.isWeight(), anchor.fusedModel()));
   }
   return schema::CreateMetadataDirect(builder, metadata.ipuVersion(), metadata.numIpus(), metadata.deviceIterations(),
                                       &anchors);
 }
 
 TensorInfo read(const schema::TensorInfo& stored) {
-  TensorInfo info(static_cast<DataType>(stored.data_type()), {stored.shape()->begin(), stored.shape()->end()});
+  TensorInfo info(static_cast<DataType>(stored.data_type()), io::copyElements<std::int64_t>(stored.shape()->Data(), stored.shape()->size()));
   info.sizeInBytes();  // Refuses unknown types and impossible shapes.
   return info;
 }
@@ -44,6 +45,8 @@ Metadata read(const schema::Metadata& stored, const std::string& executable) {
     anchor.setHandle(storedAnchor->handle()->str());
     anchor.setTensorInfo(read(*storedAnchor->tensor_info()));
     anchor.setType(static_cast<TensorType>(storedAnchor->type()));
+ anchor.setIsWeight(storedAnchor->is_weight());
+ anchor.setFusedModel(storedAnchor->fused_model());
   }
   return metadata;
 }

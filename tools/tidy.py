@@ -11,7 +11,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-INCLUDE_FOLDERS = [Path("."), Path("bazel-bin"), Path("bazel-bin/runtime/base/_virtual_includes/public")]
+INCLUDE_FOLDERS = [Path("."), Path("bazel-bin"), *sorted(Path("bazel-bin").glob("runtime/*/_virtual_includes/public"))]
 
 
 @functools.cache

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <iosfwd>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace popef::io {
 
@@ -40,6 +42,14 @@ class Bytes {
 
 /// Uninitialised memory, aligned to a cache line.
 std::shared_ptr<std::byte> allocate(std::size_t size);
+
+/// From memory of any alignment. FlatBuffers' verifier does not check that of a vector's elements.
+template <typename T>
+std::vector<T> copyElements(const void* data, std::size_t count) {
+  std::vector<T> elements(count);
+  if (count > 0) std::memcpy(elements.data(), data, count * sizeof(T));
+  return elements;
+}
 
 Bytes mapFile(const std::string& path);
 

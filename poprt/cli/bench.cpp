@@ -9,7 +9,7 @@
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
 #include "poprt/cli/request.hpp"
-#include "poprt/runtime/model_runner.hpp"
+#include "poprt/runtime/runner_factory.hpp"
 #include "runtime/base/integers.hpp"
 
 namespace poprt::cli {
@@ -24,20 +24,19 @@ double millisecondsSince(Clock::time_point start) {
 }
 
 /// Returns each request's latency.
-std::vector<double> sendRequests(runtime::ModelRunner& runner, const runtime::InputMemoryView& inputs,
-                                 const std::vector<Outputs>& clients, int count) {
+std::vector<double> sendRequests(runtime::BaseRunner& runner, runtime::InputMemoryView& inputs, std::vector<runtime::OutputMemoryView>& clients, int count) {
   std::vector<double> latencies(count);
   std::atomic<int> next = 0;
-  const auto client = [&](const Outputs& outputs) {
+  const auto client = [&](runtime::OutputMemoryView& outputs) {
     for (int request = next++; request < count; request = next++) {
       const auto start = Clock::now();
-      runner.execute(inputs, outputs.views);
+      runner.execute(inputs, outputs);
       latencies[request] = millisecondsSince(start);
     }
   };
   std::vector<std::future<void>> others;
-  for (const Outputs& outputs : std::span(clients).subspan(1)) {
-    others.push_back(std::async(std::launch::async, client, std::cref(outputs)));
+  for (runtime::OutputMemoryView& outputs : std::span(clients).subspan(1)) {
+    others.push_back(std::async(std::launch::async, client, std::ref(outputs)));
   }
   client(clients.front());
   for (std::future<void>& other : others) other.get();
@@ -49,27 +48,23 @@ std::vector<double> sendRequests(runtime::ModelRunner& runner, const runtime::In
 void BenchCommand::run(std::ostream& out) const {
   const auto files = parseAssignments(inputs, "--input");
   const auto loadStart = Clock::now();
-  runtime::ModelRunner runner(archive);
+  const auto runner = runtime::makeRunner(archive);
   const double loadMs = millisecondsSince(loadStart);
 
-  const auto arrays = readInputs(files, runner);
-  runtime::InputMemoryView views = viewsOf(arrays);
-  std::vector<runtime::TensorMemory> zeros;
-  for (const runtime::InputDesc& input : runner.getExecuteInputs()) {
-    if (!views.contains(input.name)) views[input.name] = zeros.emplace_back(input.sizeInBytes).getView();
-  }
-  std::vector<Outputs> outputs;
-  while (std::ssize(outputs) < clients) outputs.emplace_back(runner);
+  Request request(files, *runner);
+  request.fillMissingInputs();
+  std::vector<runtime::OutputMemoryView> outputs;
+  while (std::ssize(outputs) < clients) outputs.push_back(request.allocateOutputs());
 
-  sendRequests(runner, views, outputs, kWarmUpRequests);
+  sendRequests(*runner, request.inputs, outputs, kWarmUpRequests);
   const auto start = Clock::now();
-  std::vector<double> latencies = sendRequests(runner, views, outputs, iterations);
+  std::vector<double> latencies = sendRequests(*runner, request.inputs, outputs, iterations);
   const double perSecond = 1000.0 * iterations / millisecondsSince(start);
   std::ranges::sort(latencies);
   const double median = (latencies[(iterations - 1) / 2] + latencies[iterations / 2]) / 2;
   const double p99 = latencies[ceilDiv(int64_t{iterations} * 99, 100) - 1];
 
-  const runtime::RunnerStatistics statistics = runner.getStatistics();
+  const runtime::RunnerStatistics statistics = runner->getStatistics();
   const uint64_t cycles = statistics.simulatedCycles / statistics.requests;
 
   if (json) {

@@ -19,7 +19,7 @@ void addInputs(CLI::App& app, std::vector<std::string>& inputs, const std::strin
 }
 
 void declare(CLI::App& app, CompileCommand& command) {
-  app.add_option("model", command.model, "The ONNX file")->required();
+  app.add_option("model", command.models, "The ONNX file, or several to fuse")->required();
   app.add_option("-o,--output", command.archive, "The archive to write")->required()->type_name("FILE");
   app.add_option("--input_shape", command.inputShapes, "An input's whole shape")->type_name("NAME=N,N");
   app.add_option("--dim", command.dimensions, "A symbolic dimension's size")->type_name("NAME=N");

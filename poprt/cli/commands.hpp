@@ -10,7 +10,7 @@
 namespace poprt::cli {
 
 struct CompileCommand {
-  std::string model;
+  std::vector<std::string> models;
   std::string archive;
   std::vector<std::string> outputs;
   std::vector<std::string> inputShapes;

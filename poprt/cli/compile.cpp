@@ -7,6 +7,25 @@
 
 namespace poprt::cli {
 
+namespace {
+
+std::vector<compiler::ModelToFuse> modelsToFuse(const std::vector<std::string>& paths, const std::vector<std::string>& outputs) {
+  std::vector<compiler::ModelToFuse> models;
+  std::size_t claimed = 0;
+  for (const std::string& path : paths) {
+    const std::string prefix = std::format("graph{}/", models.size());
+    compiler::ModelToFuse& model = models.emplace_back(path);
+    for (const std::string& output : outputs) {
+      if (output.starts_with(prefix)) model.outputs.push_back(output.substr(prefix.size()));
+    }
+    claimed += model.outputs.size();
+  }
+  if (claimed < outputs.size()) throw UsageError("--outputs: with several models, start each name with graph<i>/");
+  return models;
+}
+
+}  // namespace
+
 void CompileCommand::run(std::ostream& /*out*/) const {
   compiler::CompilerOptions options;
   for (const auto& [key, value] : parseAssignments(compilerOptions, "--compiler_options"))
@@ -28,7 +47,11 @@ void CompileCommand::run(std::ostream& /*out*/) const {
   options.ipuVersion = ipuVersion.value_or(options.ipuVersion);
   options.fp16SkipOpTypes.insert(options.fp16SkipOpTypes.end(), fp16SkipOpTypes.begin(), fp16SkipOpTypes.end());
   options.pack = options.pack || pack;
-  compiler::Compiler::compileAndExport(model, outputs, archive, options);
+  if (models.size() == 1) {
+    compiler::Compiler::compileAndExport(models.front(), outputs, archive, options);
+  } else {
+    compiler::Compiler::compileAndExportFused(modelsToFuse(models, outputs), archive, options);
+  }
 }
 
 }  // namespace poprt::cli

@@ -10,10 +10,10 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json listAnchors(const popef::Metadata& metadata, popef::TensorType direction) {
+Json listAnchors(const popef::Metadata& metadata, popef::TensorType direction, bool weights = false) {
   Json list = Json::array();
   for (const popef::Anchor& anchor : metadata.anchors()) {
-    if (anchor.type() != direction) continue;
+    if (anchor.type() != direction || anchor.isWeight() != weights) continue;
     const popef::TensorInfo& info = anchor.tensorInfo();
     list.push_back({{"name", anchor.name()},
                     {"data_type", toString(info.dataType())},
@@ -42,7 +42,8 @@ Json summarize(const std::string& archive) {
           {"target", ipuVersion == 0 ? "cpu" : std::format("ipu{}", ipuVersion)},
           {"inputs", listAnchors(model.metadata, popef::TensorType::INPUT)},
           {"outputs", listAnchors(model.metadata, popef::TensorType::OUTPUT)},
-          {"weight_bytes", weightBytes},
+          {"replaceable_weights", listAnchors(model.metadata, popef::TensorType::INPUT, true)},
+{"weight_bytes", weightBytes},
           {"activation_bytes", linked.program.arenaBytes},
           {"primitives", steps},
           {"opaque_blobs", blobs}};
@@ -63,6 +64,7 @@ void printText(const Json& summary, std::ostream& out) {
   line("Target", textOf(summary["target"]));
   tensors("Input", summary["inputs"]);
   tensors("Output", summary["outputs"]);
+  tensors("Replaceable", summary["replaceable_weights"]);
   line("Weights", textOf(summary["weight_bytes"]) + " bytes");
   line("Activations", textOf(summary["activation_bytes"]) + " bytes");
   for (const auto& [name, count] : summary["primitives"].items()) line("Steps", textOf(count) + ' ' + name);

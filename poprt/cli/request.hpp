@@ -9,20 +9,25 @@
 
 namespace poprt::cli {
 
-/// Reads the files of --input, and checks their element types and shapes, which memory views do not carry.
-std::map<std::string, Array> readInputs(const std::map<std::string, std::string>& files,
-                                        const runtime::BaseRunner& runner);
-
-runtime::InputMemoryView viewsOf(const std::map<std::string, Array>& inputs);
-
-/// Memory for all of a runner's outputs.
-class Outputs {
+/// The request that the files of --input make.
+class Request {
  public:
-  explicit Outputs(const runtime::BaseRunner& runner);
+  /// Checks the files' element types and shapes, which memory views do not carry. Of fused models, it is for the one
+  /// that they name, or else the first.
+  Request(const std::map<std::string, std::string>& files, const runtime::BaseRunner& runner);
 
-  runtime::OutputMemoryView views;
+  /// Gives zeros to each input that has no file.
+  void fillMissingInputs();
+
+  /// New memory for each output, which lives as long as the request.
+  runtime::OutputMemoryView allocateOutputs();
+
+  runtime::InputMemoryView inputs;
+  std::vector<runtime::OutputDesc> outputDescs;
 
  private:
+  std::vector<runtime::InputDesc> inputDescs_;
+  std::vector<Array> arrays_;
   std::vector<runtime::TensorMemory> memory_;
 };
 

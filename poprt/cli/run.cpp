@@ -5,7 +5,7 @@
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
 #include "poprt/cli/request.hpp"
-#include "poprt/runtime/model_runner.hpp"
+#include "poprt/runtime/runner_factory.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 
@@ -13,10 +13,10 @@ namespace poprt::cli {
 
 void RunCommand::run(std::ostream& out) const {
   const auto files = parseAssignments(inputs, "--input");
-  runtime::ModelRunner runner(archive);
-  const auto arrays = readInputs(files, runner);
-  const Outputs outputs(runner);
-  runner.execute(viewsOf(arrays), outputs.views);
+  const auto runner = runtime::makeRunner(archive);
+  Request request(files, *runner);
+  runtime::OutputMemoryView outputs = request.allocateOutputs();
+  runner->execute(request.inputs, outputs);
 
   std::error_code error;
   std::filesystem::create_directories(outputFolder, error);
@@ -25,9 +25,9 @@ void RunCommand::run(std::ostream& out) const {
   // No file takes its place until all are written.
   std::deque<popef::io::AtomicFile> written;
   std::string listing;
-  for (const runtime::OutputDesc& output : runner.getExecuteOutputs()) {
+  for (const runtime::OutputDesc& output : request.outputDescs) {
     const std::string path = std::filesystem::path(outputFolder) / std::format("output_{}.npy", written.size());
-    const runtime::TensorMemoryView view = outputs.views.at(output.name);
+    const runtime::TensorMemoryView view = outputs.at(output.name);
     const Array array{{output.dataType, output.shape}, popef::io::Bytes::borrow(view.data, view.dataSizeBytes)};
     popef::io::AtomicFile& file = written.emplace_back(path);
     writeNpy(array, file.stream());

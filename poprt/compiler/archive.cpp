@@ -10,31 +10,39 @@
 namespace poprt::compiler {
 namespace {
 
-popef::Metadata describe(const Graph& graph) {
-  popef::Metadata metadata;
-  metadata.setExecutable(graph.name);
-  const auto addAnchor = [&](popef::TensorType direction, const std::string& name, const TensorType& type) {
-    popef::Anchor& anchor = metadata.anchors().emplace_back();
+void addAnchors(const Graph& graph, std::optional<uint32_t> fusedModel, CompiledModel& model) {
+  const auto add = [&](popef::TensorType direction, const std::string& name, const TensorType& type) -> popef::Anchor& {
+    popef::Anchor& anchor = model.metadata.anchors().emplace_back();
     anchor.setName(name);
     anchor.setHandle((direction == popef::TensorType::INPUT ? "h2d_" : "anchor_d2h_") + name);
     anchor.setTensorInfo(type.info());
     anchor.setType(direction);
+    anchor.setFusedModel(fusedModel);
+    return anchor;
   };
   for (const Node& node : graph.nodes) {
-    if (node.isInput()) addAnchor(popef::TensorType::INPUT, node.name, node.type);
+    if (node.isInput()) add(popef::TensorType::INPUT, node.name, node.type);
+    if (const Weight* weight = node.weight()) {
+      add(popef::TensorType::INPUT, node.name, node.type).setIsWeight(true);
+      model.constants.addWeight(node.name, weight->initial);
+    }
   }
-  for (const Output& output : graph.outputs)
-    addAnchor(popef::TensorType::OUTPUT, output.name, graph[output.value].type);
-  return metadata;
+  for (const Output& output : graph.outputs) add(popef::TensorType::OUTPUT, output.name, graph[output.value].type);
 }
 
 }  // namespace
 
-CompiledModel lower(const Graph& graph, const CompilerOptions& options) {
-  CompiledModel model{.metadata = describe(graph)};
-  model.program = scheduleForCpu(widenHalves(packWeights(graph, model.constants)), model.constants);
+CompiledModel lower(std::span<const Graph> graphs, const CompilerOptions& options) {
+  CompiledModel model;
+  model.metadata.setExecutable(options.enableModelFusion ? "fused" : graphs.front().name);
+  for (uint32_t index = 0; index < graphs.size(); ++index) {
+    addAnchors(graphs[index], options.enableModelFusion ? std::optional(index) : std::nullopt, model);
+  }
+  for (const Graph& graph : graphs) {
+    model.program.append(scheduleForCpu(widenHalves(packWeights(graph, model.constants)), model.constants));
+  }
   if (options.ipuVersion != "cpu") {
-    model.program.tilePlan = std::make_shared<TilePlan>(planTiles(graph, options, model.constants));
+    model.program.tilePlan = std::make_shared<TilePlan>(planTiles(graphs, options, model.constants));
     model.metadata.setIpuVersion(ipu::targetNamed(options.ipuVersion).version);
   }
   model.metadata.setDeviceIterations(options.batchesPerStep);

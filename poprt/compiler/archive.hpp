@@ -17,8 +17,9 @@ struct CompiledModel {
   ConstantPool constants;
 };
 
-/// The fork: lowers an optimised graph once for the CPU, and once for the tiles if the target has them.
-CompiledModel lower(const Graph& graph, const CompilerOptions& options);
+/// The fork: lowers optimised graphs once for the CPU, and once for the tiles if the target has them. There is one
+/// graph unless models are fused.
+CompiledModel lower(std::span<const Graph> graphs, const CompilerOptions& options);
 
 void writeArchive(const CompiledModel& model, const CompilerOptions& options, std::ostream& out,
                   const StageProgress& progress);

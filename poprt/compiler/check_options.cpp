@@ -10,6 +10,14 @@
 
 namespace poprt::compiler {
 
+void checkPrecision(const CompilerOptions& options) {
+  if (options.precision != "fp32" && options.precision != "fp16") {
+    fail("precision '{}' is not supported yet; it is fp32 or fp16", options.precision);
+  }
+  if (options.precision != "fp16" && !options.fp16SkipOpTypes.empty())
+    fail("fp16SkipOpTypes (--fp16_skip_op_types) needs precision fp16");
+}
+
 void checkOptions(const CompilerOptions& options) {
   const CompilerOptions defaults;
   std::vector<std::string> refused;
@@ -21,11 +29,7 @@ void checkOptions(const CompilerOptions& options) {
   if (!refused.empty()) fail("a value other than the default is not supported yet for {}", join(refused, ", "));
 
   ipu::Chip::check(ipu::targetNamed(options.ipuVersion == "cpu" ? "" : options.ipuVersion), options.numIOTiles);
-  if (options.precision != "fp32" && options.precision != "fp16") {
-    fail("precision '{}' is not supported yet; it is fp32 or fp16", options.precision);
-  }
-  if (options.precision != "fp16" && !options.fp16SkipOpTypes.empty())
-    fail("fp16SkipOpTypes (--fp16_skip_op_types) needs precision fp16");
+  checkPrecision(options);
   if (options.partialsType != "half" && options.partialsType != "float") {
     fail("partialsType (partials_type) must be half or float, not '{}'", options.partialsType);
   }

@@ -7,4 +7,7 @@ namespace poprt::compiler {
 /// Refuses, by name, each option that would otherwise be ignored.
 void checkOptions(const CompilerOptions& options);
 
+/// The part of that which can differ between fused models.
+void checkPrecision(const CompilerOptions& options);
+
 }  // namespace poprt::compiler

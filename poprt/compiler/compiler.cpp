@@ -1,5 +1,6 @@
 #include "poprt/compiler/compiler.hpp"
 
+#include <array>
 #include <filesystem>
 #include <new>
 #include <optional>
@@ -7,10 +8,12 @@
 #include "popef/io/atomic_file.hpp"
 #include "poprt/compiler/archive.hpp"
 #include "poprt/compiler/check_options.hpp"
+#include "poprt/compiler/fusion.hpp"
 #include "poprt/compiler/import/importer.hpp"
 #include "poprt/compiler/pipeline.hpp"
 #include "poprt/compiler/progress.hpp"
 #include "poprt/report/report.hpp"
+#include "runtime/base/text.hpp"
 
 namespace poprt::compiler {
 namespace {
@@ -23,46 +26,62 @@ void refuseToReplace(const std::vector<std::string>& sources, const std::string&
   }
 }
 
-/// Compiles, and hands the result to `deliver`. `fileName` is what that will write, if anything.
-void compileAnd(const std::string& model, const std::vector<std::string>& outputs, const CompilerOptions& options,
-                const std::string& fileName, const auto& deliver) {
-  checkOptions(options);
-  Progress progress(options);
-  try {
-    ImportedModel imported = importOnnx(model, outputs, options);
+/// The graphs, ready to be lowered. `fileName` is what will be written, if anything.
+std::vector<Graph> optimise(std::span<const Source> sources, const CompilerOptions& options, const std::string& fileName,
+                            const StageProgress& progress) {
+  std::vector<Graph> graphs;
+  const auto optimiseOne = [&](const CompilerOptions& own) {
+    const Source& source = sources[graphs.size()];
+    ImportedModel imported = importOnnx(source.model, source.outputs, own);
     refuseToReplace(imported.files, fileName);
     refuseToReplace(imported.files, options.serializedIrDest);
-    const Graph graph = runPipeline(std::move(imported.graph), options, progress.stage(10, 20));
+    graphs.push_back(runPipeline(std::move(imported.graph), own, [&](double done) { progress((graphs.size() + done) / sources.size()); }));
+  };
+  if (!options.enableModelFusion) {
+    optimiseOne(options);
+    return graphs;
+  }
+  for (const CompilerOptions& own : optionsForEach(sources, options)) {
+    withContext([&] { return std::format("model {}", graphs.size()); }, [&] {
+      checkPrecision(own);
+      optimiseOne(own);
+    });
+    addPrefix(fusionPrefix(graphs.size() - 1), graphs.back());
+  }
+  return graphs;
+}
 
+/// Compiles, and hands the result to `deliver`.
+void compileAnd(std::span<const Source> sources, const CompilerOptions& options, const std::string& fileName, const auto& deliver) {
+  checkOptions(options);
+  if (sources.empty()) fail("there are no models to fuse");
+  Progress progress(options);
+  try {
+    const std::vector<Graph> graphs = optimise(sources, options, fileName, progress.stage(10, 20));
     std::optional<popef::io::AtomicFile> ir;
-    if (options.serializeIr) ir.emplace(options.serializedIrDest).stream() << toText(graph);
-    deliver(lower(graph, options), progress.stage(40, 100));
+    if (options.serializeIr) ir.emplace(options.serializedIrDest).stream() << join(graphs, "\n", toText);
+    deliver(lower(graphs, options), progress.stage(40, 100));
     if (ir) ir->commit();
   } catch (const std::bad_alloc&) {
     fail("not enough memory to compile the model");
   }
 }
 
-}  // namespace
-
-void Compiler::compileAndExport(const std::string& model, const std::vector<std::string>& outputs, std::ostream& out,
-                                const CompilerOptions& options) {
-  compileAnd(model, outputs, options, "", [&](const CompiledModel& compiled, const StageProgress& progress) {
+void exportTo(std::ostream& out, std::span<const Source> sources, const CompilerOptions& options) {
+  compileAnd(sources, options, "", [&](const CompiledModel& compiled, const StageProgress& progress) {
     writeArchive(compiled, options, out, progress);
   });
 }
 
-void Compiler::compileAndExport(const std::string& model, const std::vector<std::string>& outputs,
-                                const std::string& fileName, const CompilerOptions& options) {
+void exportTo(const std::string& fileName, std::span<const Source> sources, const CompilerOptions& options) {
   popef::io::AtomicFile file(fileName);
-  compileAnd(model, outputs, options, fileName, [&](const CompiledModel& compiled, const StageProgress& progress) {
+  compileAnd(sources, options, fileName, [&](const CompiledModel& compiled, const StageProgress& progress) {
     writeArchive(compiled, options, file.stream(), progress);
     file.commit();
   });
 }
 
-std::shared_ptr<Executable> Compiler::compile(const std::string& model, const std::vector<std::string>& outputs,
-                                              const CompilerOptions& options) {
+std::shared_ptr<Executable> compileToMemory(std::span<const Source> sources, const CompilerOptions& options) {
   std::error_code error;
   const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
   if (error) fail("there is no temporary folder to compile into (see TMPDIR): {}", error.message());
@@ -72,14 +91,55 @@ std::shared_ptr<Executable> Compiler::compile(const std::string& model, const st
     std::string path;
     ~Temporary() { std::remove(path.c_str()); }
   } const archive{popef::io::uniquePathIn(folder)};
-  compileAndExport(model, outputs, archive.path, options);
+  exportTo(archive.path, sources, options);
   return std::make_shared<Executable>(archive.path);
+}
+
+std::vector<Source> sourcesOf(const std::vector<ModelToFuse>& models) {
+  std::vector<Source> sources;
+  sources.reserve(models.size());
+  for (const ModelToFuse& each : models) sources.push_back({each.model, each.outputs, each.precision, each.batchSize});
+  return sources;
+}
+
+CompilerOptions withFusion(CompilerOptions options) {
+  options.enableModelFusion = true;
+  return options;
+}
+
+}  // namespace
+
+void Compiler::compileAndExport(const std::string& model, const std::vector<std::string>& outputs, std::ostream& out,
+                                const CompilerOptions& options) {
+  exportTo(out, std::array{Source{model, outputs}}, options);
+}
+
+void Compiler::compileAndExport(const std::string& model, const std::vector<std::string>& outputs,
+                                const std::string& fileName, const CompilerOptions& options) {
+  exportTo(fileName, std::array{Source{model, outputs}}, options);
+}
+
+std::shared_ptr<Executable> Compiler::compile(const std::string& model, const std::vector<std::string>& outputs,
+                                              const CompilerOptions& options) {
+  return compileToMemory(std::array{Source{model, outputs}}, options);
+}
+
+void Compiler::compileAndExportFused(const std::vector<ModelToFuse>& models, std::ostream& out, const CompilerOptions& options) {
+  exportTo(out, sourcesOf(models), withFusion(options));
+}
+
+void Compiler::compileAndExportFused(const std::vector<ModelToFuse>& models, const std::string& fileName, const CompilerOptions& options) {
+  exportTo(fileName, sourcesOf(models), withFusion(options));
+}
+
+std::shared_ptr<Executable> Compiler::compileFused(const std::vector<ModelToFuse>& models, const CompilerOptions& options) {
+  return compileToMemory(sourcesOf(models), withFusion(options));
 }
 
 std::string Compiler::compileAndGetSummaryReport(const std::string& model, const std::vector<std::string>& outputs,
                                                  const CompilerOptions& options, bool /*resetProfile*/) {
   std::string summary;
-  compileAnd(model, outputs, options, "", [&](const CompiledModel& compiled, const StageProgress& progress) {
+  compileAnd(std::array{Source{model, outputs}}, options, "", [&](const CompiledModel& compiled, const StageProgress& progress) {
     summary = report::toText(report::makeReport(compiled.metadata.executable(), compiled.program));
     progress(1);
   });

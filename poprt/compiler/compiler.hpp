@@ -11,6 +11,14 @@
 
 namespace poprt::compiler {
 
+/// One of several models for one archive.
+struct ModelToFuse {
+  std::string model;                      ///< As in Compiler::compile.
+  std::vector<std::string> outputs = {};  ///< The same.
+  std::string precision = "";             ///< If not empty, it takes the place of CompilerOptions::precision.
+  int64_t batchSize = 0;                  ///< The same, if not 0.
+};
+
 /// Compiles ONNX models. Any number of threads may do so at once.
 ///
 /// `model` is the path of an ONNX file, or its serialized bytes. `outputs` may name any tensors of the graph; if it is
@@ -29,6 +37,16 @@ class Compiler {
   /// The executable is mapped from an unnamed file in the system's temporary folder.
   static std::shared_ptr<Executable> compile(const std::string& model, const std::vector<std::string>& outputs,
                                              const CompilerOptions& options = CompilerOptions());
+
+  /// The same for several models that will share a device and their activations' memory. The tensors of model i are
+  /// named `graph<i>/<name>`. A name in `inputShapes`, `dimensions` or `boundInputs` may have that prefix too. Without
+  /// it, it applies to each model that has such a name.
+  static void compileAndExportFused(const std::vector<ModelToFuse>& models, std::ostream& out,
+                                    const CompilerOptions& options = CompilerOptions());
+  static void compileAndExportFused(const std::vector<ModelToFuse>& models, const std::string& fileName,
+                                    const CompilerOptions& options = CompilerOptions());
+  static std::shared_ptr<Executable> compileFused(const std::vector<ModelToFuse>& models,
+                                                  const CompilerOptions& options = CompilerOptions());
 
   /// The model's tile memory and simulated cycles, as `poprt report` prints them. Nothing is written.
   /// `resetProfile` has no effect: each call starts with a fresh profile.

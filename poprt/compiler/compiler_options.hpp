@@ -35,6 +35,7 @@ struct CompilerOptions {
   /// Tiles that hold inputs and outputs instead of computing, so that host transfers overlap compute.
   int64_t numIOTiles = 0;
 
+  /// Makes an archive for ModelFusionRunner, even of one model. The `Fused` functions of Compiler imply it.
   bool enableModelFusion = false;
 
   /// The host prepares an input before the chip asks for it.
@@ -93,7 +94,10 @@ struct CompilerOptions {
   bool enablePipelining = false;
   bool enableEngineCaching = false;
   std::string cachePath = "";
+
+  /// If false, LightRunner can replace the initializers, apart from scalars and those that decide a shape.
   bool constantWeights = true;
+
   uint64_t subgraphCopyingStrategy = 0;
   std::string virtualGraphMode = "off";
   std::vector<float> virtualGraphSplitRatios;

@@ -24,7 +24,7 @@ void forEachOptionField(const auto& visit) {
   field({"partialsType", "partials_type", kSupported}, &Options::partialsType);
   field({"availableMemoryProportion", "available_memory_proportion", kSupported}, &Options::availableMemoryProportion);
   field({"numIOTiles", "num_io_tiles", kSupported}, &Options::numIOTiles);
-  field({"enableModelFusion", "enable_model_fusion"}, &Options::enableModelFusion);
+  field({"enableModelFusion", "enable_model_fusion", kSupported}, &Options::enableModelFusion);
   field({"enablePrefetchDatastreams", "enable_prefetch_datastreams", kSupported}, &Options::enablePrefetchDatastreams);
   field({"streamBufferingDepth", "stream_buffering_depth", kSupported}, &Options::streamBufferingDepth);
   field({"enablePadConvChannel", "enable_pad_conv_channel", kSupported}, &Options::enablePadConvChannel);
@@ -50,7 +50,7 @@ void forEachOptionField(const auto& visit) {
   field({"enablePipelining", "enable_pipelining"}, &Options::enablePipelining);
   field({"enableEngineCaching", "enable_engine_caching"}, &Options::enableEngineCaching);
   field({"cachePath", "cache_path"}, &Options::cachePath);
-  field({"constantWeights", "constant_weights"}, &Options::constantWeights);
+  field({"constantWeights", "constant_weights", kSupported}, &Options::constantWeights);
   field({"subgraphCopyingStrategy", "subgraph_copying_strategy"}, &Options::subgraphCopyingStrategy);
   field({"virtualGraphMode", "virtual_graph_mode"}, &Options::virtualGraphMode);
   field({"virtualGraphSplitRatios", "virtual_graph_split_ratios"}, &Options::virtualGraphSplitRatios);

@@ -31,6 +31,8 @@ Json describe(const StepReport& step) {
 std::string dump(const Report& report, int indent) {
   Json steps = Json::array();
   for (const StepReport& step : report.steps) steps.push_back(describe(step));
+  Json fusedModels = Json::array();
+  for (const auto& [cycles, time] : report.fusedModels) fusedModels.push_back({{"cycles", cycles.total()}, {"seconds_per_batch", time.total}});
   const ipu::BatchTime& time = report.time;
   const Json json = {
       {"model", report.model},
@@ -43,7 +45,8 @@ std::string dump(const Report& report, int indent) {
       {"seconds_per_batch", time.total},
       {"host_seconds",
        {{"input", time.input}, {"output", time.output}, {"staging", time.staging}, {"launch", time.launch}}},
-      {"io_tiles", report.ioTiles},
+      {"fused_models", fusedModels},
+{"io_tiles", report.ioTiles},
       {"fits", report.fits},
       {"warnings", report.warnings},
       {"tile_bytes",

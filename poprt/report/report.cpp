@@ -18,14 +18,18 @@ Report makeReport(const std::string& model, const program::Program& program) {
   const program::TilePlan& plan = *program.tilePlan;
   const ipu::Chip chip(plan);
   const ipu::MemoryMap memory(chip, plan);
+  std::vector<FusedModelReport> models;
+  while (models.size() < plan.program.modelCount()) models.push_back({plan.cycles(models.size()), batchTimeOf(chip, plan, models.size())});
   Report report{.model = model,
                 .target = &chip.target,
                 .ioTiles = plan.options.numIOTiles,
-                .cycles = plan.cycles(),
-                .time = batchTimeOf(chip, plan),
+                .cycles = std::ranges::max(models, {}, [](const auto& each) { return each.cycles.total(); }).cycles,
+                .time = std::ranges::max(models, {}, [](const auto& each) { return each.time.total; }).time,
                 .fits = memory.fits(),
                 .tileBytes = memory.tileBytes(),
                 .codeBytes = memory.codeBytes()};
+
+  if (models.size() > 1) report.fusedModels = models;
 
   int64_t mostTensorBytes = 0;
   for (std::size_t index = 0; index < plan.steps.size(); ++index) {

@@ -20,6 +20,12 @@ struct StepReport {
   int64_t scratchBytes;  // On each of its tiles.
 };
 
+struct FusedModelReport {
+  program::Cycles cycles;
+  ipu::BatchTime time;
+};
+
+/// For fused models, the memory and the steps are those of all, and the cycles and the time those of the slowest.
 struct Report {
   std::string model;
   const ipu::Target* target;
@@ -31,6 +37,7 @@ struct Report {
   int64_t codeBytes;
   std::vector<StepReport> steps;  // Without those that serve the host.
   std::vector<std::string> warnings;
+  std::vector<FusedModelReport> fusedModels;  // Empty unless there are several.
 
   int64_t maxTileBytes() const;
   double meanTileBytes() const;

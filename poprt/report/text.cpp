@@ -35,7 +35,12 @@ std::string toText(const Report& report) {
   line("Mean tile", withCommas(static_cast<int64_t>(report.meanTileBytes())) + " bytes");
   line("Code and stacks", withCommas(report.codeBytes) + " bytes of each tile");
 
-  text += "\nOne batch\n";
+  if (!report.fusedModels.empty()) text += "\nFused models\n";
+  for (int index = 0; const auto& [cycles, time] : report.fusedModels) {
+    line(std::format("graph{}", index++), std::format("{} cycles, {} in steady state", withCommas(cycles.total()), microseconds(time.total)));
+  }
+
+  text += report.fusedModels.empty() ? "\nOne batch\n" : "\nOne batch of the slowest\n";
   line("Cycles", std::format("{}: {:.0f}% compute, {:.0f}% exchange, {:.0f}% sync", withCommas(report.cycles.total()),
                              percent(report.cycles.compute, total), percent(report.cycles.exchange, total),
                              percent(report.cycles.sync, total)));
@@ -47,6 +52,8 @@ std::string toText(const Report& report) {
   line("Steady state", std::format("{}, or {:.1f} batches/s", microseconds(report.time.total), 1 / report.time.total));
 
   std::vector<StepReport> steps = report.steps;
+  int64_t allCycles = 0;
+  for (const StepReport& step : steps) allCycles += step.cycles.total();
   std::ranges::stable_sort(steps, std::greater(), [](const StepReport& step) { return step.cycles.total(); });
   steps.resize(std::min(steps.size(), kStepsShown));
   text += std::format("\nThe {} slowest of {} steps\n", steps.size(), report.steps.size());
@@ -55,7 +62,7 @@ std::string toText(const Report& report) {
   for (const StepReport& step : steps) {
     text +=
         std::format("  {:>12} {:>5.1f}% {:>6} {:>6}  {:<15}{}\n", withCommas(step.cycles.total()),
-                    percent(step.cycles.total(), total), step.tiles, step.passes, step.primitive, printable(step.name));
+                    percent(step.cycles.total(), allCycles), step.tiles, step.passes, step.primitive, printable(step.name));
   }
   for (const std::string& warning : report.warnings) text += std::format("\nWarning: {}.\n", printable(warning));
   return text;

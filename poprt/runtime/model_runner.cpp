@@ -1,132 +1,94 @@
 #include "poprt/runtime/model_runner.hpp"
 
-#include <mutex>
-
-#include "poprt/runtime/job_queue.hpp"
-#include "poprt/runtime/signature.hpp"
+#include "poprt/logging.hpp"
+#include "poprt/runtime/detail/row_batcher.hpp"
+#include "poprt/runtime/detail/server.hpp"
 #include "runtime/base/fail.hpp"
-#include "runtime/base/text.hpp"
-#include "runtime/device/linked_program.hpp"
-#include "runtime/device/simulated_device.hpp"
 
 namespace poprt::runtime {
 namespace {
 
-void refuseUnsupported(const RuntimeConfig& config) {
-  const RuntimeConfig defaults;
-  std::vector<std::string> changed;
-  const auto expectDefault = [&](const char* name, auto field) {
-    if (std::invoke(field, config) != std::invoke(field, defaults))
-      changed.push_back(std::string("RuntimeConfig::") + name);
-  };
-  expectDefault("runnerType", &RuntimeConfig::runnerType);
-  expectDefault("deviceWaitConfig", [](const RuntimeConfig& c) {
-    return std::pair(c.deviceWaitConfig.timeoutSec, c.deviceWaitConfig.sleepTimeSec);
-  });
-  expectDefault("threadSafe", &RuntimeConfig::threadSafe);
-  expectDefault("timeoutNS", &RuntimeConfig::timeoutNS);
-  expectDefault("batchingDim", &RuntimeConfig::batchingDim);
-  expectDefault("ringBufferSizeMultiplier", &RuntimeConfig::ringBufferSizeMultiplier);
-  expectDefault("autoReset", &RuntimeConfig::autoReset);
-  expectDefault("flushOnWaitingOutputs", &RuntimeConfig::flushOnWaitingOutputs);
-  expectDefault("batchSizeTimeoutNS", &RuntimeConfig::batchSizeTimeoutNS);
-  expectDefault("dataParallelTimeoutNS", &RuntimeConfig::dataParallelTimeoutNS);
-  expectDefault("isBatchSizeTimeoutEnabled", &RuntimeConfig::isBatchSizeTimeoutEnabled);
-  expectDefault("requestTracepointsBufferSize", &RuntimeConfig::requestTracepointsBufferSize);
-  expectDefault("replicaIdToDevice", &RuntimeConfig::replicaIdToDevice);
-  expectDefault("flushByName",
-                [](const RuntimeConfig& c) { return c.flushByName.first.size() + c.flushByName.second.size(); });
-  if (!changed.empty()) fail("a value other than the default is not supported yet for {}", join(changed, ", "));
+using detail::Server;
+
+Server::Settings settingsOf(const RuntimeConfig& config) {
+  if (config.ringBufferSizeMultiplier < 1) {
+    fail("ringBufferSizeMultiplier must be at least 1, not {}", config.ringBufferSizeMultiplier);
+  }
+  if (std::min({config.timeoutNS, config.batchSizeTimeoutNS, config.dataParallelTimeoutNS}).count() < 0) {
+    fail("timeoutNS, batchSizeTimeoutNS and dataParallelTimeoutNS cannot be negative");
+  }
+  Server::Settings settings{
+      .replicas = {config.replicaIdToDevice, config.deviceWaitConfig, config.checkPackageHash, config.autoReset},
+      .batchesPerReplica = config.ringBufferSizeMultiplier,
+      .loneCaller = !config.threadSafe};
+  if (config.flushOnWaitingOutputs) settings.tracepoints = config.requestTracepointsBufferSize;
+  if (config.isBatchSizeTimeoutEnabled) {
+    settings.afterFirstArrival = config.batchSizeTimeoutNS;
+    settings.afterLatestArrival = config.dataParallelTimeoutNS;
+    return settings;
+  }
+  if (std::min(config.batchSizeTimeoutNS, config.dataParallelTimeoutNS) != Server::kNever) {
+    logging::warn("batchSizeTimeoutNS and dataParallelTimeoutNS have no effect without isBatchSizeTimeoutEnabled");
+  }
+  if (config.timeoutNS.count() != 0) settings.afterFirstArrival = config.timeoutNS;
+  return settings;
 }
 
 }  // namespace
-
-struct ModelRunner::State {
-  State(const std::shared_ptr<const popef::Model>& model, const RuntimeConfig& config)
-      : signature(model->metadata, config.validateIOParams), device(device::makeSimulatedDevice()) {
-    if (config.checkPackageHash) device::verifyWeights(*model);
-    device->load(model);
-  }
-
-  void run(const detail::Request& request) {
-    const std::scoped_lock lock(deviceMutex);
-    device->run(request.inputs, request.outputs);
-    ++requests;
-  }
-
-  const detail::Signature signature;
-  const std::shared_ptr<model_runtime::Device> device;
-  std::mutex deviceMutex;
-  uint64_t requests = 0;
-  detail::JobQueue queue;  // Last, so that it drains while the rest is alive.
-};
 
 ModelRunner::ModelRunner(const std::string& popefPath, const RuntimeConfig& config)
     : ModelRunner(std::make_shared<Executable>(popefPath), config) {}
 
 ModelRunner::ModelRunner(const std::shared_ptr<Executable>& executable, const RuntimeConfig& config) {
-  if (!executable) fail("a ModelRunner needs an Executable, but got a null pointer");
-  refuseUnsupported(config);
-  // A copy shares the blobs, and keeps them whatever the caller does to the model.
-  state_ = std::make_shared<State>(std::make_shared<popef::Model>(*executable->getPopefModel()), config);
+  const auto model = detail::snapshotOf(executable);
+  auto batcher = std::make_unique<detail::RowBatcher>(model->metadata, config);
+  if (config.runnerType == RunnerType::PackRunner) fail("runnerType is PackRunner, but this is a ModelRunner");
+  if (config.runnerType == RunnerType::ModelFusionRunner && !batcher->signature().isFused()) {
+    fail("a ModelFusionRunner needs an archive of fused models, but model '{}' is not one", model->name());
+  }
+  server_ = std::make_shared<Server>(model, std::move(batcher), settingsOf(config));
 }
 
 BaseRunner& ModelRunner::operator=(BaseRunner&& other) {
   auto* runner = dynamic_cast<ModelRunner*>(&other);
   if (runner == nullptr) fail("only a ModelRunner can be assigned to a ModelRunner");
-  state_ = std::move(runner->state_);
+  server_ = std::move(runner->server_);
   return *this;
 }
 
 ModelRunner::~ModelRunner() = default;
 
 void ModelRunner::execute(InputMemoryView& inputData, OutputMemoryView& outputData) {
-  execute(std::as_const(inputData), std::as_const(outputData));
+  server().execute(inputData, outputData);
 }
 
 void ModelRunner::execute(const InputMemoryView& inputData, const OutputMemoryView& outputData) {
-  state().run(state().signature.match(inputData, outputData));
+  server().execute(inputData, outputData);
 }
 
 OutputFutureMemoryView ModelRunner::executeAsync(InputMemoryView& inputData, OutputMemoryView& outputData) {
-  return executeAsync(std::as_const(inputData), std::as_const(outputData));
+  return server().executeAsync(inputData, outputData);
 }
 
 OutputFutureMemoryView ModelRunner::executeAsync(const InputMemoryView& inputData, const OutputMemoryView& outputData) {
-  State& runner = state();
-  detail::Request request = runner.signature.match(inputData, outputData);
-
-  const auto promises = std::make_shared<std::vector<std::pair<std::promise<TensorMemoryView>, TensorMemoryView>>>();
-  OutputFutureMemoryView futures;
-  for (const OutputDesc& output : runner.signature.outputs()) {
-    auto& [promise, view] = promises->emplace_back(std::promise<TensorMemoryView>(), outputData.at(output.name));
-    futures[output.name] = promise.get_future();
-  }
-
-  runner.queue.push([&runner, request = std::move(request), promises] {
-    try {
-      runner.run(request);
-    } catch (...) {
-      for (auto& [promise, view] : *promises) promise.set_exception(std::current_exception());
-      return;
-    }
-    for (auto& [promise, view] : *promises) promise.set_value(view);
-  });
-  return futures;
+  return server().executeAsync(inputData, outputData);
 }
 
-std::vector<InputDesc> ModelRunner::getExecuteInputs() const { return state().signature.inputs(); }
+std::vector<InputDesc> ModelRunner::getExecuteInputs() const { return server().signature().all().inputs; }
 
-std::vector<OutputDesc> ModelRunner::getExecuteOutputs() const { return state().signature.outputs(); }
+std::vector<OutputDesc> ModelRunner::getExecuteOutputs() const { return server().signature().all().outputs; }
 
-RunnerStatistics ModelRunner::getStatistics() const {
-  const std::scoped_lock lock(state().deviceMutex);
-  return {state().requests, static_cast<uint64_t>(state().device->cycleCount())};
-}
+RunnerStatistics ModelRunner::getStatistics() const { return server().statistics(); }
 
-ModelRunner::State& ModelRunner::state() const {
-  if (!state_) fail("this ModelRunner has been moved from");
-  return *state_;
+std::vector<RequestTracepoint> ModelRunner::getRequestTracepoints() const { return server().tracepoints(); }
+
+ReplicaIdToDevice ModelRunner::getDevices() const { return server().replicas().devices(); }
+
+void ModelRunner::resetDevices() { server().replicas().reset(); }
+
+Server& ModelRunner::server() const {
+  if (!server_) fail("this ModelRunner has been moved from");
+  return *server_;
 }
 
 }  // namespace poprt::runtime

@@ -7,24 +7,24 @@
 #include "poprt/executable.hpp"
 #include "poprt/runtime/runtime_commons.hpp"
 #include "poprt/runtime/runtime_config.hpp"
+#include "poprt/runtime/statistics.hpp"
 
 namespace poprt::runtime {
 
-/// Totals since the runner was made.
-struct RunnerStatistics {
-  uint64_t requests = 0;         ///< That have succeeded.
-  uint64_t simulatedCycles = 0;  ///< Of those requests, as the device counted them, without host transfers.
-};
+namespace detail {
+class Server;
+}
 
-/// Serves a compiled model. Any number of threads may call it at once; their requests run one after another.
+/// Serves a compiled model to any number of threads.
 ///
 ///   ModelRunner runner("model.popef");
 ///   InputMemoryView inputs{{"image", {pixels.data(), pixels.size() * sizeof(float)}}};
 ///   OutputMemoryView outputs{{"scores", {scores.data(), scores.size() * sizeof(float)}}};
 ///   runner.execute(inputs, outputs);
 ///
-/// A request that fails throws poprt::Error and leaves its outputs as they were. executeAsync throws at once for a
-/// wrong name or size, and through its futures for a fault in the values, such as an index out of range.
+/// A request is any number of the model's batches or, with RuntimeConfig::batchingDim, of its rows. executeAsync throws
+/// at once for a wrong name or size, and through its futures for all else: a poprt::DeviceError, or a poprt::Error for
+/// a fault in the request's values, such as an index out of range.
 class ModelRunner : public BaseRunner {
  public:
   ModelRunner(const std::string& popefPath, const RuntimeConfig& config = RuntimeConfig());
@@ -50,16 +50,26 @@ class ModelRunner : public BaseRunner {
   OutputFutureMemoryView executeAsync(const InputMemoryView& inputData, const OutputMemoryView& outputData);
   // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
+  /// Of one batch.
   std::vector<InputDesc> getExecuteInputs() const override;
   std::vector<OutputDesc> getExecuteOutputs() const override;
 
-  RunnerStatistics getStatistics() const;
+  RunnerStatistics getStatistics() const override;
+
+  /// Of the latest requests, in the order in which they finished. RuntimeConfig::flushOnWaitingOutputs turns them on.
+  std::vector<RequestTracepoint> getRequestTracepoints() const;
+
+  /// Also the one that the runner attached itself.
+  ReplicaIdToDevice getDevices() const;
+
+  /// Puts devices back to work after a fault, as autoReset would. Throws a fault that no reset cures.
+  void resetDevices();
+
+ protected:
+  detail::Server& server() const;
 
  private:
-  struct State;
-  State& state() const;
-
-  std::shared_ptr<State> state_;
+  std::shared_ptr<detail::Server> server_;
 };
 
 }  // namespace poprt::runtime

@@ -11,6 +11,7 @@
 
 #include "popef/Types.hpp"
 #include "poprt/error.hpp"
+#include "poprt/runtime/statistics.hpp"
 
 namespace poprt::runtime {
 
@@ -87,6 +88,8 @@ class BaseRunner {
   /// The tensors that a request must name, in the model's order.
   virtual std::vector<InputDesc> getExecuteInputs() const = 0;
   virtual std::vector<OutputDesc> getExecuteOutputs() const = 0;
+
+  virtual RunnerStatistics getStatistics() const { return {}; }
 };
 
 }  // namespace poprt::runtime

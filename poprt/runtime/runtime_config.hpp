@@ -4,51 +4,63 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <map>
-#include <memory>
 #include <utility>
 
+#include "poprt/runtime/device_manager.hpp"
 #include "poprt/runtime/runtime_commons.hpp"
 
 namespace poprt::runtime {
 
-class Device;
-
 enum class RunnerType { ModelRunner = 0, PackRunner, ModelFusionRunner };
 
-using ReplicaIdToDevice = std::map<unsigned, std::shared_ptr<Device>>;
-
-struct DeviceWaitConfig {
-  DeviceWaitConfig() = default;
-  DeviceWaitConfig(int timeoutSec, int sleepTimeSec) : timeoutSec(timeoutSec), sleepTimeSec(sleepTimeSec) {}
-
-  std::chrono::seconds timeoutSec = std::chrono::seconds(1);
-  std::chrono::seconds sleepTimeSec = std::chrono::seconds(6);
-};
-
-/// PopRT's settings, with its defaults. Those without a comment are refused at any other value.
+/// PopRT's settings, with its defaults.
 struct RuntimeConfig {
+  /// What makeRunner builds. The default leaves that to the archive.
   RunnerType runnerType = RunnerType::ModelRunner;
+
+  /// For the device that a runner attaches when replicaIdToDevice is empty.
   DeviceWaitConfig deviceWaitConfig;
+
+  /// False says that there is one caller, so `execute` sends a part-filled batch at once: nobody else could fill it.
+  /// The runner is safe to share all the same.
   bool threadSafe = true;
+
+  /// How long a part-filled batch waits for more rows, from its first. 0 is for ever. A full batch never waits.
   std::chrono::nanoseconds timeoutNS = std::chrono::milliseconds(10);
 
   /// If false, a request may carry extra tensors and oversized buffers. A missing or short one is always refused.
   bool validateIOParams = true;
 
+  /// The axis of every input and output along which a request may have any size. Rows of different callers then share
+  /// batches, so the model must treat rows apart. By default, a request is a whole number of batches, end to end.
   uint32_t batchingDim = std::numeric_limits<uint32_t>::max();
 
   /// Whether loading checks the weights against their checksums. The rest of an archive is always checked.
   bool checkPackageHash = true;
 
+  /// How many batches may wait for each replica. Past that, `executeAsync` blocks.
   int64_t ringBufferSizeMultiplier = 2;
+
+  /// Resets a device before its next batch, after an ApplicationRuntimeError or one that asks for IPU_RESET.
   bool autoReset = false;
+
+  /// Turns the tracepoints on, as in PopRT. A batch that no request waits for is never run, whatever this says.
   bool flushOnWaitingOutputs = false;
+
+  /// With isBatchSizeTimeoutEnabled, these two take the place of timeoutNS. A part-filled batch goes out this long
+  /// after its first row, or this long after its latest, whichever is sooner. max() is for ever.
   std::chrono::nanoseconds batchSizeTimeoutNS = std::chrono::nanoseconds::max();
   std::chrono::nanoseconds dataParallelTimeoutNS = std::chrono::nanoseconds::max();
   bool isBatchSizeTimeoutEnabled = false;
+
+  /// How many of the latest requests keep their tracepoints. 0 is all of them.
   std::size_t requestTracepointsBufferSize = 1000;
+
+  /// One replica of the model runs on each of these devices. If there are none, the runner attaches one.
   ReplicaIdToDevice replicaIdToDevice = {};
+
+  /// What fills the empty rows of a batch instead of zeros: for any of the inputs, one row or one batch. The runner
+  /// copies it. The results of such rows are dropped, so of the outputs only the names are checked.
   std::pair<InputMemoryView, OutputMemoryView> flushByName;
 };
 

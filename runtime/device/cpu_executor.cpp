@@ -13,6 +13,7 @@ using program::TensorIndex;
 CpuExecutor::CpuExecutor(LinkedProgram linked) : linked_(std::move(linked)) {
   const program::Program& program = linked_.program;
   try {
+    deriveConstants();
     arena_ = popef::io::allocate(program.arenaBytes);
     for (const program::Step& step : program.steps) {
       BoundStep& bound = steps_.emplace_back(kernels::makeKernel(step.primitive, program.operandTypes(step)));
@@ -26,25 +27,49 @@ CpuExecutor::CpuExecutor(LinkedProgram linked) : linked_(std::move(linked)) {
   }
 }
 
+void CpuExecutor::deriveConstants() {
+  const program::Program& program = linked_.program;
+  std::vector<int> readersLeft(program.tensors.size());
+  for (const auto* steps : {&program.derivations, &program.steps}) {
+    for (const program::Step& step : *steps) {
+      for (const TensorIndex operand : step.operands) ++readersLeft[operand];
+    }
+  }
+  for (const TensorIndex output : program.outputs) ++readersLeft[output];
+
+  for (const program::Step& step : program.derivations) {
+    std::vector<popef::io::Bytes> operands;
+    operands.reserve(step.operands.size());
+    for (const TensorIndex operand : step.operands) {
+      operands.push_back(popef::io::Bytes::borrow(linked_.constants[operand], program.tensors[operand].type.bytes()));
+    }
+    derived_[step.result] = withContext([&] { return "node " + inQuotes(step.name); },
+                                        [&] { return kernels::evaluate(step.primitive, program.operandTypes(step), operands); });
+    linked_.constants[step.result] = derived_[step.result].data();
+    for (const TensorIndex operand : step.operands) {
+      if (--readersLeft[operand] == 0) derived_.erase(operand);
+    }
+  }
+}
+
 // Inputs and outputs pass through the arena. That costs little, and no kernel ever sees memory that is misaligned,
 // that overlaps, or that another thread may change.
-void CpuExecutor::run(std::span<const void* const> inputs, std::span<void* const> outputs) {
+void CpuExecutor::run(const model_runtime::Batch& batch) {
   const program::Program& program = linked_.program;
-  for (std::size_t index = 0; index < inputs.size(); ++index) {
-    const TensorIndex tensor = program.inputs[index];
-    copyInput(program.tensors[tensor].type, inputs[index], addressInArena(tensor));
+  const program::ModelRanges model = modelOf(program, batch);
+  for (auto buffer = batch.inputs.begin(); const TensorIndex tensor : model.inputs.of(program.inputs)) {
+    copyInput(program.tensors[tensor].type, *buffer++, addressInArena(tensor));
   }
 
-  for (std::size_t index = 0; index < steps_.size(); ++index) {
+  for (int64_t index = model.steps.begin; index < model.steps.end; ++index) {
     const BoundStep& step = steps_[index];
     withContext([&] { return "node " + inQuotes(program.steps[index].name); },
                 [&] { step.kernel.run({step.operands, step.result, scratch_.get(), scratchBytes_}); });
   }
 
-  for (std::size_t index = 0; index < outputs.size(); ++index) {
-    const TensorIndex tensor = program.outputs[index];
+  for (auto buffer = batch.outputs.begin(); const TensorIndex tensor : model.outputs.of(program.outputs)) {
     std::copy_n(static_cast<const std::byte*>(addressOf(tensor)), program.tensors[tensor].type.bytes(),
-                static_cast<std::byte*>(outputs[index]));
+                static_cast<std::byte*>(*buffer++));
   }
 }
 

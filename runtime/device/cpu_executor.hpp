@@ -15,7 +15,7 @@ class CpuExecutor {
   explicit CpuExecutor(LinkedProgram linked);
 
   /// As model_runtime::Device::run.
-  void run(std::span<const void* const> inputs, std::span<void* const> outputs);
+  void run(const model_runtime::Batch& batch);
 
  private:
   struct BoundStep {
@@ -24,10 +24,12 @@ class CpuExecutor {
     void* result;
   };
 
+  void deriveConstants();
   std::byte* addressInArena(program::TensorIndex tensor) const;
   const void* addressOf(program::TensorIndex tensor) const;
 
   LinkedProgram linked_;
+  std::unordered_map<program::TensorIndex, popef::io::Bytes> derived_;
   std::shared_ptr<std::byte> arena_;
   std::shared_ptr<std::byte> scratch_;
   int64_t scratchBytes_ = 0;  // For each worker.

@@ -1,27 +1,49 @@
-// The seam where hardware would attach. Runners know only this interface.
+// The seam where hardware would attach. Runners know only this interface; poprt::runtime::Device wraps one for them.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <memory>
-#include <span>
+#include <string>
+#include <vector>
 
 #include "popef/Model.hpp"
+#include "poprt/error.hpp"
 
 namespace model_runtime {
 
-/// Runs one model at a time, for one caller at a time.
+/// The buffers of one run, in the order of the model's anchors without its weights, and of their sizes. They need no
+/// alignment and may overlap.
+struct Batch {
+  std::size_t model = 0;  ///< Which of a fused archive's models to run. The buffers are that model's alone.
+  std::vector<const void*> inputs;
+  std::vector<void*> outputs;
+};
+
+/// Runs one archive at a time, for one caller at a time.
+///
+/// A poprt::DeviceError from it is a fault of the device, and any other poprt::Error a fault in the batch's values,
+/// after which the device must still work. An exception of any other type counts as an unrecoverable fault.
 class Device {
  public:
   virtual ~Device() = default;
 
-  /// Replaces the loaded model. Throws if the device cannot run it.
-  virtual void load(std::shared_ptr<const popef::Model> model) = 0;
+  /// "ipu2" or "ipu21".
+  virtual std::string ipuVersion() const = 0;
+  virtual std::int64_t numIpus() const = 0;
 
-  /// Runs one batch. The buffers are in the order of the model's input and output anchors, and of their sizes. They
-  /// need no alignment and may overlap. If it throws, the outputs are untouched and the device is still usable.
-  virtual void run(std::span<const void* const> inputs, std::span<void* const> outputs) = 0;
+  /// Replaces what is loaded. Throws if the device cannot run the model.
+  virtual void load(std::shared_ptr<const popef::Model> model) = 0;
+  virtual void unload() noexcept = 0;
+
+  /// If it throws, the outputs are untouched.
+  virtual void run(const Batch& batch) = 0;
+
+  /// Clears a fault. The model is loaded again afterwards.
+  virtual void reset() = 0;
 
   /// The cycles of all batches that have run to their end, without host transfers.
-  virtual int64_t cycleCount() const = 0;
+  virtual std::int64_t cycleCount() const = 0;
 };
 
 }  // namespace model_runtime

@@ -13,13 +13,17 @@ namespace {
 using program::Program;
 
 void checkAnchors(const popef::Metadata& metadata, popef::TensorType direction, const Program& program) {
-  std::vector<popef::TensorInfo> declared;
+  using Described = std::pair<std::size_t, popef::TensorInfo>;  // With its model.
+  std::vector<Described> declared;
   for (const popef::Anchor& anchor : metadata.anchors()) {
-    if (anchor.type() == direction) declared.push_back(anchor.tensorInfo());
+    if (anchor.type() == direction && !anchor.isWeight()) declared.emplace_back(anchor.fusedModel().value_or(0), anchor.tensorInfo());
   }
-  std::vector<popef::TensorInfo> actual;
-  for (const auto index : direction == popef::TensorType::INPUT ? program.inputs : program.outputs) {
-    actual.push_back(program.tensors[index].type.info());
+  std::vector<Described> actual;
+  for (std::size_t model = 0; model < program.modelCount(); ++model) {
+    const program::ModelRanges ranges = program.model(model);
+    for (const auto index : direction == popef::TensorType::INPUT ? ranges.inputs.of(program.inputs) : ranges.outputs.of(program.outputs)) {
+      actual.emplace_back(model, program.tensors[index].type.info());
+    }
   }
   if (declared != actual) fail("its anchors do not match its executable");
 }
@@ -38,7 +42,7 @@ std::vector<const void*> findConstants(const popef::Model& model, const Program&
   std::vector<const void*> constants;
   for (const program::Tensor& tensor : program.tensors) {
     constants.push_back(nullptr);
-    if (!tensor.constant) continue;
+    if (!tensor.constant || tensor.isDerived()) continue;
     const popef::TensorReader& blob = blobs.at(*tensor.constant);
     if (blob.info.tensorInfo() != tensor.type.info() || std::cmp_not_equal(blob.size(), tensor.type.bytes())) {
       fail("the data for '{}' is not {}", *tensor.constant, toString(tensor.type));
@@ -75,6 +79,14 @@ LinkedProgram link(std::shared_ptr<const popef::Model> model) {
 
 void verifyWeights(const popef::Model& model) {
   base::parallelFor(std::ssize(model.tensors), [&](int64_t index, int) { model.tensors[index].verifyChecksum(); });
+}
+
+program::ModelRanges modelOf(const Program& program, const model_runtime::Batch& batch) {
+  const program::ModelRanges model = program.model(batch.model);
+  if (std::ssize(batch.inputs) != model.inputs.size() || std::ssize(batch.outputs) != model.outputs.size()) {
+    fail("a batch needs {} inputs and {} outputs", model.inputs.size(), model.outputs.size());
+  }
+  return model;
 }
 
 void copyInput(const program::TensorType& type, const void* from, std::byte* to) {

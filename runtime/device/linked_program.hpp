@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "popef/Model.hpp"
+#include "poprt/device.hpp"
 #include "runtime/program/program.hpp"
 
 namespace poprt::device {
@@ -23,13 +24,16 @@ class TensorBlobs {
 struct LinkedProgram {
   std::shared_ptr<const popef::Model> model;  // Keeps the constants mapped.
   program::Program program;
-  std::vector<const void*> constants;  // For each of the program's tensors; null for those in the arena.
+  std::vector<const void*> constants;  // For each of the program's tensors; null unless a blob holds it.
 };
 
 LinkedProgram link(std::shared_ptr<const popef::Model> model);
 
 /// Checks the tensor data against its checksums, in parallel. A Reader has checked all other blobs.
 void verifyWeights(const popef::Model& model);
+
+/// Throws unless the batch has a buffer for each tensor of its model.
+program::ModelRanges modelOf(const program::Program& program, const model_runtime::Batch& batch);
 
 /// Takes in a caller's tensor. Any byte but 0 is a true bool.
 void copyInput(const program::TensorType& type, const void* from, std::byte* to);

@@ -1,7 +1,7 @@
 #include "runtime/device/simulated_device.hpp"
 
 #include <cstdlib>
-#include <variant>
+#include <optional>
 
 #include "runtime/device/cpu_executor.hpp"
 #include "runtime/device/tile_executor.hpp"
@@ -18,40 +18,60 @@ bool tilesAreAskedFor() {
 
 class SimulatedDevice final : public model_runtime::Device {
  public:
+  SimulatedDevice(const ipu::Target& target, int64_t numIpus) : target_(target), numIpus_(numIpus) {}
+
+  std::string ipuVersion() const override { return std::string(target_.name); }
+  int64_t numIpus() const override { return numIpus_; }
+
   void load(std::shared_ptr<const popef::Model> model) override {
+    unload();
     LinkedProgram linked = link(std::move(model));
     const auto plan = linked.program.tilePlan;
-    plannedCycles_ = plan ? plan->cycles().total() : 0;
+    for (std::size_t index = 0; index < linked.program.modelCount(); ++index) {
+      plannedCycles_.push_back(plan ? plan->cycles(index).total() : 0);
+    }
     if (!tilesAreAskedFor()) {
-      executor_.emplace<CpuExecutor>(std::move(linked));
+      fast_.emplace(std::move(linked));
     } else if (plan) {
-      executor_.emplace<TileExecutor>(std::move(linked));
+      tiles_.emplace(std::move(linked));
     } else {
       fail("POPRT_SIMULATOR is tiles, but an archive for the cpu target has no tile plan");
     }
   }
 
-  void run(std::span<const void* const> inputs, std::span<void* const> outputs) override {
-    if (auto* fast = std::get_if<CpuExecutor>(&executor_)) {
-      fast->run(inputs, outputs);
-      cycles_ += plannedCycles_;
-    } else if (auto* tiles = std::get_if<TileExecutor>(&executor_)) {
-      cycles_ += tiles->run(inputs, outputs);
+  void unload() noexcept override {
+    fast_.reset();
+    tiles_.reset();
+    plannedCycles_.clear();
+  }
+
+  void run(const model_runtime::Batch& batch) override {
+    if (fast_) {
+      fast_->run(batch);
+      cycles_ += plannedCycles_[batch.model];
+    } else if (tiles_) {
+      cycles_ += tiles_->run(batch);
     } else {
       fail("no model is loaded on the device");
     }
   }
 
+  void reset() override { unload(); }
   int64_t cycleCount() const override { return cycles_; }
 
  private:
-  std::variant<std::monostate, CpuExecutor, TileExecutor> executor_;
-  int64_t plannedCycles_ = 0;
+  const ipu::Target& target_;
+  int64_t numIpus_;
+  std::optional<CpuExecutor> fast_;
+  std::optional<TileExecutor> tiles_;
+  std::vector<int64_t> plannedCycles_;  // For each model.
   int64_t cycles_ = 0;
 };
 
 }  // namespace
 
-std::shared_ptr<model_runtime::Device> makeSimulatedDevice() { return std::make_shared<SimulatedDevice>(); }
+std::unique_ptr<model_runtime::Device> makeSimulatedDevice(const std::string& ipuVersion, int64_t numIpus) {
+  return std::make_unique<SimulatedDevice>(ipu::targetNamed(ipuVersion), numIpus);
+}
 
 }  // namespace poprt::device

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
-#include "runtime/device/device.hpp"
+#include "poprt/device.hpp"
 
 namespace poprt::device {
 
-/// A simulated IPU. POPRT_SIMULATOR, as it is when a model is loaded, chooses where its values and cycles come from.
-std::shared_ptr<model_runtime::Device> makeSimulatedDevice();
+/// Simulated IPUs. POPRT_SIMULATOR, as it is when a model is loaded, chooses where values and cycles come from.
+std::unique_ptr<model_runtime::Device> makeSimulatedDevice(const std::string& ipuVersion, int64_t numIpus);
 
 }  // namespace poprt::device

@@ -49,26 +49,27 @@ TileExecutor::TileExecutor(LinkedProgram linked, Interceptor interceptor)
   }
 }
 
-int64_t TileExecutor::run(std::span<const void* const> inputs, std::span<void* const> outputs) {
+int64_t TileExecutor::run(const model_runtime::Batch& batch) {
   const Program& program = plan_.program;
+  const ModelRanges model = modelOf(program, batch);
   std::multimap<int64_t, std::size_t> arrivals;
   std::multimap<int64_t, std::size_t> departures;
-  for (std::size_t index = 0; index < inputs.size(); ++index) arrivals.emplace(plan_.inputTimes[index], index);
-  for (std::size_t index = 0; index < outputs.size(); ++index) departures.emplace(plan_.outputTimes[index], index);
+  for (const int64_t time : model.inputs.of(plan_.inputTimes)) arrivals.emplace(time, arrivals.size());
+  for (const int64_t time : model.outputs.of(plan_.outputTimes)) departures.emplace(time, departures.size());
 
-  std::vector<std::vector<std::byte>> results(outputs.size());  // The caller's buffers change only if all goes well.
+  std::vector<std::vector<std::byte>> results(batch.outputs.size());  // Its buffers change only if all goes well.
   int64_t cycles = 0;
-  for (std::size_t time = 0; time <= program.steps.size(); ++time) {
+  for (int64_t time = model.steps.begin; time <= model.steps.end; ++time) {
     for (auto [arrival, end] = arrivals.equal_range(time); arrival != end; ++arrival) {
-      const TensorIndex tensor = program.inputs[arrival->second];
+      const TensorIndex tensor = program.inputs[model.inputs.begin + arrival->second];
       std::vector<std::byte> bytes(program.tensors[tensor].type.bytes());
-      copyInput(program.tensors[tensor].type, inputs[arrival->second], bytes.data());
+      copyInput(program.tensors[tensor].type, batch.inputs[arrival->second], bytes.data());
       write(tensor, bytes);
     }
     for (auto [departure, end] = departures.equal_range(time); departure != end; ++departure) {
-      results[departure->second] = read(program.outputs[departure->second]);
+      results[departure->second] = read(program.outputs[model.outputs.begin + departure->second]);
     }
-    if (time == program.steps.size()) break;
+    if (time == model.steps.end) break;
 
     const auto execute = [&](ipu::TileInstruction instruction) {
       if (interceptor_) interceptor_(instruction);
@@ -77,8 +78,8 @@ int64_t TileExecutor::run(std::span<const void* const> inputs, std::span<void* c
     };
     withContext([&] { return "node " + inQuotes(program.steps[time].name); }, [&] { expander_.expand(time, execute); });
   }
-  for (std::size_t index = 0; index < outputs.size(); ++index)
-    std::ranges::copy(results[index], static_cast<std::byte*>(outputs[index]));
+  for (std::size_t index = 0; index < results.size(); ++index)
+    std::ranges::copy(results[index], static_cast<std::byte*>(batch.outputs[index]));
   return cycles;
 }
 

@@ -20,7 +20,7 @@ class TileExecutor {
   TileExecutor& operator=(const TileExecutor&) = delete;
 
   /// As model_runtime::Device::run. Returns the cycles that the machine counted, without host transfers.
-  int64_t run(std::span<const void* const> inputs, std::span<void* const> outputs);
+  int64_t run(const model_runtime::Batch& batch);
 
  private:
   void write(program::TensorIndex tensor, std::span<const std::byte> bytes);

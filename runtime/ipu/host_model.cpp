@@ -6,7 +6,7 @@ namespace poprt::ipu {
 namespace {
 
 /// `hostCopies` is how often the host goes over the data while the chip waits.
-double transferSeconds(const Chip& chip, const Program& program, const std::vector<TensorIndex>& tensors,
+double transferSeconds(const Chip& chip, const Program& program, std::span<const TensorIndex> tensors,
                        int hostCopies, int64_t bufferedBatches) {
   double bytes = 0;
   for (const TensorIndex tensor : tensors) bytes += program.tensors[tensor].type.bytes();
@@ -18,20 +18,21 @@ double transferSeconds(const Chip& chip, const Program& program, const std::vect
 
 }  // namespace
 
-BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan) {
+BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan, std::size_t model) {
+  const auto [steps, inputs, outputs] = plan.program.model(model);
   const PlanOptions& options = chip.options;
   const Program& program = plan.program;
   // Without prefetching, the host starts on an input only when the chip asks for it.
   const bool prefetch = options.enablePrefetchDatastreams;
-  BatchTime time{.compute = plan.cycles().total() / chip.target.clockHz,
+  BatchTime time{.compute = plan.cycles(model).total() / chip.target.clockHz,
                  .staging = 0,
-                 .input = transferSeconds(chip, program, program.inputs,
+                 .input = transferSeconds(chip, program, inputs.of(program.inputs),
                                           (options.rearrangeStreamsOnHost ? 1 : 0) + (prefetch ? 0 : 1),
                                           prefetch ? options.streamBufferingDepth : 1),
-                 .output = transferSeconds(chip, program, program.outputs, options.rearrangeAnchorsOnHost ? 1 : 0,
+                 .output = transferSeconds(chip, program, outputs.of(program.outputs), options.rearrangeAnchorsOnHost ? 1 : 0,
                                            options.streamBufferingDepth),
                  .launch = chip.target.launchSeconds / options.batchesPerStep};
-  for (const StepPlan& step : plan.steps)
+  for (const StepPlan& step : steps.of(plan.steps))
     time.staging += step.servesHost ? step.cycles.total() / chip.target.clockHz : 0;
 
   const double transfers = time.input + time.output;

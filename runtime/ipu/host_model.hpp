@@ -15,6 +15,6 @@ struct BatchTime {
   double total;  // With I/O tiles, the transfers of neighbouring batches overlap the compute, and this is not the sum.
 };
 
-BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan);
+BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan, std::size_t model);
 
 }  // namespace poprt::ipu

@@ -1,5 +1,7 @@
 #include "runtime/program/program.hpp"
 
+#include <algorithm>
+
 #include "runtime/base/text.hpp"
 
 namespace poprt::program {
@@ -15,16 +17,66 @@ bool overlap(const Tensor& a, const Tensor& b) {
          std::max(a.offset, b.offset) < std::min(a.offset + a.type.bytes(), b.offset + b.type.bytes());
 }
 
-void verifyStep(const Program& program, const Step& step) {
+void verifyStep(const Program& program, const Step& step, bool derives) {
   const Tensor& result = tensorAt(program, step.result);
-  if (result.constant) fail("it writes to a constant");
+  if (derives ? !result.isDerived() : result.constant.has_value()) fail("it writes to a constant");
   if (infer(step.primitive, program.operandTypes(step)) != result.type) fail("its result has the wrong type");
   for (const TensorIndex operand : step.operands) {
     if (overlap(program.tensors[operand], result)) fail("its result overlaps an operand");
   }
 }
 
+void verifyDerivations(const Program& program) {
+  std::vector<bool> known;
+  known.reserve(program.tensors.size());
+  for (const Tensor& tensor : program.tensors) known.push_back(tensor.constant && !tensor.isDerived());
+  for (const Step& step : program.derivations) {
+    verifyStep(program, step, true);
+    if (!std::ranges::all_of(step.operands, [&](TensorIndex operand) { return known[operand]; })) {
+      fail("a derived constant needs a tensor that is not known on loading");
+    }
+    known[step.result] = true;
+  }
+  for (std::size_t index = 0; index < known.size(); ++index) {
+    if (program.tensors[index].isDerived() && !known[index]) fail("a derived constant is never computed");
+  }
+}
+
 }  // namespace
+
+ModelRanges Program::model(std::size_t index) const {
+  if (index >= modelCount()) fail("there is no model {}; the program has {}", index, modelCount());
+  const ModelStart begin = index == 0 ? ModelStart() : laterModels[index - 1];
+  const ModelStart end = index < laterModels.size() ? laterModels[index]
+                                                    : ModelStart{std::ssize(steps), std::ssize(inputs), std::ssize(outputs)};
+  return {{begin.step, end.step}, {begin.input, end.input}, {begin.output, end.output}};
+}
+
+TensorIndex Program::append(Program other) {
+  const auto shift = static_cast<TensorIndex>(tensors.size());
+  if (!outputs.empty()) laterModels.push_back({std::ssize(steps), std::ssize(inputs), std::ssize(outputs)});
+  arenaBytes = std::max(arenaBytes, other.arenaBytes);
+  std::ranges::move(other.tensors, std::back_inserter(tensors));
+  for (const auto list : {&Program::steps, &Program::derivations}) {
+    for (Step& step : other.*list) {
+      for (TensorIndex& operand : step.operands) operand += shift;
+      step.result += shift;
+      (this->*list).push_back(std::move(step));
+    }
+  }
+  for (const TensorIndex input : other.inputs) inputs.push_back(input + shift);
+  for (const TensorIndex output : other.outputs) outputs.push_back(output + shift);
+  return shift;
+}
+
+void verifyModels(const Program& program) {
+  for (std::size_t index = 0; index < program.modelCount(); ++index) {
+    const auto [steps, inputs, outputs] = program.model(index);
+    for (const Range range : {steps, inputs, outputs}) {
+      if (range.end < range.begin) fail("the fused models are out of order");
+    }
+  }
+}
 
 std::vector<TensorType> Program::operandTypes(const Step& step) const {
   std::vector<TensorType> types;
@@ -48,8 +100,10 @@ void verify(const Program& program) {
   }
   for (const TensorIndex output : program.outputs) tensorAt(program, output);
   for (const Step& step : program.steps) {
-    withContext([&] { return "step " + inQuotes(step.name); }, [&] { verifyStep(program, step); });
+    withContext([&] { return "step " + inQuotes(step.name); }, [&] { verifyStep(program, step, false); });
   }
+  verifyDerivations(program);
+  verifyModels(program);
 }
 
 }  // namespace poprt::program

@@ -17,6 +17,9 @@ struct Tensor {
   TensorType type;
   std::optional<std::string> constant;  // The tensor blob that holds it. If there is none, it lives in the arena.
   int64_t offset = 0;                   // In the arena.
+
+  /// A constant that no blob holds, and that one of Program::derivations computes.
+  bool isDerived() const { return constant && constant->empty(); }
 };
 
 /// A position in Program::tensors.
@@ -29,6 +32,22 @@ struct Step {
   TensorIndex result = 0;
 };
 
+/// The positions in a program's lists at which one of several fused models starts.
+struct ModelStart {
+  int64_t step = 0;
+  int64_t input = 0;
+  int64_t output = 0;
+
+  bool operator==(const ModelStart&) const = default;
+};
+
+/// One model's parts of those lists.
+struct ModelRanges {
+  Range steps;
+  Range inputs;
+  Range outputs;
+};
+
 struct TilePlan;
 
 struct Program {
@@ -39,10 +58,22 @@ struct Program {
   std::vector<TensorIndex> inputs;
   std::vector<TensorIndex> outputs;
 
+  std::vector<ModelStart> laterModels;  // Each fused model after the first. They take turns in the arena.
+  std::vector<Step> derivations;        // What follows from replaceable weights alone, and is computed on loading.
+
   std::shared_ptr<const TilePlan> tilePlan;  // Null for the cpu target.
+
+  std::size_t modelCount() const { return laterModels.size() + 1; }
+  ModelRanges model(std::size_t index) const;
+
+  /// Adds another program of one model, and returns the index that its first tensor gets.
+  TensorIndex append(Program other);
 
   std::vector<TensorType> operandTypes(const Step& step) const;
 };
+
+/// Throws unless each model's ranges lie in the lists.
+void verifyModels(const Program& program);
 
 /// Throws unless every step can run without touching memory outside its tensors, or overwriting its own operands.
 void verify(const Program& program);

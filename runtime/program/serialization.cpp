@@ -1,3 +1,4 @@
+#include "popef/io/bytes.hpp"
 #include "runtime/program/attributes.hpp"
 #include "runtime/program/program.hpp"
 #include "runtime/program/program_generated.h"
@@ -25,7 +26,12 @@ Offset<schema::Step> build(FlatBufferBuilder& builder, const Step& step) {
 
 template <typename T>
 std::vector<T> read(const flatbuffers::Vector<T>* stored) {
-  return {stored->begin(), stored->end()};
+  return popef::io::copyElements<T>(stored->Data(), stored->size());
+}
+
+template <typename Struct>
+std::vector<Struct> read(const flatbuffers::Vector<const Struct*>* stored) {
+  return stored == nullptr ? std::vector<Struct>() : popef::io::copyElements<Struct>(stored->Data(), stored->size());
 }
 
 Tensor read(const schema::Tensor& stored) {
@@ -97,13 +103,20 @@ auto readEach(const flatbuffers::Vector<Offset<Table>>* stored) {
 Offset<schema::Program> build(FlatBufferBuilder& builder, const Program& program, Offset<schema::TilePlan> plan) {
   const auto tensors = buildEach(builder, program.tensors);
   const auto steps = buildEach(builder, program.steps);
+  const auto derivations = buildEach(builder, program.derivations);
+  std::vector<schema::ModelStart> models;
+  models.reserve(program.laterModels.size());
+  for (const auto& [step, input, output] : program.laterModels) models.emplace_back(step, input, output);
   return schema::CreateProgramDirect(builder, program.arenaBytes, &tensors, &steps, &program.inputs, &program.outputs,
-                                     plan);
+ plan, &models, &derivations);
 }
 
 Program read(const schema::Program& stored) {
-  return {stored.arena_bytes(), readEach(stored.tensors()), readEach(stored.steps()), read(stored.inputs()),
-          read(stored.outputs())};
+  Program program{stored.arena_bytes(), readEach(stored.tensors()), readEach(stored.steps()), read(stored.inputs()),
+ read(stored.outputs())};
+  for (const schema::ModelStart& start : read(stored.later_models())) program.laterModels.push_back({start.step(), start.input(), start.output()});
+  if (stored.derivations() != nullptr) program.derivations = readEach(stored.derivations());
+  return program;
 }
 
 Offset<schema::TilePlan> build(FlatBufferBuilder& builder, const TilePlan& plan) {
@@ -125,7 +138,7 @@ TilePlan read(const schema::TilePlan& stored) {
                 .owners = read(stored.owners()),
                 .inputTimes = read(stored.input_times()),
                 .outputTimes = read(stored.output_times())};
-  for (const schema::Home* home : *stored.homes()) plan.homes.push_back({home->first_tile(), home->per_tile()});
+  for (const schema::Home& home : read(stored.homes())) plan.homes.push_back({home.first_tile(), home.per_tile()});
   verify(plan);
   return plan;
 }

@@ -16,6 +16,16 @@ using popef::DataType;
 using Shape = std::vector<int64_t>;
 using Dimensions = std::span<const int64_t>;
 
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+
+  /// This part of a vector.
+  auto of(auto& items) const { return std::span(items).subspan(begin, size()); }
+};
+
 constexpr int64_t kMaxRank = 16;
 constexpr int64_t kMaxElements = int64_t{1} << 36;
 

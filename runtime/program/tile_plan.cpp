@@ -31,18 +31,31 @@ void verifyStep(const Program& program, const Step& step, const StepPlan& plan) 
 
 }  // namespace
 
+void TilePlan::append(TilePlan other) {
+  const int64_t start = std::ssize(steps);
+  const TensorIndex shift = program.append(std::move(other.program));
+  homes.insert(homes.end(), other.homes.begin(), other.homes.end());
+  std::ranges::move(other.steps, std::back_inserter(steps));
+  for (const TensorIndex owner : other.owners) owners.push_back(owner + shift);
+  for (const int64_t time : other.inputTimes) inputTimes.push_back(start + time);
+  for (const int64_t time : other.outputTimes) outputTimes.push_back(start + time);
+}
+
 void verify(const TilePlan& plan) {
   const Program& program = plan.program;
+  verifyModels(program);
   const auto isTensor = [&](TensorIndex index) { return index < program.tensors.size(); };
-  const auto isTime = [&](int64_t time) { return time >= 0 && time <= std::ssize(program.steps); };
   expect(plan.homes.size() == program.tensors.size() && plan.owners.size() == program.tensors.size() &&
              plan.steps.size() == program.steps.size() && plan.inputTimes.size() == program.inputs.size() &&
              plan.outputTimes.size() == program.outputs.size(),
          "lists");
   expect(std::ranges::all_of(program.inputs, isTensor) && std::ranges::all_of(program.outputs, isTensor) &&
-             std::ranges::all_of(plan.owners, isTensor) && std::ranges::all_of(plan.inputTimes, isTime) &&
-             std::ranges::all_of(plan.outputTimes, isTime),
-         "references");
+             std::ranges::all_of(plan.owners, isTensor), "references");
+  for (std::size_t index = 0; index < program.modelCount(); ++index) {
+    const ModelRanges model = program.model(index);
+    const auto isTime = [&](int64_t time) { return time >= model.steps.begin && time <= model.steps.end; };
+    expect(std::ranges::all_of(model.inputs.of(plan.inputTimes), isTime) && std::ranges::all_of(model.outputs.of(plan.outputTimes), isTime), "times");
+  }
   expect(plan.options.batchesPerStep >= 1 && plan.options.streamBufferingDepth >= 1 && isSize(plan.options.numIOTiles),
          "options");
   for (std::size_t index = 0; index < program.tensors.size(); ++index) {

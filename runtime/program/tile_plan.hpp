@@ -85,10 +85,13 @@ struct TilePlan {
   std::vector<int64_t> inputTimes;
   std::vector<int64_t> outputTimes;
 
-  /// One batch, without host transfers.
-  Cycles cycles() const {
+  /// Adds the plan of another model, before offsets and splits are decided.
+  void append(TilePlan other);
+
+  /// One batch of a model, without host transfers.
+  Cycles cycles(std::size_t model = 0) const {
     Cycles sum;
-    for (const StepPlan& step : steps) sum += step.servesHost ? Cycles() : step.cycles;
+    for (const StepPlan& step : program.model(model).steps.of(steps)) sum += step.servesHost ? Cycles() : step.cycles;
     return sum;
   }
 };

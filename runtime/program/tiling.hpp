@@ -12,13 +12,6 @@
 
 namespace poprt::program {
 
-struct Range {
-  int64_t begin = 0;
-  int64_t end = 0;
-
-  int64_t size() const { return end - begin; }
-};
-
 struct Loop {
   /// Ranges of a kDepth loop give partial results, which must be combined. The other roles differ only in a product,
   /// where the rows share one matrix of weights and each value of an outer loop has its own.

@@ -24,7 +24,7 @@ install libpoprt_runtime.so libpoprt_compiler.so "$stage/lib"
 ours=("$stage/bin/poprt" "$stage"/lib/*.so)
 install -D -m 644 LICENSE "$stage/share/doc/poprt/LICENSE"
 for header in $POPRT_HEADERS; do
-  install -D -m 644 "$header" "$stage/include/${header/#runtime\/base/poprt}"
+  install -D -m 644 "$header" "$stage/include/${header/#runtime\/*\//poprt/}"
 done
 
 # Bundle each library of the environment that is needed, directly or not.

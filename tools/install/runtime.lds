@@ -5,7 +5,8 @@ POPRT_1 {
     _ZN5poprt7runtime*; _ZNK5poprt7runtime*; _ZT[ISV]N5poprt7runtime*;
     _ZN5poprt10Executable*; _ZNK5poprt10Executable*;
     _ZN5poprt7logging*;
-    _ZT[ISV]N5poprt5ErrorE;
+    _ZT[ISV]N5poprt*ErrorE;
+    _ZT[ISV]N13model_runtime6DeviceE;
   local:
     *;
 };
@@ -15,7 +16,7 @@ POPRT_PRIVATE {
   global:
     _ZN5popef2io*; _ZNK5popef2io*; _ZT[ISV]N5popef2io*;
     _ZN5popef6format*;
-    _ZN5poprt7runtime6detail*; _ZNK5poprt7runtime6detail*;
+    _ZN5poprt7runtime6detail*; _ZNK5poprt7runtime6detail*; _ZT[ISV]N5poprt7runtime6detail*;
     _ZN5poprt4base*;
     _ZN5poprt6device4link*; _ZN5poprt6device13verifyWeights*;
     _ZN5poprt3ipu*; _ZNK5poprt3ipu*;

@@ -24,6 +24,24 @@ DeclaredInput declarationOf(const onnx::ValueInfoProto& input) {
   return declared;
 }
 
+/// Old models list their weights as inputs too.
+std::vector<const onnx::ValueInfoProto*> inputsOf(const onnx::GraphProto& graph) {
+  std::unordered_set<std::string_view> initializers;
+  for (const onnx::TensorProto& initializer : graph.initializer()) initializers.insert(initializer.name());
+  std::vector<const onnx::ValueInfoProto*> inputs;
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    if (!initializers.contains(input.name())) inputs.push_back(&input);
+  }
+  return inputs;
+}
+
+std::vector<DeclaredInput> declarationsOf(const std::vector<const onnx::ValueInfoProto*>& inputs) {
+  std::vector<DeclaredInput> declared;
+  declared.reserve(inputs.size());
+  for (const onnx::ValueInfoProto* input : inputs) declared.push_back(declarationOf(*input));
+  return declared;
+}
+
 class ModelImporter {
  public:
   ModelImporter(const OnnxFile& file, const CompilerOptions& options)
@@ -83,27 +101,23 @@ class ModelImporter {
     for (int index = 0; index < source_.initializer_size(); ++index) {
       const std::string& name = source_.initializer(index).name();
       scope_.defineLazily(name, [this, index, &name] {
-        builder_.setName(name);
-        return withContext(
-            [&] { return "initializer " + inQuotes(name); },
-            [&] { return builder_.constant(tensors_.read(source_.initializer(index), file_.rawData[index])); });
+        const Constant value = withContext([&] { return "initializer " + inQuotes(name); },
+            [&] { return tensors_.read(source_.initializer(index), file_.rawData[index]); });
+        // A scalar is part of a formula, and fusions need its value.
+        const bool replaceable = !options_.constantWeights && value.type().rank() > 0 && value.type().count() > 0;
+        Node node{.name = name, .definition = value, .type = value.type()};
+        if (replaceable) node.definition = Weight{value};
+        return graph_.add(std::move(node));
       });
     }
   }
 
   void defineInputs() {
-    std::vector<const onnx::ValueInfoProto*> inputs;
-    std::vector<DeclaredInput> declared;
-    for (const onnx::ValueInfoProto& input : source_.input()) {
-      if (scope_.contains(input.name())) {  // Old models list their weights as inputs too.
-        if (options_.boundInputs.contains(input.name()))
-          fail("'{}' cannot be bound: it has an initializer", input.name());
-        continue;
-      }
-      inputs.push_back(&input);
-      declared.push_back(declarationOf(input));
+    for (const auto& [name, value] : options_.boundInputs) {
+      if (scope_.contains(name)) fail("'{}' cannot be bound: it has an initializer", name);
     }
-    const std::vector<Shape> shapes = resolveInputShapes(declared, options_);
+    const std::vector<const onnx::ValueInfoProto*> inputs = inputsOf(source_);
+    const std::vector<Shape> shapes = resolveInputShapes(declarationsOf(inputs), options_);
     for (std::size_t index = 0; index < inputs.size(); ++index) {
       withContext([&] { return "input " + inQuotes(inputs[index]->name()); },
                   [&] { defineInput(*inputs[index], shapes[index]); });
@@ -132,6 +146,10 @@ class ModelImporter {
 };
 
 }  // namespace
+
+std::vector<DeclaredInput> declaredInputsOf(const std::string& model) {
+  return declarationsOf(inputsOf(OnnxFile::read(model).proto.graph()));
+}
 
 ImportedModel importOnnx(const std::string& model, const std::vector<std::string>& outputs,
                          const CompilerOptions& options) {

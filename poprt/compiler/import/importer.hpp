@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "poprt/compiler/compiler_options.hpp"
+#include "poprt/compiler/import/input_shapes.hpp"
 #include "poprt/compiler/ir/graph.hpp"
 
 namespace poprt::compiler {
@@ -12,6 +13,8 @@ struct ImportedModel {
   Graph graph;
   std::vector<std::string> files;  // The model and its external data.
 };
+
+std::vector<DeclaredInput> declaredInputsOf(const std::string& model);
 
 /// Lowers the part of an ONNX model that `outputs` need. The arguments are those of Compiler::compile. If `model` holds
 /// the bytes, the graph's constants point into it.

@@ -11,6 +11,34 @@ std::optional<double> Builder::scalarOf(Value value) const {
   return constant->values<double>().front();
 }
 
+Constant Builder::fold(const std::string& name, const Primitive& primitive, const std::vector<Value>& operands) const {
+  std::vector<Constant> constants;
+  constants.reserve(operands.size());
+  for (const Value operand : operands) constants.push_back(*graph_[operand].constant());
+  return Constant::fold(name, primitive, std::move(constants));
+}
+
+std::set<std::string> Builder::freeze(Value value) {
+  std::set<std::string> inputs;
+  std::set<Value> sources = {value};
+  for (std::vector pending{value}; !pending.empty();) {
+    const Node& node = graph_[pending.back()];
+    pending.pop_back();
+    if (node.isInput()) inputs.insert(node.name);
+    for (const Value operand : node.operands) {
+      if (sources.insert(operand).second) pending.push_back(operand);
+    }
+  }
+  if (!inputs.empty()) return inputs;
+  for (const Value source : sources) {
+    Node& node = graph_.nodes[indexOf(source)];
+    if (node.weight() != nullptr) node.definition = Constant(node.weight()->initial);
+    if (node.primitive() != nullptr) node.definition = fold(node.name, *node.primitive(), node.operands);
+    node.operands.clear();
+  }
+  return {};
+}
+
 Value Builder::constant(Constant constant) {
   const TensorType type = constant.type();
   return graph_.add({.name = name_, .definition = std::move(constant), .type = type});
@@ -28,10 +56,7 @@ Value Builder::emit(const Primitive& primitive, std::vector<Value> operands) {
   TensorType type = infer(primitive, graph_.typesOf(operands));
   if (type.count() == 0) return constant({type, Bytes()});
   if (std::ranges::all_of(operands, [&](Value operand) { return graph_[operand].constant() != nullptr; })) {
-    std::vector<Constant> constants;
-    constants.reserve(operands.size());
-    for (const Value operand : operands) constants.push_back(*graph_[operand].constant());
-    return constant(Constant::fold(name_, primitive, std::move(constants)));
+    return constant(fold(name_, primitive, operands));
   }
   return graph_.add({name_, primitive, std::move(operands), std::move(type), keepsFloat32_});
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,9 @@ class Builder {
 
   /// The number, if the value is a constant with one element.
   std::optional<double> scalarOf(Value value) const;
+
+  /// Makes the value a constant, and with it the weights that it follows from. Returns the inputs that prevent that.
+  std::set<std::string> freeze(Value value);
 
   Value constant(Constant constant);
   Value filled(const TensorType& type, double number);
@@ -64,6 +68,8 @@ class Builder {
   Value reduce(Value value, Reduction reduction, Shape axes);
 
  private:
+  Constant fold(const std::string& name, const Primitive& primitive, const std::vector<Value>& operands) const;
+
   Graph& graph_;
   std::string name_;
   bool keepsFloat32_ = false;

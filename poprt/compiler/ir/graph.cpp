@@ -39,6 +39,14 @@ std::vector<int> countUses(const Graph& graph) {
   return uses;
 }
 
+std::vector<bool> findKnownOnLoading(const Graph& graph, std::vector<bool> known) {
+  while (known.size() < graph.nodes.size()) {
+    const Node& node = graph.nodes[known.size()];
+    known.push_back(!node.isInput() && std::ranges::all_of(node.operands, [&](Value operand) { return known[indexOf(operand)]; }));
+  }
+  return known;
+}
+
 Graph removeDeadCode(Graph graph) {
   std::vector<bool> live(graph.nodes.size());
   for (const Output& output : graph.outputs) live[indexOf(output.value)] = true;

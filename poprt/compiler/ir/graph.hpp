@@ -17,15 +17,21 @@ constexpr std::size_t indexOf(Value value) { return static_cast<std::size_t>(val
 
 struct Input {};
 
+/// An initializer that can be replaced after compiling, so that no pass may rely on its value.
+struct Weight {
+  Constant initial;
+};
+
 struct Node {
   std::string name;  // Of the input, or of the ONNX node or initializer that it came from.
-  std::variant<Input, Constant, Primitive> definition;
+  std::variant<Input, Constant, Weight, Primitive> definition;
   std::vector<Value> operands;
   TensorType type;
   bool keepsFloat32 = false;  // Even when the rest of the graph is converted to float16.
 
   bool isInput() const { return std::holds_alternative<Input>(definition); }
   const Constant* constant() const { return std::get_if<Constant>(&definition); }
+  const Weight* weight() const { return std::get_if<Weight>(&definition); }
   const Primitive* primitive() const { return std::get_if<Primitive>(&definition); }
 
   /// Null unless the node is that primitive.
@@ -57,6 +63,10 @@ struct Graph {
 
 /// How often each value is an operand or an output.
 std::vector<int> countUses(const Graph& graph);
+
+/// Whether each value follows from constants and weights alone, and so is the same for every request. `known` is the
+/// answer for the first nodes, if it has been found before.
+std::vector<bool> findKnownOnLoading(const Graph& graph, std::vector<bool> known = {});
 
 /// Drops the nodes that no output depends on. Inputs stay.
 Graph removeDeadCode(Graph graph);

@@ -27,6 +27,7 @@ std::string describe(const Constant& constant) {
 
 std::string describe(const Node& node) {
   if (node.isInput()) return "input";
+  if (node.weight() != nullptr) return "weight";
   if (const Constant* constant = node.constant()) return describe(*constant);
   std::string text = std::format("{}({})", nameOf(*node.primitive()), join(node.operands, ", ", reference));
   for (const auto& [name, value] : attributesOf(*node.primitive())) text += std::format(" {}={}", name, value);

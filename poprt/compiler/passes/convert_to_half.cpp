@@ -24,10 +24,11 @@ std::vector<bool> findStatistics(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (accumulates(node) || node.as<Reduce>() != nullptr) --otherUses[indexOf(node.operands[0])];
   }
+  const std::vector<bool> known = findKnownOnLoading(graph);
   std::vector<bool> statistics;
   for (const Node& node : graph.nodes) {
     const auto isStatistic = [&](Value operand) { return statistics[indexOf(operand)]; };
-    const auto isData = [&](Value operand) { return !isStatistic(operand) && graph[operand].constant() == nullptr; };
+    const auto isData = [&](Value operand) { return !isStatistic(operand) && !known[indexOf(operand)]; };
     const bool elementwise = node.as<Elementwise>() != nullptr;
     const bool propagates =
         node.primitive() != nullptr && (elementwise || node.as<Reduce>() != nullptr || movesOnly(*node.primitive()));

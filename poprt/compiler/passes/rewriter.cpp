@@ -26,6 +26,11 @@ Graph Rewriter::sweep(Graph graph, const Rule& rule) {
   return removeDeadCode(std::move(result));
 }
 
+bool Rewriter::isKnownOnLoading(Value value) {
+  knownOnLoading_ = findKnownOnLoading(graph_, std::move(knownOnLoading_));
+  return knownOnLoading_[indexOf(value)];
+}
+
 void Rewriter::replace(Value root, Value replacement) {
   if (typeOf(replacement) != typeOf(root)) {
     fail("node '{}' of {} was replaced by {}", graph_[root].name, toString(typeOf(root)),

@@ -21,6 +21,9 @@ class Rewriter : public Builder {
   /// Counts outputs, and uses that the sweep has yet to reach.
   int useCount(Value value) const { return uses_[indexOf(value)]; }
 
+ /// Whether the value follows from constants and weights alone. Work on it costs a request nothing.
+  bool isKnownOnLoading(Value value);
+
  private:
   explicit Rewriter(Graph& graph) : Builder(graph), graph_(graph) {}
 
@@ -28,6 +31,7 @@ class Rewriter : public Builder {
 
   Graph& graph_;
   std::vector<int> uses_;
+  std::vector<bool> knownOnLoading_;
 };
 
 /// For a pass that changes types, and so must see every primitive. `translate` gets each with its operands'

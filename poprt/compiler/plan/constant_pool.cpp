@@ -4,8 +4,17 @@ namespace poprt::compiler {
 
 std::string ConstantPool::add(const Constant& constant) {
   const auto [entry, isNew] = positions_.try_emplace(keyOf(constant), blobs_.size());
-  if (isNew) blobs_.emplace_back(std::format("constant/{}", blobs_.size()), constant);
+  if (isNew) {
+    std::string name = std::format("constant/{}", blobs_.size());
+    while (weightNames_.contains(name)) name += '_';
+    blobs_.emplace_back(name, constant);
+  }
   return blobs_[entry->second].first;
+}
+
+void ConstantPool::addWeight(const std::string& name, const Constant& initial) {
+  weightNames_.insert(name);
+  blobs_.emplace_back(name, initial);
 }
 
 void ConstantPool::notePacked(const Constant& plain, const Constant& packed) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,6 +16,9 @@ class ConstantPool {
   /// Returns the name of the blob that holds the constant.
   std::string add(const Constant& constant);
 
+  /// A weight has a blob of its own name, which it shares with nothing. All must be added before any constant.
+  void addWeight(const std::string& name, const Constant& initial);
+
   /// The tile plan can take a constant from its packed form, so that only that one is stored.
   void notePacked(const Constant& plain, const Constant& packed);
   std::string addPlainOrPacked(const Constant& constant);
@@ -27,6 +31,7 @@ class ConstantPool {
 
   // Each entry keeps its constant alive, so that no other can come to have its identity.
   std::map<Key, std::size_t> positions_;
+  std::set<std::string> weightNames_;
   std::map<Key, std::pair<Constant, Constant>> packed_;
   std::vector<std::pair<std::string, Constant>> blobs_;
 };

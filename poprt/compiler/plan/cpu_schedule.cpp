@@ -25,8 +25,7 @@ int64_t placeActivations(const Graph& graph, std::vector<Tensor>& tensors) {
   }
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
-    if (node.primitive() == nullptr) continue;
-    if (owner[index] != index && tensors[owner[index]].constant) fail("node '{}' was left unfolded", node.name);
+    if (node.primitive() == nullptr || tensors[index].constant) continue;
     tensors[index].offset = owner[index] == index ? arena.allocate(node.type.bytes()) : tensors[owner[index]].offset;
     for (const Value operand : node.operands) {
       const std::size_t buffer = owner[indexOf(operand)];
@@ -41,6 +40,7 @@ int64_t placeActivations(const Graph& graph, std::vector<Tensor>& tensors) {
 }  // namespace
 
 Program scheduleForCpu(const Graph& graph, ConstantPool& constants) {
+  const std::vector<bool> known = findKnownOnLoading(graph);
   Program program;
   for (const Node& node : graph.nodes) {
     const auto index = static_cast<TensorIndex>(program.tensors.size());
@@ -49,9 +49,13 @@ Program scheduleForCpu(const Graph& graph, ConstantPool& constants) {
       program.inputs.push_back(index);
     } else if (const Constant* constant = node.constant()) {
       tensor.constant = constants.add(*constant);
-    } else if (node.as<Reshape>() == nullptr) {
-      Step& step = program.steps.emplace_back(Step{.name = node.name, .primitive = *node.primitive(), .result = index});
+    } else if (node.weight() != nullptr) {
+      tensor.constant = node.name;
+    } else if (known[index] || node.as<Reshape>() == nullptr) {
+      Step step{.name = node.name, .primitive = *node.primitive(), .result = index};
       for (const Value operand : node.operands) step.operands.push_back(tensorOf(operand));
+      if (known[index]) tensor.constant = "";
+      (known[index] ? program.derivations : program.steps).push_back(std::move(step));
     }
   }
   for (const Output& output : graph.outputs) program.outputs.push_back(tensorOf(output.value));

@@ -27,7 +27,7 @@ Graph packWeights(Graph source, ConstantPool& constants) {
 
   return Rewriter::sweep(std::move(source), [&](Rewriter& graph, Value root) -> std::optional<Value> {
     const Node& node = graph[root];
-    if (node.operands.size() < 2 || graph[node.operands[1]].constant() == nullptr) return std::nullopt;
+    if (node.operands.size() < 2 || !graph.isKnownOnLoading(node.operands[1])) return std::nullopt;
     const Value weights = node.operands[1];
     Primitive primitive = *node.primitive();
     int64_t groups = 0;
@@ -46,7 +46,7 @@ Graph packWeights(Graph source, ConstantPool& constants) {
       entry->second = pack(graph, weights, std::max<int64_t>(groups, 1));
       const Shape& shape = graph.shapeOf(entry->second);
       if (groups == 0) entry->second = graph.reshape(entry->second, {shape.begin() + 1, shape.end()});
-      constants.notePacked(*graph[weights].constant(), *graph[entry->second].constant());
+      if (const Constant* plain = graph[weights].constant()) constants.notePacked(*plain, *graph[entry->second].constant());
     }
     std::vector<Value> operands = node.operands;
     operands[1] = entry->second;

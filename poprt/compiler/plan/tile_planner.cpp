@@ -138,11 +138,13 @@ class Planner {
 
 }  // namespace
 
-TilePlan planTiles(const Graph& graph, const CompilerOptions& options, ConstantPool& constants) {
+TilePlan planTiles(std::span<const Graph> graphs, const CompilerOptions& options, ConstantPool& constants) {
   const Chip chip(ipu::targetNamed(options.ipuVersion), planOptionsOf(options));
-  const Graph parts =
-      takeApartForTiles(options.enablePadConvChannel ? padConvChannels(graph) : graph, chip.options.halfPartials);
-  verify(parts);
+  std::vector<Graph> parts;
+  for (const Graph& graph : graphs) {
+    parts.push_back(takeApartForTiles(options.enablePadConvChannel ? padConvChannels(graph) : graph, chip.options.halfPartials));
+    verify(parts.back());
+  }
   TilePlan schedule = scheduleForTiles(parts, chip, options.createHostTransferableTensorWithOffset, constants);
   const auto allowed = options.engineOptions.find("debug.allowOutOfMemory");
   return Planner(chip, std::move(schedule), options.availableMemoryProportion)

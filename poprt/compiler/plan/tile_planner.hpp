@@ -8,6 +8,7 @@
 namespace poprt::compiler {
 
 /// Places every tensor, splits every step, and counts the cycles. Throws if a tile overflows, unless that is allowed.
-TilePlan planTiles(const Graph& graph, const CompilerOptions& options, ConstantPool& constants);
+/// Several graphs are fused: all their constants are on the chip, and their activations take turns.
+TilePlan planTiles(std::span<const Graph> graphs, const CompilerOptions& options, ConstantPool& constants);
 
 }  // namespace poprt::compiler

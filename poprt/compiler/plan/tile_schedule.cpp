@@ -8,12 +8,12 @@ namespace {
 
 class Scheduler {
  public:
-  Scheduler(const Graph& graph, const ipu::Chip& chip, bool spreadsInputs, ConstantPool& constants)
+  Scheduler(const Graph& graph, const ipu::Chip& chip, bool spreadsInputs, ConstantPool& constants, int64_t& constantCursor)
       : graph_(graph),
         chip_(chip),
         spreadsInputs_(spreadsInputs),
         constants_(constants),
-        tensors_(graph.nodes.size()) {}
+        tensors_(graph.nodes.size()), constantCursor_(constantCursor) {}
 
   TilePlan schedule() && {
     const bool grouped = chip_.options.groupHostSync;
@@ -111,9 +111,10 @@ class Scheduler {
     std::optional<TensorIndex>& tensor = tensors_[indexOf(value)];
     const Node& node = graph_[value];
     if (!tensor && node.isInput()) tensor = receive(value);
-    if (!tensor)
-      tensor =
-          addTensor({node.type, constants_.addPlainOrPacked(*node.constant())}, nextHome(node.type, constantCursor_));
+    if (!tensor) {
+      const std::string blob = node.weight() != nullptr ? node.name : constants_.addPlainOrPacked(*node.constant());
+      tensor = addTensor({node.type, blob}, nextHome(node.type, constantCursor_));
+    }
     return *tensor;
   }
 
@@ -121,7 +122,7 @@ class Scheduler {
     const Node& node = graph_[value];
     Step step{node.name, *node.primitive()};
     for (const Value operand : node.operands) step.operands.push_back(tensorOf(operand));
-    if (node.as<Reshape>() == nullptr) {
+    if (node.as<Reshape>() == nullptr || program_.tensors[step.operands[0]].constant) {
       tensors_[indexOf(value)] = addStep(std::move(step), node.type, usualHome(node.type), false);
       return;
     }
@@ -133,18 +134,20 @@ class Scheduler {
   const ipu::Chip& chip_;
   bool spreadsInputs_;
   ConstantPool& constants_;
-  TilePlan plan_{.target = std::string(chip_.target.name), .options = chip_.options};
+  TilePlan plan_;
   Program& program_ = plan_.program;
   std::vector<std::optional<TensorIndex>> tensors_;  // For each value.
   std::map<Value, std::size_t> inputPositions_;
-  int64_t constantCursor_ = 0;
+  int64_t& constantCursor_;  // Runs on from one fused model to the next.
   int64_t inputCursor_ = 0;
 };
 
 }  // namespace
 
-TilePlan scheduleForTiles(const Graph& graph, const ipu::Chip& chip, bool spreadsInputs, ConstantPool& constants) {
-  return Scheduler(graph, chip, spreadsInputs, constants).schedule();
+TilePlan scheduleForTiles(std::span<const Graph> graphs, const ipu::Chip& chip, bool spreadsInputs, ConstantPool& constants) {
+  TilePlan plan{.target = std::string(chip.target.name), .options = chip.options};
+  for (int64_t cursor = 0; const Graph& graph : graphs) plan.append(Scheduler(graph, chip, spreadsInputs, constants, cursor).schedule());
+  return plan;
 }
 
 }  // namespace poprt::compiler

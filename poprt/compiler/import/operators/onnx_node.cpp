@@ -5,23 +5,6 @@
 #include "runtime/base/text.hpp"
 
 namespace poprt::compiler {
-namespace {
-
-std::set<std::string> inputsBehind(const Builder& graph, Value value) {
-  std::set<std::string> names;
-  std::set<Value> seen;
-  for (std::vector pending{value}; !pending.empty();) {
-    const Node& node = graph[pending.back()];
-    pending.pop_back();
-    if (node.isInput()) names.insert(node.name);
-    for (const Value operand : node.operands) {
-      if (seen.insert(operand).second) pending.push_back(operand);
-    }
-  }
-  return names;
-}
-
-}  // namespace
 
 std::optional<Value> OnnxNode::optionalInput(std::size_t index) const {
   return index < inputs_.size() ? inputs_[index] : std::nullopt;
@@ -41,12 +24,11 @@ std::vector<Value> OnnxNode::inputs() const {
 }
 
 const Constant& OnnxNode::constantInput(std::size_t index) const {
-  const Constant* constant = graph[input(index)].constant();
-  if (constant == nullptr) {
+  if (const std::set<std::string> inputs = graph.freeze(input(index)); !inputs.empty()) {
     fail("input {} must be known when compiling; make it so with --bind (boundInputs) for {}", index,
-         join(inputsBehind(graph, input(index)), ", ", inQuotes));
+         join(inputs, ", ", inQuotes));
   }
-  return *constant;
+  return *graph[input(index)].constant();
 }
 
 std::optional<Shape> OnnxNode::optionalIntegers(std::size_t index) const {

@@ -1,0 +1,84 @@
+#include "poprt/compiler/fusion.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "poprt/compiler/import/importer.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+/// One map of settings by name, to be dealt out to the models.
+template <typename Setting>
+class Dealer {
+ public:
+  explicit Dealer(std::map<std::string, Setting>& settings) : settings_(std::exchange(settings, {})) {}
+
+  void deal(const std::string& prefix, const std::string& name, std::map<std::string, Setting>& own) {
+    for (const std::string& key : {name, prefix + name}) {  // The more exact one wins.
+      if (!settings_.contains(key)) continue;
+      own[name] = settings_.at(key);
+      dealt_.insert(key);
+    }
+  }
+
+  void refuseRest(std::string_view flag) const {
+    for (const auto& [key, setting] : settings_) {
+      if (!dealt_.contains(key)) fail("{} names '{}', which none of the fused models has", flag, key);
+    }
+  }
+
+ private:
+  std::map<std::string, Setting> settings_;
+  std::set<std::string> dealt_;
+};
+
+bool awaitsBatchSize(const DeclaredInput& input, const CompilerOptions& options) {
+  return input.shape && !input.shape->empty() && !input.shape->front().size && !options.inputShapes.contains(input.name) &&
+         !options.boundInputs.contains(input.name) && !options.dimensions.contains(input.shape->front().name);
+}
+
+}  // namespace
+
+std::string fusionPrefix(std::size_t index) { return std::format("graph{}/", index); }
+
+std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, CompilerOptions shared) {
+  Dealer shapes(shared.inputShapes);
+  Dealer dimensions(shared.dimensions);
+  Dealer bindings(shared.boundInputs);
+  shared.opaqueBlobs.clear();  // They belong to the archive.
+  bool batchSizeIsUsed = false;
+
+  std::vector<CompilerOptions> each;
+  for (const Source& source : sources) {
+    const std::string prefix = fusionPrefix(each.size());
+    const auto inputs = withContext([&] { return std::format("model {}", each.size()); }, [&] { return declaredInputsOf(source.model); });
+    CompilerOptions& own = each.emplace_back(shared);
+    for (const DeclaredInput& input : inputs) {
+      shapes.deal(prefix, input.name, own.inputShapes);
+      bindings.deal(prefix, input.name, own.boundInputs);
+      for (const DeclaredDimension& dimension : input.shape.value_or(std::vector<DeclaredDimension>())) {
+        if (!dimension.name.empty()) dimensions.deal(prefix, dimension.name, own.dimensions);
+      }
+    }
+    const bool takesShared = source.batchSize == 0 && std::ranges::any_of(inputs, [&](const DeclaredInput& input) { return awaitsBatchSize(input, own); });
+    batchSizeIsUsed = batchSizeIsUsed || takesShared;
+    if (!takesShared) own.batchSize = source.batchSize;
+    if (!source.precision.empty()) own.precision = source.precision;
+    if (own.precision == "fp32" && shared.precision != "fp32") own.fp16SkipOpTypes.clear();
+  }
+  shapes.refuseRest("--input_shape (inputShapes)");
+  dimensions.refuseRest("--dim (dimensions)");
+  bindings.refuseRest("--bind (boundInputs)");
+  if (shared.batchSize != 0 && !batchSizeIsUsed) {
+    fail("--batch_size (batchSize) is {}, but none of the fused models has an open first dimension", shared.batchSize);
+  }
+  return each;
+}
+
+void addPrefix(const std::string& prefix, Graph& graph) {
+  for (Node& node : graph.nodes) node.name.insert(0, prefix);
+  for (Output& output : graph.outputs) output.name.insert(0, prefix);
+}
+
+}  // namespace poprt::compiler

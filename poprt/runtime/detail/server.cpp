@@ -1,0 +1,242 @@
+#include "poprt/runtime/detail/server.hpp"
+
+#include <algorithm>
+
+#include "popef/io/bytes.hpp"
+#include "runtime/base/fail.hpp"
+
+namespace poprt::runtime::detail {
+namespace {
+
+Clock::time_point later(Clock::time_point start, std::chrono::nanoseconds delay) {
+  return delay >= Clock::time_point::max() - start ? Clock::time_point::max() : start + delay;
+}
+
+}  // namespace
+
+Server::Server(std::shared_ptr<const popef::Model> model, std::unique_ptr<const Batcher> batcher,
+               const Settings& settings)
+    : batcher_(std::move(batcher)),
+      settings_(settings),
+      recorder_(settings.tracepoints),
+      replicas_(std::move(model), settings.replicas, recorder_) {
+  while (partFilled_.size() < signature().models().size()) partFilled_.push_back({.model = partFilled_.size()});
+  try {
+    while (workers_.size() < replicas_.size()) {
+      workers_.emplace_back(&Server::serve, this, Staging{popef::io::allocate(batcher_->stagingBytes())});
+    }
+  } catch (const std::exception& error) {
+    shutDown();
+    fail("cannot start the runner's thread: {}", error.what());
+  }
+}
+
+Server::~Server() { shutDown(); }
+
+void Server::shutDown() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+  }
+  work_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void Server::execute(const InputMemoryView& inputs, const OutputMemoryView& outputs) {
+  const Clock::time_point submitted = Clock::now();
+  Request request = batcher_->accept(inputs, outputs);
+  if (tryOnThisThread(request, submitted)) return;
+  for (const auto& [name, future] : submit(std::move(request), submitted, outputs, settings_.loneCaller)) future.get();
+}
+
+OutputFutureMemoryView Server::executeAsync(const InputMemoryView& inputs, const OutputMemoryView& outputs) {
+  const Clock::time_point submitted = Clock::now();
+  return submit(batcher_->accept(inputs, outputs), submitted, outputs, false);
+}
+
+bool Server::tryOnThisThread(const Request& request, Clock::time_point submitted) {
+  if (!batcher_->isOneBatch(request)) return false;
+  if (const std::scoped_lock lock(mutex_); !ring_.empty()) return false;
+  std::optional<Replicas::Lease> lease = replicas_.tryAcquire();
+  if (!lease) return false;
+  try {
+    lease->run(request.buffers, 1);
+  } catch (...) {
+    recorder_.noteRequest({submitted, submitted, Clock::now(), request.size, true});
+    const std::scoped_lock lock(mutex_);
+    work_.notify_all();  // After a fault, part-filled batches must not wait.
+    throw;
+  }
+  recorder_.noteRequest({submitted, submitted, Clock::now(), request.size});
+  return true;
+}
+
+OutputFutureMemoryView Server::submit(Request request, Clock::time_point submitted, const OutputMemoryView& outputs,
+                                      bool sendAtOnce) {
+  const std::size_t model = request.buffers.model;
+  const int64_t size = request.size;
+  const auto ticket = std::make_shared<Ticket>(Ticket{std::move(request), submitted, std::nullopt, size});
+  OutputFutureMemoryView futures = ticket->results.promise(signature().models()[model].outputs, outputs);
+
+  const auto hasRoom = [&] { return std::cmp_less(ring_.size() / replicas_.size(), settings_.batchesPerReplica); };
+  int64_t placed = 0;
+  try {
+    std::unique_lock lock(mutex_);
+    while (placed < size) {
+      room_.wait(lock, hasRoom);
+      // Whole batches go ahead on their own. Only a remainder looks for company.
+      Batch whole{.model = model};
+      Batch& batch = size - placed >= batcher_->capacity(model) ? whole : partFilled_[model];
+      const bool wasEmpty = batch.pieces.empty();
+      const int64_t count = batcher_->place(batch, {ticket, placed, size - placed});
+      placed += count;
+      batch.latestArrival = Clock::now();
+      if (wasEmpty) batch.firstArrival = batch.latestArrival;
+      const bool closes = count == 0 || sendAtOnce || batcher_->isFull(batch);
+      if (closes) close(batch);
+      if (closes || wasEmpty) work_.notify_all();
+      maxDepth_ = std::max(maxDepth_, depth());
+    }
+    if (hasRoom()) room_.notify_one();
+  } catch (const std::bad_alloc&) {
+    // Pieces that are already queued point at the caller's memory, so only the futures may tell.
+    if (placed < size) finish({ticket, placed, size - placed}, std::current_exception());
+  }
+  return futures;
+}
+
+void Server::close(Batch& batch) {
+  ring_.push_back(std::move(batch));
+  batch = {.model = ring_.back().model};
+}
+
+std::size_t Server::depth() const {
+  return ring_.size() + std::ranges::count_if(partFilled_, [](const Batch& batch) { return !batch.pieces.empty(); });
+}
+
+Clock::time_point Server::dueTime(const Batch& partFilled) const {
+  if (closing_ || !replicas_.areUsable()) return partFilled.firstArrival;
+  return std::min(later(partFilled.firstArrival, settings_.afterFirstArrival),
+                  later(partFilled.latestArrival, settings_.afterLatestArrival));
+}
+
+Batch* Server::earliestPartFilled() {
+  Batch* earliest = nullptr;
+  for (Batch& batch : partFilled_) {
+    if (!batch.pieces.empty() && (earliest == nullptr || dueTime(batch) < dueTime(*earliest))) earliest = &batch;
+  }
+  return earliest;
+}
+
+bool Server::waitForWork(std::unique_lock<std::mutex>& lock) {
+  while (ring_.empty()) {
+    const Batch* next = earliestPartFilled();
+    if (next == nullptr && closing_) return false;
+    const Clock::time_point due = next == nullptr ? Clock::time_point::max() : dueTime(*next);
+    if (due <= Clock::now()) break;
+    if (due == Clock::time_point::max()) {
+      work_.wait(lock);
+    } else {
+      work_.wait_until(lock, due);
+    }
+  }
+  return true;
+}
+
+std::optional<Batch> Server::take() {
+  const Clock::time_point now = Clock::now();
+  std::optional<Batch> batch;
+  // An overdue batch keeps its place in the order, so that a stream of full ones cannot starve it.
+  if (Batch* next = earliestPartFilled();
+      next != nullptr && dueTime(*next) <= (ring_.empty() ? now : ring_.front().latestArrival)) {
+    batch = std::exchange(*next, {.model = next->model});
+  } else if (!ring_.empty()) {
+    batch = std::move(ring_.front());
+    ring_.pop_front();
+    room_.notify_one();
+  } else {
+    return std::nullopt;  // Another worker was quicker.
+  }
+  for (const Piece& piece : batch->pieces) piece.ticket->started = piece.ticket->started.value_or(now);
+  return batch;
+}
+
+void Server::serve(Staging staging) {
+  for (std::unique_lock lock(mutex_); waitForWork(lock); lock.lock()) {
+    lock.unlock();
+    serveOne(staging);
+  }
+}
+
+void Server::serveOne(Staging& staging) {
+  std::optional<Replicas::Lease> lease;
+  std::exception_ptr fault;
+  try {
+    lease.emplace(replicas_.acquire());
+  } catch (...) {
+    fault = std::current_exception();
+  }
+  std::unique_lock lock(mutex_);
+  const std::optional<Batch> batch = take();
+  lock.unlock();
+  if (!batch) return;
+
+  const auto failures = lease ? run(*lease, *batch, staging) : std::vector(batch->pieces.size(), fault);
+  lease.reset();
+  for (std::size_t index = 0; index < failures.size(); ++index) finish(batch->pieces[index], failures[index]);
+}
+
+std::vector<std::exception_ptr> Server::run(Replicas::Lease& lease, const Batch& batch, Staging& staging) const {
+  std::vector failures(batch.pieces.size(), attempt(lease, batch, Padding::kFiller, staging));
+  const bool hasOneSuspect = batch.pieces.size() == 1 && batch.used == batcher_->capacity(batch.model);
+  if (!failures.front() || lease.hasFault() || hasOneSuspect) return failures;
+
+  // Some value in the batch is bad. Each request runs alone, so that only the one that sent it fails.
+  for (std::size_t index = 0; index < batch.pieces.size(); ++index) {
+    Batch alone{.model = batch.model};
+    batcher_->place(alone, batch.pieces[index]);
+    failures[index] = attempt(lease, alone, Padding::kOwnValues, staging);
+  }
+  return failures;
+}
+
+std::exception_ptr Server::attempt(Replicas::Lease& lease, const Batch& batch, Padding padding,
+                                   Staging& staging) const {
+  try {
+    batcher_->gather(batch, padding, staging.memory.get(), staging.run);
+    lease.run(staging.run, static_cast<double>(batch.used) / batcher_->capacity(batch.model));
+    batcher_->scatter(batch, staging.run);
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
+// A request's futures wait for the last of its pieces, even after a failure: until then its buffers are in use.
+void Server::finish(const Piece& piece, const std::exception_ptr& failure) {
+  Ticket& ticket = *piece.ticket;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!ticket.failure) ticket.failure = failure;
+    ticket.unfinished -= piece.count;
+    if (ticket.unfinished > 0) return;
+  }
+  const Clock::time_point now = Clock::now();
+  recorder_.noteRequest({ticket.submitted, ticket.started.value_or(now), now, ticket.size, ticket.failure != nullptr});
+  ticket.results.deliver(ticket.failure);
+}
+
+RunnerStatistics Server::statistics() const {
+  RunnerStatistics statistics = recorder_.statistics();
+  const std::scoped_lock lock(mutex_);
+  statistics.queueDepth = depth();
+  statistics.maxQueueDepth = maxDepth_;
+  return statistics;
+}
+
+std::shared_ptr<const popef::Model> snapshotOf(const std::shared_ptr<Executable>& executable) {
+  if (!executable) fail("a runner needs an Executable, but got a null pointer");
+  return std::make_shared<popef::Model>(*executable->getPopefModel());
+}
+
+}  // namespace poprt::runtime::detail

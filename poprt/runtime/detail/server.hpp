@@ -1,0 +1,91 @@
+// The queue that ModelRunner and PackRunner share.
+//
+//   callers --> a part-filled batch for each model --> ring of full batches --> a worker for each replica
+//
+// A part-filled batch goes on filling until a replica is free to take it, even past its timeout.
+#pragma once
+
+#include <thread>
+
+#include "poprt/executable.hpp"
+#include "poprt/runtime/detail/batcher.hpp"
+#include "poprt/runtime/detail/replicas.hpp"
+
+namespace poprt::runtime::detail {
+
+class Server {
+ public:
+  static constexpr std::chrono::nanoseconds kNever = std::chrono::nanoseconds::max();
+
+  struct Settings {
+    Replicas::Settings replicas;
+    int64_t batchesPerReplica = 2;
+    std::chrono::nanoseconds afterFirstArrival = kNever;  // When a part-filled batch is due.
+    std::chrono::nanoseconds afterLatestArrival = kNever;
+    bool loneCaller = false;
+    std::optional<std::size_t> tracepoints;
+  };
+
+  Server(std::shared_ptr<const popef::Model> model, std::unique_ptr<const Batcher> batcher, const Settings& settings);
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+
+  /// Finishes all requests first, without waiting for timeouts.
+  ~Server();
+
+  void execute(const InputMemoryView& inputs, const OutputMemoryView& outputs);
+  OutputFutureMemoryView executeAsync(const InputMemoryView& inputs, const OutputMemoryView& outputs);
+
+  const Signature& signature() const { return batcher_->signature(); }
+  Replicas& replicas() { return replicas_; }
+  RunnerStatistics statistics() const;
+  std::vector<RequestTracepoint> tracepoints() const { return recorder_.tracepoints(); }
+
+ private:
+  /// A worker's own memory.
+  struct Staging {
+    std::shared_ptr<std::byte> memory;
+    model_runtime::Batch run;
+  };
+
+  /// Saves a request that is one batch the trip to a worker and back, if nothing is ahead of it.
+  bool tryOnThisThread(const Request& request, Clock::time_point submitted);
+  OutputFutureMemoryView submit(Request request, Clock::time_point submitted, const OutputMemoryView& outputs,
+                                bool sendAtOnce);
+
+  // These need `mutex_`.
+  void close(Batch& batch);
+  std::size_t depth() const;
+  Clock::time_point dueTime(const Batch& partFilled) const;
+  Batch* earliestPartFilled();
+  bool waitForWork(std::unique_lock<std::mutex>& lock);
+  std::optional<Batch> take();
+
+  void serve(Staging staging);
+  void serveOne(Staging& staging);
+
+  /// Each piece's failure, if it has one.
+  std::vector<std::exception_ptr> run(Replicas::Lease& lease, const Batch& batch, Staging& staging) const;
+  std::exception_ptr attempt(Replicas::Lease& lease, const Batch& batch, Padding padding, Staging& staging) const;
+  void finish(const Piece& piece, const std::exception_ptr& failure);
+  void shutDown();
+
+  const std::unique_ptr<const Batcher> batcher_;
+  const Settings settings_;
+  Recorder recorder_;
+  Replicas replicas_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable work_;
+  std::condition_variable room_;
+  std::vector<Batch> partFilled_;  // For each model.
+  std::deque<Batch> ring_;
+  std::size_t maxDepth_ = 0;
+  bool closing_ = false;
+  std::vector<std::thread> workers_;
+};
+
+/// A copy that shares the blobs, and keeps them whatever the caller then does to its model.
+std::shared_ptr<const popef::Model> snapshotOf(const std::shared_ptr<Executable>& executable);
+
+}  // namespace poprt::runtime::detail

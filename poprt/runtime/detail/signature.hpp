@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "poprt/runtime/runtime_commons.hpp"
+
+namespace poprt::runtime::detail {
+
+/// The tensors that an archive takes and gives.
+class Signature {
+ public:
+  struct Model {
+    std::vector<InputDesc> inputs;
+    std::vector<OutputDesc> outputs;
+  };
+
+  /// `strict` is RuntimeConfig::validateIOParams.
+  Signature(const popef::Metadata& metadata, bool strict);
+
+  bool isFused() const { return fused_; }
+  bool isStrict() const { return strict_; }
+
+  /// One, unless the archive is fused.
+  const std::vector<Model>& models() const { return models_; }
+
+  /// The tensors of all models together.
+  const Model& all() const { return all_; }
+  const std::vector<InputDesc>& weights() const { return weights_; }
+
+  /// The model that a request is for. Throws unless the request names each of that model's tensors and, if strict,
+  /// no other.
+  std::size_t route(const InputMemoryView& inputs, const OutputMemoryView& outputs) const;
+
+ private:
+  /// By the names, and by PopRT's extra input if the request has it.
+  std::size_t chooseFusedModel(const InputMemoryView& inputs, const OutputMemoryView& outputs) const;
+
+  bool strict_;
+  bool fused_ = false;
+  std::vector<Model> models_;
+  Model all_;
+  std::vector<InputDesc> weights_;
+  std::unordered_map<std::string, std::size_t> owners_;
+};
+
+/// For example "float32[2,3]".
+std::string typeOf(const DataDesc& desc);
+
+/// Throws unless the descriptions have one of this name.
+std::size_t positionOf(std::string_view role, const std::string& name, const std::vector<DataDesc>& descs);
+
+}  // namespace poprt::runtime::detail
