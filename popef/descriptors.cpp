@@ -21,14 +21,16 @@ Offset<schema::Metadata> build(FlatBufferBuilder& builder, const Metadata& metad
     const auto name = builder.CreateString(anchor.name());
     const auto handle = builder.CreateString(anchor.handle());
     const auto info = build(builder, anchor.tensorInfo());
-    anchors.push_back(schema::CreateAnchor(builder, name, handle, info, static_cast<int>(anchor.type()), anchor.isWeight(), anchor.fusedModel()));
+    anchors.push_back(schema::CreateAnchor(builder, name, handle, info, static_cast<int>(anchor.type()),
+                                           anchor.isWeight(), anchor.fusedModel()));
   }
   return schema::CreateMetadataDirect(builder, metadata.ipuVersion(), metadata.numIpus(), metadata.deviceIterations(),
                                       &anchors);
 }
 
 TensorInfo read(const schema::TensorInfo& stored) {
-  TensorInfo info(static_cast<DataType>(stored.data_type()), io::copyElements<std::int64_t>(stored.shape()->Data(), stored.shape()->size()));
+  TensorInfo info(static_cast<DataType>(stored.data_type()),
+                  io::copyElements<std::int64_t>(stored.shape()->Data(), stored.shape()->size()));
   info.sizeInBytes();  // Refuses unknown types and impossible shapes.
   return info;
 }
@@ -45,8 +47,8 @@ Metadata read(const schema::Metadata& stored, const std::string& executable) {
     anchor.setHandle(storedAnchor->handle()->str());
     anchor.setTensorInfo(read(*storedAnchor->tensor_info()));
     anchor.setType(static_cast<TensorType>(storedAnchor->type()));
- anchor.setIsWeight(storedAnchor->is_weight());
- anchor.setFusedModel(storedAnchor->fused_model());
+    anchor.setIsWeight(storedAnchor->is_weight());
+    anchor.setFusedModel(storedAnchor->fused_model());
   }
   return metadata;
 }

@@ -17,7 +17,7 @@ INCLUDE_FOLDERS = [Path("."), Path("bazel-bin"), *sorted(Path("bazel-bin").glob(
 @functools.cache
 def direct_includes(file: Path) -> list[Path]:
     names = re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE)
-    return [folder / name for name in names for folder in INCLUDE_FOLDERS if (folder / name).is_file()]
+    return [folder / name for name in names for folder in [file.parent, *INCLUDE_FOLDERS] if (folder / name).is_file()]
 
 
 def fingerprint(source: Path, settings: str) -> str:
@@ -45,11 +45,12 @@ def compiler_flags(environment: Path) -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--environment", type=Path, required=True)
+    parser.add_argument("--peer", type=Path, required=True)
     parser.add_argument("--cache", type=Path, required=True)
     parser.add_argument("files", type=Path, nargs="+")
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
-    flags = compiler_flags(arguments.environment)
+    flags = [*compiler_flags(arguments.environment), f"-isystem{arguments.peer}/include/onnxruntime/core/session"]
     settings = repr([shutil.which("clang-tidy"), flags, Path(".clang-tidy").read_text()])
 
     def passes(source: Path) -> bool:

@@ -24,7 +24,8 @@ double millisecondsSince(Clock::time_point start) {
 }
 
 /// Returns each request's latency.
-std::vector<double> sendRequests(runtime::BaseRunner& runner, runtime::InputMemoryView& inputs, std::vector<runtime::OutputMemoryView>& clients, int count) {
+std::vector<double> sendRequests(runtime::BaseRunner& runner, runtime::InputMemoryView& inputs,
+                                 std::vector<runtime::OutputMemoryView>& clients, int count) {
   std::vector<double> latencies(count);
   std::atomic<int> next = 0;
   const auto client = [&](runtime::OutputMemoryView& outputs) {

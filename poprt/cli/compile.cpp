@@ -9,7 +9,8 @@ namespace poprt::cli {
 
 namespace {
 
-std::vector<compiler::ModelToFuse> modelsToFuse(const std::vector<std::string>& paths, const std::vector<std::string>& outputs) {
+std::vector<compiler::ModelToFuse> modelsToFuse(const std::vector<std::string>& paths,
+                                                const std::vector<std::string>& outputs) {
   std::vector<compiler::ModelToFuse> models;
   std::size_t claimed = 0;
   for (const std::string& path : paths) {

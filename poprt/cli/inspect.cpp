@@ -43,7 +43,7 @@ Json summarize(const std::string& archive) {
           {"inputs", listAnchors(model.metadata, popef::TensorType::INPUT)},
           {"outputs", listAnchors(model.metadata, popef::TensorType::OUTPUT)},
           {"replaceable_weights", listAnchors(model.metadata, popef::TensorType::INPUT, true)},
-{"weight_bytes", weightBytes},
+          {"weight_bytes", weightBytes},
           {"activation_bytes", linked.program.arenaBytes},
           {"primitives", steps},
           {"opaque_blobs", blobs}};

@@ -25,7 +25,8 @@ Request::Request(const std::map<std::string, std::string>& files, const runtime:
     const popef::TensorInfo info(expected->dataType, expected->shape);
     if (array.info == info) continue;
     fail("input '{}' has the wrong {}: the model takes {}, but '{}' holds {}", name,
-         array.info.dataType() == info.dataType() ? "shape" : "element type", toString(info), path, toString(array.info));
+         array.info.dataType() == info.dataType() ? "shape" : "element type", toString(info), path,
+         toString(array.info));
   }
 }
 
@@ -37,7 +38,8 @@ void Request::fillMissingInputs() {
 
 runtime::OutputMemoryView Request::allocateOutputs() {
   runtime::OutputMemoryView views;
-  for (const runtime::OutputDesc& output : outputDescs) views[output.name] = memory_.emplace_back(output.sizeInBytes).getView();
+  for (const runtime::OutputDesc& output : outputDescs)
+    views[output.name] = memory_.emplace_back(output.sizeInBytes).getView();
   return views;
 }
 

@@ -27,32 +27,35 @@ void refuseToReplace(const std::vector<std::string>& sources, const std::string&
 }
 
 /// The graphs, ready to be lowered. `fileName` is what will be written, if anything.
-std::vector<Graph> optimise(std::span<const Source> sources, const CompilerOptions& options, const std::string& fileName,
-                            const StageProgress& progress) {
+std::vector<Graph> optimise(std::span<const Source> sources, const CompilerOptions& options,
+                            const std::string& fileName, const StageProgress& progress) {
   std::vector<Graph> graphs;
   const auto optimiseOne = [&](const CompilerOptions& own) {
     const Source& source = sources[graphs.size()];
     ImportedModel imported = importOnnx(source.model, source.outputs, own);
     refuseToReplace(imported.files, fileName);
     refuseToReplace(imported.files, options.serializedIrDest);
-    graphs.push_back(runPipeline(std::move(imported.graph), own, [&](double done) { progress((graphs.size() + done) / sources.size()); }));
+    graphs.push_back(runPipeline(std::move(imported.graph), own,
+                                 [&](double done) { progress((graphs.size() + done) / sources.size()); }));
   };
   if (!options.enableModelFusion) {
     optimiseOne(options);
     return graphs;
   }
   for (const CompilerOptions& own : optionsForEach(sources, options)) {
-    withContext([&] { return std::format("model {}", graphs.size()); }, [&] {
-      checkPrecision(own);
-      optimiseOne(own);
-    });
+    withContext([&] { return std::format("model {}", graphs.size()); },
+                [&] {
+                  checkPrecision(own);
+                  optimiseOne(own);
+                });
     addPrefix(fusionPrefix(graphs.size() - 1), graphs.back());
   }
   return graphs;
 }
 
 /// Compiles, and hands the result to `deliver`.
-void compileAnd(std::span<const Source> sources, const CompilerOptions& options, const std::string& fileName, const auto& deliver) {
+void compileAnd(std::span<const Source> sources, const CompilerOptions& options, const std::string& fileName,
+                const auto& deliver) {
   checkOptions(options);
   if (sources.empty()) fail("there are no models to fuse");
   Progress progress(options);
@@ -124,25 +127,29 @@ std::shared_ptr<Executable> Compiler::compile(const std::string& model, const st
   return compileToMemory(std::array{Source{model, outputs}}, options);
 }
 
-void Compiler::compileAndExportFused(const std::vector<ModelToFuse>& models, std::ostream& out, const CompilerOptions& options) {
+void Compiler::compileAndExportFused(const std::vector<ModelToFuse>& models, std::ostream& out,
+                                     const CompilerOptions& options) {
   exportTo(out, sourcesOf(models), withFusion(options));
 }
 
-void Compiler::compileAndExportFused(const std::vector<ModelToFuse>& models, const std::string& fileName, const CompilerOptions& options) {
+void Compiler::compileAndExportFused(const std::vector<ModelToFuse>& models, const std::string& fileName,
+                                     const CompilerOptions& options) {
   exportTo(fileName, sourcesOf(models), withFusion(options));
 }
 
-std::shared_ptr<Executable> Compiler::compileFused(const std::vector<ModelToFuse>& models, const CompilerOptions& options) {
+std::shared_ptr<Executable> Compiler::compileFused(const std::vector<ModelToFuse>& models,
+                                                   const CompilerOptions& options) {
   return compileToMemory(sourcesOf(models), withFusion(options));
 }
 
 std::string Compiler::compileAndGetSummaryReport(const std::string& model, const std::vector<std::string>& outputs,
                                                  const CompilerOptions& options, bool /*resetProfile*/) {
   std::string summary;
-  compileAnd(std::array{Source{model, outputs}}, options, "", [&](const CompiledModel& compiled, const StageProgress& progress) {
-    summary = report::toText(report::makeReport(compiled.metadata.executable(), compiled.program));
-    progress(1);
-  });
+  compileAnd(std::array{Source{model, outputs}}, options, "",
+             [&](const CompiledModel& compiled, const StageProgress& progress) {
+               summary = report::toText(report::makeReport(compiled.metadata.executable(), compiled.program));
+               progress(1);
+             });
   return summary;
 }
 

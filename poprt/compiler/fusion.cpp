@@ -34,8 +34,9 @@ class Dealer {
 };
 
 bool awaitsBatchSize(const DeclaredInput& input, const CompilerOptions& options) {
-  return input.shape && !input.shape->empty() && !input.shape->front().size && !options.inputShapes.contains(input.name) &&
-         !options.boundInputs.contains(input.name) && !options.dimensions.contains(input.shape->front().name);
+  return input.shape && !input.shape->empty() && !input.shape->front().size &&
+         !options.inputShapes.contains(input.name) && !options.boundInputs.contains(input.name) &&
+         !options.dimensions.contains(input.shape->front().name);
 }
 
 }  // namespace
@@ -52,7 +53,8 @@ std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, Com
   std::vector<CompilerOptions> each;
   for (const Source& source : sources) {
     const std::string prefix = fusionPrefix(each.size());
-    const auto inputs = withContext([&] { return std::format("model {}", each.size()); }, [&] { return declaredInputsOf(source.model); });
+    const auto inputs = withContext([&] { return std::format("model {}", each.size()); },
+                                    [&] { return declaredInputsOf(source.model); });
     CompilerOptions& own = each.emplace_back(shared);
     for (const DeclaredInput& input : inputs) {
       shapes.deal(prefix, input.name, own.inputShapes);
@@ -61,7 +63,9 @@ std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, Com
         if (!dimension.name.empty()) dimensions.deal(prefix, dimension.name, own.dimensions);
       }
     }
-    const bool takesShared = source.batchSize == 0 && std::ranges::any_of(inputs, [&](const DeclaredInput& input) { return awaitsBatchSize(input, own); });
+    const bool takesShared = source.batchSize == 0 && std::ranges::any_of(inputs, [&](const DeclaredInput& input) {
+                               return awaitsBatchSize(input, own);
+                             });
     batchSizeIsUsed = batchSizeIsUsed || takesShared;
     if (!takesShared) own.batchSize = source.batchSize;
     if (!source.precision.empty()) own.precision = source.precision;

@@ -32,7 +32,8 @@ std::string dump(const Report& report, int indent) {
   Json steps = Json::array();
   for (const StepReport& step : report.steps) steps.push_back(describe(step));
   Json fusedModels = Json::array();
-  for (const auto& [cycles, time] : report.fusedModels) fusedModels.push_back({{"cycles", cycles.total()}, {"seconds_per_batch", time.total}});
+  for (const auto& [cycles, time] : report.fusedModels)
+    fusedModels.push_back({{"cycles", cycles.total()}, {"seconds_per_batch", time.total}});
   const ipu::BatchTime& time = report.time;
   const Json json = {
       {"model", report.model},
@@ -46,7 +47,7 @@ std::string dump(const Report& report, int indent) {
       {"host_seconds",
        {{"input", time.input}, {"output", time.output}, {"staging", time.staging}, {"launch", time.launch}}},
       {"fused_models", fusedModels},
-{"io_tiles", report.ioTiles},
+      {"io_tiles", report.ioTiles},
       {"fits", report.fits},
       {"warnings", report.warnings},
       {"tile_bytes",

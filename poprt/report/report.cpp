@@ -19,7 +19,8 @@ Report makeReport(const std::string& model, const program::Program& program) {
   const ipu::Chip chip(plan);
   const ipu::MemoryMap memory(chip, plan);
   std::vector<FusedModelReport> models;
-  while (models.size() < plan.program.modelCount()) models.push_back({plan.cycles(models.size()), batchTimeOf(chip, plan, models.size())});
+  while (models.size() < plan.program.modelCount())
+    models.push_back({plan.cycles(models.size()), batchTimeOf(chip, plan, models.size())});
   Report report{.model = model,
                 .target = &chip.target,
                 .ioTiles = plan.options.numIOTiles,

@@ -37,7 +37,8 @@ std::string toText(const Report& report) {
 
   if (!report.fusedModels.empty()) text += "\nFused models\n";
   for (int index = 0; const auto& [cycles, time] : report.fusedModels) {
-    line(std::format("graph{}", index++), std::format("{} cycles, {} in steady state", withCommas(cycles.total()), microseconds(time.total)));
+    line(std::format("graph{}", index++),
+         std::format("{} cycles, {} in steady state", withCommas(cycles.total()), microseconds(time.total)));
   }
 
   text += report.fusedModels.empty() ? "\nOne batch\n" : "\nOne batch of the slowest\n";
@@ -60,9 +61,9 @@ std::string toText(const Report& report) {
   text +=
       std::format("  {:>12} {:>6} {:>6} {:>6}  {:<15}{}\n", "Cycles", "Share", "Tiles", "Passes", "Primitive", "Node");
   for (const StepReport& step : steps) {
-    text +=
-        std::format("  {:>12} {:>5.1f}% {:>6} {:>6}  {:<15}{}\n", withCommas(step.cycles.total()),
-                    percent(step.cycles.total(), allCycles), step.tiles, step.passes, step.primitive, printable(step.name));
+    text += std::format("  {:>12} {:>5.1f}% {:>6} {:>6}  {:<15}{}\n", withCommas(step.cycles.total()),
+                        percent(step.cycles.total(), allCycles), step.tiles, step.passes, step.primitive,
+                        printable(step.name));
   }
   for (const std::string& warning : report.warnings) text += std::format("\nWarning: {}.\n", printable(warning));
   return text;

@@ -114,9 +114,10 @@ std::shared_ptr<Device> DeviceManager::getDevice(int64_t numIpus, const DeviceWa
     if (auto device = pool.tryAttach(ipuVersion_, numIpus, 0, pool.size())) return device;
     const Seconds left = Seconds(wait.timeoutSec) - (std::chrono::steady_clock::now() - start);
     if (left.count() <= 0) {
-      fail("cannot attach {} IPU(s): too few of the pool's {} are free after {} s. Release a runner or a Device, raise "
-           "POPRT_NUM_IPUS, or wait longer with a DeviceWaitConfig",
-           numIpus, pool.size(), wait.timeoutSec.count());
+      fail(
+          "cannot attach {} IPU(s): too few of the pool's {} are free after {} s. Release a runner or a Device, raise "
+          "POPRT_NUM_IPUS, or wait longer with a DeviceWaitConfig",
+          numIpus, pool.size(), wait.timeoutSec.count());
     }
     std::this_thread::sleep_for(std::min(left, std::max<Seconds>(wait.sleepTimeSec, std::chrono::milliseconds(10))));
   }
@@ -124,7 +125,8 @@ std::shared_ptr<Device> DeviceManager::getDevice(int64_t numIpus, const DeviceWa
 
 std::shared_ptr<Device> DeviceManager::getSpecificDevice(int64_t deviceId) {
   Pool& pool = Pool::instance();
-  if (deviceId < 0 || deviceId >= pool.size()) fail("there is no device {}; they are 0 to {}", deviceId, pool.size() - 1);
+  if (deviceId < 0 || deviceId >= pool.size())
+    fail("there is no device {}; they are 0 to {}", deviceId, pool.size() - 1);
   auto device = pool.tryAttach(ipuVersion_, 1, deviceId, deviceId + 1);
   if (!device) fail("device {} is already attached", deviceId);
   return device;

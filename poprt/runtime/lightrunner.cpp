@@ -80,7 +80,8 @@ OutputFutureMemoryView LightRunner::executeAsync(InputMemoryView& inputData, Out
 OutputFutureMemoryView LightRunner::executeAsync(const InputMemoryView& inputData, const OutputMemoryView& outputData) {
   const detail::Request request = state().batcher.accept(inputData, outputData);
   detail::Results results;
-  OutputFutureMemoryView futures = results.promise(state().batcher.signature().models()[request.buffers.model].outputs, outputData);
+  OutputFutureMemoryView futures =
+      results.promise(state().batcher.signature().models()[request.buffers.model].outputs, outputData);
   std::exception_ptr failure;
   try {
     state().run(request);
@@ -103,10 +104,12 @@ std::vector<InputDesc> LightRunner::getModelInputs() const {
 
 void LightRunner::setInputAnchor(const std::string& name, const ConstTensorMemoryView& value) {
   const std::vector<InputDesc>& weights = state().batcher.signature().weights();
-  if (weights.empty()) fail("cannot set '{}': the model has no weights to replace; compile it with constantWeights=false", name);
+  if (weights.empty())
+    fail("cannot set '{}': the model has no weights to replace; compile it with constantWeights=false", name);
   const InputDesc& desc = weights[detail::positionOf("weight", name, weights)];
   if (std::cmp_not_equal(value.dataSizeBytes, desc.sizeInBytes)) {
-    fail("weight '{}' has {} bytes, but {} takes {}", name, value.dataSizeBytes, detail::typeOf(desc), desc.sizeInBytes);
+    fail("weight '{}' has {} bytes, but {} takes {}", name, value.dataSizeBytes, detail::typeOf(desc),
+         desc.sizeInBytes);
   }
   if (value.data == nullptr) fail("weight '{}' is a null pointer", name);
 

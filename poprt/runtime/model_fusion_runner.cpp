@@ -12,7 +12,8 @@ RuntimeConfig forFusion(RuntimeConfig config) {
 }
 
 const detail::Signature::Model& modelAt(const detail::Signature& signature, std::size_t model) {
-  if (model >= signature.models().size()) fail("there is no model {}; the archive has {}", model, signature.models().size());
+  if (model >= signature.models().size())
+    fail("there is no model {}; the archive has {}", model, signature.models().size());
   return signature.models()[model];
 }
 

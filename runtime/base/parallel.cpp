@@ -14,6 +14,13 @@
 
 #ifdef POPRT_THREAD_SANITIZER
 #include <sanitizer/tsan_interface.h>
+
+// oneTBB's own allocations, and the count of an exception's references, are synchronised in prebuilt code.
+extern "C" const char* __tsan_default_suppressions() {
+  return "called_from_lib:libtbb.so.12\n"
+         "race:std::__exception_ptr::exception_ptr::_M_release\n"
+         "race:__gxx_dependent_exception_cleanup\n";
+}
 #endif
 
 namespace poprt::base {

@@ -43,8 +43,9 @@ void CpuExecutor::deriveConstants() {
     for (const TensorIndex operand : step.operands) {
       operands.push_back(popef::io::Bytes::borrow(linked_.constants[operand], program.tensors[operand].type.bytes()));
     }
-    derived_[step.result] = withContext([&] { return "node " + inQuotes(step.name); },
-                                        [&] { return kernels::evaluate(step.primitive, program.operandTypes(step), operands); });
+    derived_[step.result] =
+        withContext([&] { return "node " + inQuotes(step.name); },
+                    [&] { return kernels::evaluate(step.primitive, program.operandTypes(step), operands); });
     linked_.constants[step.result] = derived_[step.result].data();
     for (const TensorIndex operand : step.operands) {
       if (--readersLeft[operand] == 0) derived_.erase(operand);

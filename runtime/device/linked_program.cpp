@@ -16,12 +16,14 @@ void checkAnchors(const popef::Metadata& metadata, popef::TensorType direction, 
   using Described = std::pair<std::size_t, popef::TensorInfo>;  // With its model.
   std::vector<Described> declared;
   for (const popef::Anchor& anchor : metadata.anchors()) {
-    if (anchor.type() == direction && !anchor.isWeight()) declared.emplace_back(anchor.fusedModel().value_or(0), anchor.tensorInfo());
+    if (anchor.type() == direction && !anchor.isWeight())
+      declared.emplace_back(anchor.fusedModel().value_or(0), anchor.tensorInfo());
   }
   std::vector<Described> actual;
   for (std::size_t model = 0; model < program.modelCount(); ++model) {
     const program::ModelRanges ranges = program.model(model);
-    for (const auto index : direction == popef::TensorType::INPUT ? ranges.inputs.of(program.inputs) : ranges.outputs.of(program.outputs)) {
+    for (const auto index : direction == popef::TensorType::INPUT ? ranges.inputs.of(program.inputs)
+                                                                  : ranges.outputs.of(program.outputs)) {
       actual.emplace_back(model, program.tensors[index].type.info());
     }
   }

@@ -6,8 +6,8 @@ namespace poprt::ipu {
 namespace {
 
 /// `hostCopies` is how often the host goes over the data while the chip waits.
-double transferSeconds(const Chip& chip, const Program& program, std::span<const TensorIndex> tensors,
-                       int hostCopies, int64_t bufferedBatches) {
+double transferSeconds(const Chip& chip, const Program& program, std::span<const TensorIndex> tensors, int hostCopies,
+                       int64_t bufferedBatches) {
   double bytes = 0;
   for (const TensorIndex tensor : tensors) bytes += program.tensors[tensor].type.bytes();
   const double syncs = chip.options.groupHostSync ? std::min<std::size_t>(tensors.size(), 1) : tensors.size();
@@ -29,8 +29,8 @@ BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan, std::size_t model)
                  .input = transferSeconds(chip, program, inputs.of(program.inputs),
                                           (options.rearrangeStreamsOnHost ? 1 : 0) + (prefetch ? 0 : 1),
                                           prefetch ? options.streamBufferingDepth : 1),
-                 .output = transferSeconds(chip, program, outputs.of(program.outputs), options.rearrangeAnchorsOnHost ? 1 : 0,
-                                           options.streamBufferingDepth),
+                 .output = transferSeconds(chip, program, outputs.of(program.outputs),
+                                           options.rearrangeAnchorsOnHost ? 1 : 0, options.streamBufferingDepth),
                  .launch = chip.target.launchSeconds / options.batchesPerStep};
   for (const StepPlan& step : steps.of(plan.steps))
     time.staging += step.servesHost ? step.cycles.total() / chip.target.clockHz : 0;

@@ -47,8 +47,9 @@ void verifyDerivations(const Program& program) {
 ModelRanges Program::model(std::size_t index) const {
   if (index >= modelCount()) fail("there is no model {}; the program has {}", index, modelCount());
   const ModelStart begin = index == 0 ? ModelStart() : laterModels[index - 1];
-  const ModelStart end = index < laterModels.size() ? laterModels[index]
-                                                    : ModelStart{std::ssize(steps), std::ssize(inputs), std::ssize(outputs)};
+  const ModelStart end = index < laterModels.size()
+                             ? laterModels[index]
+                             : ModelStart{std::ssize(steps), std::ssize(inputs), std::ssize(outputs)};
   return {{begin.step, end.step}, {begin.input, end.input}, {begin.output, end.output}};
 }
 

@@ -108,13 +108,14 @@ Offset<schema::Program> build(FlatBufferBuilder& builder, const Program& program
   models.reserve(program.laterModels.size());
   for (const auto& [step, input, output] : program.laterModels) models.emplace_back(step, input, output);
   return schema::CreateProgramDirect(builder, program.arenaBytes, &tensors, &steps, &program.inputs, &program.outputs,
- plan, &models, &derivations);
+                                     plan, &models, &derivations);
 }
 
 Program read(const schema::Program& stored) {
   Program program{stored.arena_bytes(), readEach(stored.tensors()), readEach(stored.steps()), read(stored.inputs()),
- read(stored.outputs())};
-  for (const schema::ModelStart& start : read(stored.later_models())) program.laterModels.push_back({start.step(), start.input(), start.output()});
+                  read(stored.outputs())};
+  for (const schema::ModelStart& start : read(stored.later_models()))
+    program.laterModels.push_back({start.step(), start.input(), start.output()});
   if (stored.derivations() != nullptr) program.derivations = readEach(stored.derivations());
   return program;
 }

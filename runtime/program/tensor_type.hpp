@@ -23,7 +23,10 @@ struct Range {
   int64_t size() const { return end - begin; }
 
   /// This part of a vector.
-  auto of(auto& items) const { return std::span(items).subspan(begin, size()); }
+  template <typename T>
+  std::span<const T> of(const std::vector<T>& items) const {
+    return std::span(items).subspan(begin, size());
+  }
 };
 
 constexpr int64_t kMaxRank = 16;

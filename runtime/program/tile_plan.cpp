@@ -50,11 +50,14 @@ void verify(const TilePlan& plan) {
              plan.outputTimes.size() == program.outputs.size(),
          "lists");
   expect(std::ranges::all_of(program.inputs, isTensor) && std::ranges::all_of(program.outputs, isTensor) &&
-             std::ranges::all_of(plan.owners, isTensor), "references");
+             std::ranges::all_of(plan.owners, isTensor),
+         "references");
   for (std::size_t index = 0; index < program.modelCount(); ++index) {
     const ModelRanges model = program.model(index);
     const auto isTime = [&](int64_t time) { return time >= model.steps.begin && time <= model.steps.end; };
-    expect(std::ranges::all_of(model.inputs.of(plan.inputTimes), isTime) && std::ranges::all_of(model.outputs.of(plan.outputTimes), isTime), "times");
+    expect(std::ranges::all_of(model.inputs.of(plan.inputTimes), isTime) &&
+               std::ranges::all_of(model.outputs.of(plan.outputTimes), isTime),
+           "times");
   }
   expect(plan.options.batchesPerStep >= 1 && plan.options.streamBufferingDepth >= 1 && isSize(plan.options.numIOTiles),
          "options");

@@ -91,7 +91,8 @@ struct TilePlan {
   /// One batch of a model, without host transfers.
   Cycles cycles(std::size_t model = 0) const {
     Cycles sum;
-    for (const StepPlan& step : program.model(model).steps.of(steps)) sum += step.servesHost ? Cycles() : step.cycles;
+    const Range own = program.model(model).steps;
+    for (const StepPlan& step : own.of(steps)) sum += step.servesHost ? Cycles() : step.cycles;
     return sum;
   }
 };

@@ -13,6 +13,7 @@ fail() {
 prefix=$work/moved
 mv "$work/first" "$prefix"
 cp "$root"/tests/install/{CMakeLists.txt,*.cpp} "$root"/examples/quickstart.cpp "$root"/examples/digits/{model.onnx,samples.txt} "$work"
+cp -R "$root/examples/digits" "$work"
 cd "$work"
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
 

@@ -28,7 +28,9 @@ bool serves(const char* archive) {
   const float total = std::accumulate(probabilities.begin(), probabilities.end(), 0.0F);
   poprt::logging::info("the probabilities sum to {}", total);
 
-  return std::abs(total - 1) < 1e-5F && throws<poprt::Error>([&] { runner.execute({}, outputs); }) &&
+  runner.getDevices().at(0)->injectFault(poprt::ApplicationRuntimeError("injected"));
+  return std::abs(total - 1) < 1e-5F && throws<poprt::DeviceError>([&] { runner.execute(inputs, outputs); }) &&
+         throws<poprt::Error>([&] { runner.execute({}, outputs); }) &&
          throws<popef::Error>([] { poprt::Executable("missing.popef"); });
 }
 

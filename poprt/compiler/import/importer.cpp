@@ -101,8 +101,9 @@ class ModelImporter {
     for (int index = 0; index < source_.initializer_size(); ++index) {
       const std::string& name = source_.initializer(index).name();
       scope_.defineLazily(name, [this, index, &name] {
-        const Constant value = withContext([&] { return "initializer " + inQuotes(name); },
-            [&] { return tensors_.read(source_.initializer(index), file_.rawData[index]); });
+        const Constant value =
+            withContext([&] { return "initializer " + inQuotes(name); },
+                        [&] { return tensors_.read(source_.initializer(index), file_.rawData[index]); });
         // A scalar is part of a formula, and fusions need its value.
         const bool replaceable = !options_.constantWeights && value.type().rank() > 0 && value.type().count() > 0;
         Node node{.name = name, .definition = value, .type = value.type()};

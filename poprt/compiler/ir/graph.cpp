@@ -42,7 +42,8 @@ std::vector<int> countUses(const Graph& graph) {
 std::vector<bool> findKnownOnLoading(const Graph& graph, std::vector<bool> known) {
   while (known.size() < graph.nodes.size()) {
     const Node& node = graph.nodes[known.size()];
-    known.push_back(!node.isInput() && std::ranges::all_of(node.operands, [&](Value operand) { return known[indexOf(operand)]; }));
+    known.push_back(!node.isInput() &&
+                    std::ranges::all_of(node.operands, [&](Value operand) { return known[indexOf(operand)]; }));
   }
   return known;
 }

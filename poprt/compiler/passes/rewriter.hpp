@@ -21,7 +21,7 @@ class Rewriter : public Builder {
   /// Counts outputs, and uses that the sweep has yet to reach.
   int useCount(Value value) const { return uses_[indexOf(value)]; }
 
- /// Whether the value follows from constants and weights alone. Work on it costs a request nothing.
+  /// Whether the value follows from constants and weights alone. Work on it costs a request nothing.
   bool isKnownOnLoading(Value value);
 
  private:

@@ -46,7 +46,8 @@ Graph packWeights(Graph source, ConstantPool& constants) {
       entry->second = pack(graph, weights, std::max<int64_t>(groups, 1));
       const Shape& shape = graph.shapeOf(entry->second);
       if (groups == 0) entry->second = graph.reshape(entry->second, {shape.begin() + 1, shape.end()});
-      if (const Constant* plain = graph[weights].constant()) constants.notePacked(*plain, *graph[entry->second].constant());
+      if (const Constant* plain = graph[weights].constant())
+        constants.notePacked(*plain, *graph[entry->second].constant());
     }
     std::vector<Value> operands = node.operands;
     operands[1] = entry->second;

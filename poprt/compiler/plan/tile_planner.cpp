@@ -142,7 +142,8 @@ TilePlan planTiles(std::span<const Graph> graphs, const CompilerOptions& options
   const Chip chip(ipu::targetNamed(options.ipuVersion), planOptionsOf(options));
   std::vector<Graph> parts;
   for (const Graph& graph : graphs) {
-    parts.push_back(takeApartForTiles(options.enablePadConvChannel ? padConvChannels(graph) : graph, chip.options.halfPartials));
+    parts.push_back(
+        takeApartForTiles(options.enablePadConvChannel ? padConvChannels(graph) : graph, chip.options.halfPartials));
     verify(parts.back());
   }
   TilePlan schedule = scheduleForTiles(parts, chip, options.createHostTransferableTensorWithOffset, constants);

@@ -8,12 +8,14 @@ namespace {
 
 class Scheduler {
  public:
-  Scheduler(const Graph& graph, const ipu::Chip& chip, bool spreadsInputs, ConstantPool& constants, int64_t& constantCursor)
+  Scheduler(const Graph& graph, const ipu::Chip& chip, bool spreadsInputs, ConstantPool& constants,
+            int64_t& constantCursor)
       : graph_(graph),
         chip_(chip),
         spreadsInputs_(spreadsInputs),
         constants_(constants),
-        tensors_(graph.nodes.size()), constantCursor_(constantCursor) {}
+        tensors_(graph.nodes.size()),
+        constantCursor_(constantCursor) {}
 
   TilePlan schedule() && {
     const bool grouped = chip_.options.groupHostSync;
@@ -144,9 +146,11 @@ class Scheduler {
 
 }  // namespace
 
-TilePlan scheduleForTiles(std::span<const Graph> graphs, const ipu::Chip& chip, bool spreadsInputs, ConstantPool& constants) {
+TilePlan scheduleForTiles(std::span<const Graph> graphs, const ipu::Chip& chip, bool spreadsInputs,
+                          ConstantPool& constants) {
   TilePlan plan{.target = std::string(chip.target.name), .options = chip.options};
-  for (int64_t cursor = 0; const Graph& graph : graphs) plan.append(Scheduler(graph, chip, spreadsInputs, constants, cursor).schedule());
+  for (int64_t cursor = 0; const Graph& graph : graphs)
+    plan.append(Scheduler(graph, chip, spreadsInputs, constants, cursor).schedule());
   return plan;
 }
 

@@ -8,7 +8,8 @@ namespace poprt::compiler {
 
 /// The steps of a tile plan in order, with those that serve the host, and a home for each tensor. Offsets and splits
 /// are still to be decided. `spreadsInputs` is createHostTransferableTensorWithOffset.
-TilePlan scheduleForTiles(std::span<const Graph> graphs, const ipu::Chip& chip, bool spreadsInputs, ConstantPool& constants);
+TilePlan scheduleForTiles(std::span<const Graph> graphs, const ipu::Chip& chip, bool spreadsInputs,
+                          ConstantPool& constants);
 
 /// No chunk is shorter, so that a small tensor is not ground into single elements.
 constexpr int64_t kHomeGrain = 16;

@@ -137,7 +137,8 @@ Replicas::Replicas(std::shared_ptr<const popef::Model> model, const Settings& se
 }
 
 Replicas::Replica* Replicas::findFree() {
-  const auto found = std::ranges::find_if(replicas_, [](const Replica& each) { return !each.leased && each.isUsable(); });
+  const auto found =
+      std::ranges::find_if(replicas_, [](const Replica& each) { return !each.leased && each.isUsable(); });
   return stopped_ || found == replicas_.end() ? nullptr : &*found;
 }
 

@@ -97,7 +97,6 @@ class Replicas {
   };
 
   Replica* findFree();
-  
 
   Recorder& recorder_;
   const bool autoReset_;

@@ -122,6 +122,23 @@ TEST_F(CommandLine, TellsWrongUsageFromFailure) {
   EXPECT_EQ(run({"compile", "--help"}), 0);
 }
 
+TEST_F(CommandLine, FusesSeveralModels) {
+  const std::string other =
+      folder.write("other.onnx", onnxModel("g (float[n] x) => (float[?] y) { a = Abs(x) y = Neg(a) }"));
+  ASSERT_EQ(run({"compile", model, other, "-o", archive, "--batch_size", "1", "--dim", "n=2", "--outputs", "graph1/a"}),
+            0);
+  const std::string x = "graph1/" + input("x", floats({2}, {-1, 2}));
+  ASSERT_EQ(run({"run", archive, "--output_dir", folder / "out", "--input", x}), 0);
+  EXPECT_TRUE(isClose(output(0), floats({2}, {1, 2})));
+
+  ASSERT_EQ(run({"report", archive, "--json"}), 0);
+  const auto report = nlohmann::json::parse(out.str());
+  EXPECT_EQ(report["cycles"], report["fused_models"][0]["cycles"]);
+  ASSERT_EQ(run({"bench", archive, "--json", "--input", x}), 0);
+  EXPECT_EQ(nlohmann::json::parse(out.str())["simulated_cycles"], report["fused_models"][1]["cycles"]);
+  expectFailure({"compile", model, other, "-o", archive, "--outputs", "a"}, 2, "graph<i>/");
+}
+
 TEST(Arguments, ReadEachKindOfOption) {
   CompilerOptions options;
   cli::setOption(options, "num_io_tiles", "32");

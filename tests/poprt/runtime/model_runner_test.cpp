@@ -129,9 +129,14 @@ TEST(ModelRunner, FinishesQueuedWorkWhenMovedAndDestroyed) {
   EXPECT_THAT(requests, testing::Each(testing::Field(&Request::sum, 10)));
 }
 
-TEST(ModelRunner, RefusesSettingsThatItWouldIgnore) {
-  EXPECT_ERROR(ModelRunner(lookupModel(), {.batchingDim = 0, .autoReset = true}),
-               "not supported yet for RuntimeConfig::batchingDim, RuntimeConfig::autoReset");
+TEST(ModelRunner, NamesTheSettingThatIsWrong) {
+  EXPECT_ERROR(ModelRunner(lookupModel(), {.runnerType = runtime::RunnerType::PackRunner}), "runnerType is PackRunner");
+  EXPECT_ERROR(ModelRunner(lookupModel(), {.timeoutNS = std::chrono::nanoseconds(-1)}), "cannot be negative");
+  EXPECT_ERROR(ModelRunner(lookupModel(), {.batchingDim = 0}), "'index' is int64[], with no rows");
+  EXPECT_ERROR(ModelRunner(lookupModel(), {.ringBufferSizeMultiplier = 0}), "ringBufferSizeMultiplier");
+  EXPECT_ERROR(ModelRunner(lookupModel(), {.replicaIdToDevice = {{3, nullptr}}}), "replica 3 is a null pointer");
+  EXPECT_ERROR(ModelRunner(lookupModel(), {.flushByName = {{{"other", {}}}, {}}}), "unknown flushByName input 'other'");
+  EXPECT_ERROR(ModelRunner(lookupModel(), {.flushByName = {{{"index", {}}}, {}}}), "one row or one batch");
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ class Planned {
   explicit Planned(const std::string& text, const CompilerOptions& options = {}) : graph(parseGraph(text)) {
     compiler::ConstantPool constants;
     linked_.program = scheduleForCpu(widenHalves(packWeights(graph, constants)), constants);
-    plan = std::make_shared<TilePlan>(planTiles(graph, options, constants));
+    plan = std::make_shared<TilePlan>(planTiles({&graph, 1}, options, constants));
     linked_.program.tilePlan = plan;
     linked_.model = modelWithConstants(constants.blobs());
   }
@@ -59,7 +59,7 @@ class Planned {
       outputs.emplace_back(type, popef::io::Bytes(memory, type.bytes()));
       outputData.push_back(memory.get());
     }
-    EXPECT_EQ(device::TileExecutor(linked_, interceptor).run(inputData, outputData), report().cycles.total());
+    EXPECT_EQ(device::TileExecutor(linked_, interceptor).run({0, inputData, outputData}), report().cycles.total());
     for (std::size_t index = 0; const Array& expected : interpret(graph)) {
       EXPECT_TRUE(isClose(outputs[index++], expected, tolerance, tolerance));
     }
@@ -227,7 +227,7 @@ TEST(TileMachine, CatchesOverlappingBuffers) {
 TEST(TilePlan, ComesFromTheGraphBeforeTheCpusTricks) {
   compiler::ConstantPool alone;
   Program withoutCpu;
-  withoutCpu.tilePlan = std::make_shared<TilePlan>(planTiles(parseGraph(kLayers), {}, alone));
+  withoutCpu.tilePlan = std::make_shared<TilePlan>(planTiles(std::array{parseGraph(kLayers)}, {}, alone));
   EXPECT_EQ(toJson(report::makeReport("", withoutCpu)), toJson(Planned(kLayers).report()));
 }
 
