@@ -129,6 +129,30 @@ def export_question_answering(path: Path, layers: int, heads: int) -> None:
     export(BertForQuestionAnswering(config), token_inputs(torch.int32), ["start_logits", "end_logits"], path, True)
 
 
+def export_text_model(path: Path, dynamo: bool, repository: str, head: str, output: str) -> None:
+    """Exports one output of a pretrained model that takes ids and a mask. `head` names a class of transformers."""
+    import torch
+    import transformers
+
+    class OneOutput(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = getattr(transformers, head).from_pretrained(repository)
+            self.model.config.use_cache = False
+
+        def forward(self, input_ids: Any, attention_mask: Any) -> Any:
+            return self.model(input_ids=input_ids, attention_mask=attention_mask)[output]
+
+    inputs = token_inputs(torch.int64)
+    del inputs["token_type_ids"]
+    export(OneOutput(), inputs, [output], path, dynamo)
+
+
+def text_model(name: str, repository: str, head: str, output: str) -> dict[str, Exporter]:
+    exporter = functools.partial(export_text_model, repository=repository, head=head, output=output)
+    return from_both_exporters(name, exporter)
+
+
 def from_both_exporters(name: str, exporter: Callable[[Path, bool], None]) -> dict[str, Exporter]:
     return {
         name: functools.partial(exporter, dynamo=True),  # type: ignore[call-arg]
@@ -141,6 +165,21 @@ MODELS: dict[str, Exporter] = {
     **from_both_exporters("bert-base", export_bert),
     **from_both_exporters("resnet50", export_resnet),
     **from_both_exporters("mobilenetv2", export_mobilenet),
+}
+
+
+# For packing.
+TEXT_MODELS: dict[str, Exporter] = {
+    **{name: MODELS[name] for name in ("minilm", "bert-base", "bert-base-torchscript")},
+    **text_model("minilm-exported", "sentence-transformers/all-MiniLM-L6-v2", "AutoModel", "last_hidden_state"),
+    **text_model(
+        "distilbert-sst2",
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+        "AutoModelForSequenceClassification",
+        "logits",
+    ),
+    **text_model("roberta", "FacebookAI/roberta-base", "AutoModel", "last_hidden_state"),
+    **text_model("distilgpt2", "distilbert/distilgpt2", "AutoModelForCausalLM", "logits"),
 }
 
 
@@ -159,7 +198,7 @@ def fetch(name: str) -> Path:
         partial = folder.with_name(f"{name}.partial")
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
-        (MODELS | TIMED_MODELS)[name](partial / "model.onnx")
+        (MODELS | TEXT_MODELS | TIMED_MODELS)[name](partial / "model.onnx")
         partial.rename(folder)
     return folder / "model.onnx"
 
