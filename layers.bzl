@@ -5,6 +5,7 @@ _LAYERS = [
     "poprt/compiler",
     "poprt/compiler/import",
     "poprt/compiler/plan",
+    "poprt/compiler/pack",
     "poprt/compiler/passes",
     "poprt/compiler/ir",
     "poprt/report",

@@ -105,6 +105,10 @@ class Anchor {
   std::optional<std::uint32_t> fusedModel() const { return fusedModel_; }
   void setFusedModel(std::optional<std::uint32_t> fusedModel) { fusedModel_ = fusedModel; }
 
+  /// In a packed model, the shape of one request's part of the tensor, with -1 for the request's length.
+  const std::optional<std::vector<std::int64_t>>& requestShape() const { return requestShape_; }
+  void setRequestShape(std::optional<std::vector<std::int64_t>> shape) { requestShape_ = std::move(shape); }
+
  private:
   std::string name_;
   std::string handle_;
@@ -112,6 +116,19 @@ class Anchor {
   TensorType type_ = TensorType::UNKNOWN;
   bool isWeight_ = false;
   std::optional<std::uint32_t> fusedModel_;
+  std::optional<std::vector<std::int64_t>> requestShape_;
+};
+
+/// How requests of different lengths share a model's batch. Zeros and empty names are what the compiler could not tell.
+struct PackSettings {
+  /// Whether the compiler made the model packable, or else its author did, with AttentionMask or Unpack.
+  bool automatic = false;
+
+  std::int64_t rows = 0;
+  std::int64_t rowLength = 0;
+  std::int64_t maxRequests = 0;
+  std::string maskName;
+  std::string unpackInfoName;
 };
 
 /// What a runtime must know about an executable without looking inside it.
@@ -132,6 +149,9 @@ class Metadata {
   std::int64_t deviceIterations() const { return deviceIterations_; }
   void setDeviceIterations(std::int64_t deviceIterations) { deviceIterations_ = deviceIterations; }
 
+  const std::optional<PackSettings>& pack() const { return pack_; }
+  void setPack(std::optional<PackSettings> pack) { pack_ = std::move(pack); }
+
   const std::vector<Anchor>& anchors() const { return anchors_; }
   std::vector<Anchor>& anchors() { return anchors_; }
   void setAnchors(std::vector<Anchor> anchors) { anchors_ = std::move(anchors); }
@@ -142,6 +162,7 @@ class Metadata {
   std::int64_t numIpus_ = 1;
   std::int64_t deviceIterations_ = 1;
   std::vector<Anchor> anchors_;
+  std::optional<PackSettings> pack_;
 };
 
 /// Describes a blob of tensor data.

@@ -21,16 +21,27 @@ Offset<schema::Metadata> build(FlatBufferBuilder& builder, const Metadata& metad
     const auto name = builder.CreateString(anchor.name());
     const auto handle = builder.CreateString(anchor.handle());
     const auto info = build(builder, anchor.tensorInfo());
+    const auto requestShape = anchor.requestShape() ? builder.CreateVector(*anchor.requestShape()) : 0;
     anchors.push_back(schema::CreateAnchor(builder, name, handle, info, static_cast<int>(anchor.type()),
-                                           anchor.isWeight(), anchor.fusedModel()));
+                                           anchor.isWeight(), anchor.fusedModel(), requestShape));
+  }
+  Offset<schema::PackSettings> pack;
+  if (const auto& settings = metadata.pack()) {
+    const auto mask = builder.CreateString(settings->maskName);
+    const auto unpackInfo = builder.CreateString(settings->unpackInfoName);
+    pack = schema::CreatePackSettings(builder, settings->automatic, settings->rows, settings->rowLength, settings->maxRequests, mask, unpackInfo);
   }
   return schema::CreateMetadataDirect(builder, metadata.ipuVersion(), metadata.numIpus(), metadata.deviceIterations(),
-                                      &anchors);
+                                      &anchors, pack);
+}
+
+std::vector<std::int64_t> read(const flatbuffers::Vector<std::int64_t>& stored) {
+  return io::copyElements<std::int64_t>(stored.Data(), stored.size());
 }
 
 TensorInfo read(const schema::TensorInfo& stored) {
   TensorInfo info(static_cast<DataType>(stored.data_type()),
-                  io::copyElements<std::int64_t>(stored.shape()->Data(), stored.shape()->size()));
+                  read(*stored.shape()));
   info.sizeInBytes();  // Refuses unknown types and impossible shapes.
   return info;
 }
@@ -49,6 +60,10 @@ Metadata read(const schema::Metadata& stored, const std::string& executable) {
     anchor.setType(static_cast<TensorType>(storedAnchor->type()));
     anchor.setIsWeight(storedAnchor->is_weight());
     anchor.setFusedModel(storedAnchor->fused_model());
+    if (storedAnchor->request_shape() != nullptr) anchor.setRequestShape(read(*storedAnchor->request_shape()));
+  }
+  if (const schema::PackSettings* pack = stored.pack()) {
+    metadata.setPack(PackSettings{pack->automatic(), pack->rows(), pack->row_length(), pack->max_requests(), pack->mask_name()->str(), pack->unpack_info_name()->str()});
   }
   return metadata;
 }

@@ -26,6 +26,7 @@ def download_minilm(path: Path) -> None:
     from huggingface_hub import hf_hub_download
 
     shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "vocab.txt"), path.with_name("vocab.txt"))
 
 
 def export(model: Any, inputs: dict[str, Any], outputs: list[str], path: Path, dynamo: bool) -> None:

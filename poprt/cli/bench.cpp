@@ -9,7 +9,6 @@
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
 #include "poprt/cli/request.hpp"
-#include "poprt/runtime/runner_factory.hpp"
 #include "runtime/base/integers.hpp"
 
 namespace poprt::cli {
@@ -49,7 +48,7 @@ std::vector<double> sendRequests(runtime::BaseRunner& runner, runtime::InputMemo
 void BenchCommand::run(std::ostream& out) const {
   const auto files = parseAssignments(inputs, "--input");
   const auto loadStart = Clock::now();
-  const auto runner = runtime::makeRunner(archive);
+  const auto runner = runnerFor(archive);
   const double loadMs = millisecondsSince(loadStart);
 
   Request request(files, *runner);

@@ -33,7 +33,7 @@ void declare(CLI::App& app, CompileCommand& command) {
       ->delimiter(',')
       ->type_name("TYPE");
   app.add_option("--ipu_version", command.ipuVersion, "The target: ipu21 (the default), ipu2 or cpu");
-  app.add_flag("--pack", command.pack, "Not supported yet");
+  app.add_flag("--pack", command.pack, "Make a text model take packs of requests of any length");
   app.add_option("--compiler_options", command.compilerOptions, "Fields of CompilerOptions, in snake_case")
       ->type_name("KEY=VALUE");
 }

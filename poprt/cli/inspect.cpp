@@ -37,13 +37,18 @@ Json summarize(const std::string& archive) {
   for (const auto& [name, contents] : executable.getOpaqueBlobs()) {
     blobs.push_back({{"name", name}, {"bytes", contents.size()}});
   }
+  Json pack;
+  if (const auto& settings = model.metadata.pack()) {
+    pack = {{"automatic", settings->automatic}, {"rows", settings->rows}, {"row_length", settings->rowLength}, {"max_requests", settings->maxRequests}, {"mask", settings->maskName}};
+  }
   const int64_t ipuVersion = model.metadata.ipuVersion();
   return {{"name", model.name()},
           {"target", ipuVersion == 0 ? "cpu" : std::format("ipu{}", ipuVersion)},
           {"inputs", listAnchors(model.metadata, popef::TensorType::INPUT)},
           {"outputs", listAnchors(model.metadata, popef::TensorType::OUTPUT)},
           {"replaceable_weights", listAnchors(model.metadata, popef::TensorType::INPUT, true)},
-          {"weight_bytes", weightBytes},
+          {"pack", pack},
+{"weight_bytes", weightBytes},
           {"activation_bytes", linked.program.arenaBytes},
           {"primitives", steps},
           {"opaque_blobs", blobs}};
@@ -62,6 +67,7 @@ void printText(const Json& summary, std::ostream& out) {
   };
   line("Model", textOf(summary["name"]));
   line("Target", textOf(summary["target"]));
+  if (!summary["pack"].is_null()) line("Pack", summary["pack"].dump(-1, ' ', false, Json::error_handler_t::replace));
   tensors("Input", summary["inputs"]);
   tensors("Output", summary["outputs"]);
   tensors("Replaceable", summary["replaceable_weights"]);

@@ -3,9 +3,25 @@
 #include <algorithm>
 
 #include "poprt/runtime/model_fusion_runner.hpp"
-#include "runtime/base/fail.hpp"
+#include "poprt/runtime/pack_runner.hpp"
+#include "runtime/program/tensor_type.hpp"
 
 namespace poprt::cli {
+
+namespace {
+
+/// By the first file that tells, or else the longest.
+int64_t lengthOf(const std::map<std::string, Array>& arrays, const runtime::PackRunner& runner) {
+  const std::vector<runtime::InputDesc> longest = runner.getRequestInputs(runner.getMaxLength());
+  for (std::size_t index = 0; const runtime::InputDesc& shortest : runner.getRequestInputs(1)) {
+    const auto given = arrays.find(shortest.name);
+    if (longest[index++].sizeInBytes == shortest.sizeInBytes || given == arrays.end()) continue;
+    return given->second.info.numElements() / popef::TensorInfo(shortest.dataType, shortest.shape).numElements();
+  }
+  return runner.getMaxLength();
+}
+
+}  // namespace
 
 Request::Request(const std::map<std::string, std::string>& files, const runtime::BaseRunner& runner)
     : outputDescs(runner.getExecuteOutputs()), inputDescs_(runner.getExecuteInputs()) {
@@ -17,22 +33,33 @@ Request::Request(const std::map<std::string, std::string>& files, const runtime:
     outputDescs = fused->getExecuteOutputs(model);
   }
 
-  for (const auto& [name, path] : files) {
-    const Array& array = arrays_.emplace_back(readNpy(path));
+  for (const auto& [name, path] : files) arrays_[name] = readNpy(path);
+  if (const auto* packer = dynamic_cast<const runtime::PackRunner*>(&runner)) {
+    const int64_t length = lengthOf(arrays_, *packer);
+    inputDescs_ = packer->getRequestInputs(length);
+    outputDescs = packer->getRequestOutputs(length);
+    maskName_ = packer->getConfig().maskName;
+  }
+
+  for (const auto& [name, array] : arrays_) {
     inputs[name] = {array.data.data(), array.data.size()};
     const auto expected = std::ranges::find(inputDescs_, name, &runtime::InputDesc::name);
     if (expected == inputDescs_.end()) continue;  // Unknown and missing names are left to the runner.
     const popef::TensorInfo info(expected->dataType, expected->shape);
     if (array.info == info) continue;
     fail("input '{}' has the wrong {}: the model takes {}, but '{}' holds {}", name,
-         array.info.dataType() == info.dataType() ? "shape" : "element type", toString(info), path,
+         array.info.dataType() == info.dataType() ? "shape" : "element type", toString(info), files.at(name),
          toString(array.info));
   }
 }
 
 void Request::fillMissingInputs() {
   for (const runtime::InputDesc& input : inputDescs_) {
-    if (!inputs.contains(input.name)) inputs[input.name] = memory_.emplace_back(input.sizeInBytes).getView();
+    if (inputs.contains(input.name)) continue;
+    const runtime::TensorMemoryView view = memory_.emplace_back(input.sizeInBytes).getView();
+    inputs[input.name] = view;
+    if (input.name != maskName_) continue;
+    program::withStoredType(input.dataType, [&]<typename T>() { std::fill_n(static_cast<T*>(view.data), view.dataSizeBytes / sizeof(T), T(1)); });
   }
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "poprt/cli/npy.hpp"
-#include "poprt/runtime/runtime_commons.hpp"
+#include "poprt/runtime/runner_factory.hpp"
 
 namespace poprt::cli {
 
@@ -16,7 +16,7 @@ class Request {
   /// that they name, or else the first.
   Request(const std::map<std::string, std::string>& files, const runtime::BaseRunner& runner);
 
-  /// Gives zeros to each input that has no file.
+  /// Gives zeros to each input that has no file, but ones to a pack's mask.
   void fillMissingInputs();
 
   /// New memory for each output, which lives as long as the request.
@@ -27,8 +27,14 @@ class Request {
 
  private:
   std::vector<runtime::InputDesc> inputDescs_;
-  std::vector<Array> arrays_;
+  std::map<std::string, Array> arrays_;
+  std::string maskName_;
   std::vector<runtime::TensorMemory> memory_;
 };
+
+/// The runner that an archive calls for, with no waiting for company.
+inline std::unique_ptr<runtime::BaseRunner> runnerFor(const std::string& archive) {
+  return runtime::makeRunner(archive, {.timeoutNS = std::chrono::nanoseconds(1)});
+}
 
 }  // namespace poprt::cli

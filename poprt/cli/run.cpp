@@ -5,7 +5,6 @@
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
 #include "poprt/cli/request.hpp"
-#include "poprt/runtime/runner_factory.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 
@@ -13,7 +12,7 @@ namespace poprt::cli {
 
 void RunCommand::run(std::ostream& out) const {
   const auto files = parseAssignments(inputs, "--input");
-  const auto runner = runtime::makeRunner(archive);
+  const auto runner = runnerFor(archive);
   Request request(files, *runner);
   runtime::OutputMemoryView outputs = request.allocateOutputs();
   runner->execute(request.inputs, outputs);

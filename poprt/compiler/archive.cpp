@@ -30,16 +30,25 @@ void addAnchors(const Graph& graph, std::optional<uint32_t> fusedModel, Compiled
   for (const Output& output : graph.outputs) add(popef::TensorType::OUTPUT, output.name, graph[output.value].type);
 }
 
+void record(const Packing& packing, popef::Metadata& metadata) {
+  metadata.setPack(packing.settings);
+  for (popef::Anchor& anchor : metadata.anchors()) {
+    const auto& shapes = anchor.type() == popef::TensorType::INPUT ? packing.inputShapes : packing.outputShapes;
+    if (const auto shape = shapes.find(anchor.name()); shape != shapes.end()) anchor.setRequestShape(shape->second);
+  }
+}
+
 }  // namespace
 
-CompiledModel lower(std::span<const Graph> graphs, const CompilerOptions& options) {
+CompiledModel lower(std::span<const Graph> graphs, const std::optional<Packing>& packing, const CompilerOptions& options) {
   CompiledModel model;
   model.metadata.setExecutable(options.enableModelFusion ? "fused" : graphs.front().name);
   for (uint32_t index = 0; index < graphs.size(); ++index) {
     addAnchors(graphs[index], options.enableModelFusion ? std::optional(index) : std::nullopt, model);
   }
+  if (packing) record(*packing, model.metadata);
   for (const Graph& graph : graphs) {
-    model.program.append(scheduleForCpu(widenHalves(packWeights(graph, model.constants)), model.constants));
+ model.program.append(scheduleForCpu(widenHalves(packWeights(graph, model.constants)), model.constants));
   }
   if (options.ipuVersion != "cpu") {
     model.program.tilePlan = std::make_shared<TilePlan>(planTiles(graphs, options, model.constants));

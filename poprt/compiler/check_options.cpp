@@ -37,6 +37,11 @@ void checkOptions(const CompilerOptions& options) {
     fail("availableMemoryProportion (available_memory_proportion) must be from 0 to 1, not {}",
          options.availableMemoryProportion);
   }
+  if (options.packMaxValidNum < 0) fail("packMaxValidNum (pack_max_valid_num) cannot be negative");
+  if (!options.pack && (options.packMaxValidNum != 0 || !options.packMaskInput.empty())) {
+    fail("packMaxValidNum (pack_max_valid_num) and packMaskInput (pack_mask_input) need pack");
+  }
+  if (options.pack && !options.constantWeights) fail("pack needs constantWeights (constant_weights)");
   if (options.batchesPerStep < 1) fail("batchesPerStep (batches_per_step) must be at least 1");
   if (options.streamBufferingDepth < 1) fail("streamBufferingDepth (stream_buffering_depth) must be at least 1");
   if (options.serializeIr == options.serializedIrDest.empty()) {

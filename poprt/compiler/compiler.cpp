@@ -10,6 +10,7 @@
 #include "poprt/compiler/check_options.hpp"
 #include "poprt/compiler/fusion.hpp"
 #include "poprt/compiler/import/importer.hpp"
+#include "poprt/compiler/packing.hpp"
 #include "poprt/compiler/pipeline.hpp"
 #include "poprt/compiler/progress.hpp"
 #include "poprt/report/report.hpp"
@@ -26,21 +27,30 @@ void refuseToReplace(const std::vector<std::string>& sources, const std::string&
   }
 }
 
-/// The graphs, ready to be lowered. `fileName` is what will be written, if anything.
-std::vector<Graph> optimise(std::span<const Source> sources, const CompilerOptions& options,
-                            const std::string& fileName, const StageProgress& progress) {
+struct Optimised {
   std::vector<Graph> graphs;
+  std::optional<Packing> packing;
+};
+
+/// The graphs, ready to be lowered. `fileName` is what will be written, if anything.
+Optimised optimise(std::span<const Source> sources, const CompilerOptions& options,
+                            const std::string& fileName, const StageProgress& progress) {
+  Optimised result;
+  std::vector<Graph>& graphs = result.graphs;
   const auto optimiseOne = [&](const CompilerOptions& own) {
     const Source& source = sources[graphs.size()];
-    ImportedModel imported = importOnnx(source.model, source.outputs, own);
+    const StageProgress ownProgress = [&](double done) { progress((graphs.size() + done) / sources.size()); };
+    ImportedModel imported = own.pack ? importForPacks(source.model, source.outputs, own, ownProgress) : importOnnx(source.model, source.outputs, own);
+    if (imported.packing && options.enableModelFusion) fail("a model for packs cannot be fused");
     refuseToReplace(imported.files, fileName);
     refuseToReplace(imported.files, options.serializedIrDest);
-    graphs.push_back(runPipeline(std::move(imported.graph), own,
-                                 [&](double done) { progress((graphs.size() + done) / sources.size()); }));
+    if (!own.pack) imported.graph = findPatterns(std::move(imported.graph), own, ownProgress);
+    graphs.push_back(finishGraph(std::move(imported.graph), own, ownProgress));
+    result.packing = std::move(imported.packing);
   };
   if (!options.enableModelFusion) {
     optimiseOne(options);
-    return graphs;
+    return result;
   }
   for (const CompilerOptions& own : optionsForEach(sources, options)) {
     withContext([&] { return std::format("model {}", graphs.size()); },
@@ -50,7 +60,7 @@ std::vector<Graph> optimise(std::span<const Source> sources, const CompilerOptio
                 });
     addPrefix(fusionPrefix(graphs.size() - 1), graphs.back());
   }
-  return graphs;
+  return result;
 }
 
 /// Compiles, and hands the result to `deliver`.
@@ -60,10 +70,10 @@ void compileAnd(std::span<const Source> sources, const CompilerOptions& options,
   if (sources.empty()) fail("there are no models to fuse");
   Progress progress(options);
   try {
-    const std::vector<Graph> graphs = optimise(sources, options, fileName, progress.stage(10, 20));
+    const auto [graphs, packing] = optimise(sources, options, fileName, progress.stage(10, 20));
     std::optional<popef::io::AtomicFile> ir;
     if (options.serializeIr) ir.emplace(options.serializedIrDest).stream() << join(graphs, "\n", toText);
-    deliver(lower(graphs, options), progress.stage(40, 100));
+    deliver(lower(graphs, packing, options), progress.stage(40, 100));
     if (ir) ir->commit();
   } catch (const std::bad_alloc&) {
     fail("not enough memory to compile the model");

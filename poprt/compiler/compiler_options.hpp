@@ -133,7 +133,14 @@ struct CompilerOptions {
   /// ONNX operator types that "fp16" leaves in float32.
   std::vector<std::string> fp16SkipOpTypes;
 
+  /// Makes a text model take packs of requests from PackRunner. Its shapes, [rows, tokens], are then those of a pack.
   bool pack = false;
+
+  /// The most requests in a pack. 0 means 2.5 for each row.
+  int64_t packMaxValidNum = 0;
+
+  /// The input that is 1 for a token and 0 for padding, unless it is "attention_mask", "input_mask" or "mask".
+  std::string packMaskInput = "";
 };
 
 }  // namespace poprt::compiler

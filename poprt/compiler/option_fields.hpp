@@ -64,7 +64,9 @@ void forEachOptionField(const auto& visit) {
         &Options::enableEfficientOverlapIOTopoCons);
   field({"precision", "precision", kSupported}, &Options::precision);
   field({"fp16SkipOpTypes", "fp16_skip_op_types", kSupported}, &Options::fp16SkipOpTypes);
-  field({"pack", "pack"}, &Options::pack);
+  field({"pack", "pack", kSupported}, &Options::pack);
+  field({"packMaxValidNum", "pack_max_valid_num", kSupported}, &Options::packMaxValidNum);
+  field({"packMaskInput", "pack_mask_input", kSupported}, &Options::packMaskInput);
 }
 
 }  // namespace poprt::compiler

@@ -12,26 +12,7 @@ struct Pass {
   bool enabled = true;
 };
 
-// The fusions that look for a pattern come before those that would take pieces of it.
-std::vector<Pass> passesFor(const CompilerOptions& options) {
-  return {
-      {"removeDeadCode", removeDeadCode},
-      {"simplifyGathers", simplifyGathers, options.enableGatherSimplifier},
-      {"fuseAttention", fuseAttention},
-      {"sinkTransposes", sinkTransposes},
-      {"fuseLayerNorm", fuseLayerNorm},
-      {"fuseGelu", fuseGelu},
-      {"fuseEpilogues", fuseEpilogues},
-      {"fuseElementwise", fuseElementwise},
-      {"convertToHalf", convertToHalf, options.precision == "fp16"},
-      {"fuseElementwise", fuseElementwise, options.precision == "fp16"},
-  };
-}
-
-}  // namespace
-
-Graph runPipeline(Graph graph, const CompilerOptions& options, const StageProgress& progress) {
-  const std::vector<Pass> passes = passesFor(options);
+Graph runPasses(Graph graph, const std::vector<Pass>& passes, const StageProgress& progress) {
   for (double done = 0; const Pass& pass : passes) {
     progress(done++ / static_cast<double>(passes.size()));
     if (!pass.enabled) continue;
@@ -44,6 +25,31 @@ Graph runPipeline(Graph graph, const CompilerOptions& options, const StageProgre
     if (logging::getLogLevel() == logging::Level::Trace) logging::trace("\n{}", toText(graph));
   }
   return graph;
+}
+
+}  // namespace
+
+// The fusions that look for a pattern come before those that would take pieces of it.
+Graph findPatterns(Graph graph, const CompilerOptions& options, const StageProgress& progress) {
+  const std::vector<Pass> passes = {
+      {"removeDeadCode", removeDeadCode},
+      {"simplifyGathers", simplifyGathers, options.enableGatherSimplifier},
+      {"fuseAttention", fuseAttention},
+      {"sinkTransposes", sinkTransposes},
+      {"fuseLayerNorm", fuseLayerNorm},
+      {"fuseGelu", fuseGelu},
+      {"fuseEpilogues", fuseEpilogues},
+  };
+  return runPasses(std::move(graph), passes, progress);
+}
+
+Graph finishGraph(Graph graph, const CompilerOptions& options, const StageProgress& progress) {
+  const std::vector<Pass> passes = {
+      {"fuseElementwise", fuseElementwise},
+      {"convertToHalf", convertToHalf, options.precision == "fp16"},
+      {"fuseElementwise", fuseElementwise, options.precision == "fp16"},
+  };
+  return runPasses(std::move(graph), passes, progress);
 }
 
 }  // namespace poprt::compiler

@@ -6,7 +6,8 @@
 
 namespace poprt::compiler {
 
-/// Runs the passes that suit every target, and verifies the graph after each.
-Graph runPipeline(Graph graph, const CompilerOptions& options, const StageProgress& progress);
+/// The passes that suit every target, in two halves with packing between them. The graph is verified after each pass.
+Graph findPatterns(Graph graph, const CompilerOptions& options, const StageProgress& progress);
+Graph finishGraph(Graph graph, const CompilerOptions& options, const StageProgress& progress);
 
 }  // namespace poprt::compiler

@@ -13,4 +13,8 @@ std::unique_ptr<BaseRunner> makeRunner(const std::string& popefPath, const Runti
 std::unique_ptr<BaseRunner> makeRunner(const std::shared_ptr<Executable>& executable,
                                        const RuntimeConfig& config = RuntimeConfig());
 
+/// A PackRunner, with the settings that a RuntimeConfig has no room for.
+std::unique_ptr<BaseRunner> makeRunner(const std::string& popefPath, const PackRunnerConfig& config);
+std::unique_ptr<BaseRunner> makeRunner(const std::shared_ptr<Executable>& executable, const PackRunnerConfig& config);
+
 }  // namespace poprt::runtime

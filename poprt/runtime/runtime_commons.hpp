@@ -71,6 +71,8 @@ struct DataDesc {
 using InputDesc = DataDesc;
 using OutputDesc = DataDesc;
 
+enum class RunnerType { ModelRunner = 0, PackRunner, ModelFusionRunner };
+
 class BaseRunner {
  public:
   BaseRunner() = default;

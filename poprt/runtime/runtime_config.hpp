@@ -7,11 +7,12 @@
 #include <utility>
 
 #include "poprt/runtime/device_manager.hpp"
+#include "poprt/runtime/pack_runner_config.hpp"
 #include "poprt/runtime/runtime_commons.hpp"
 
 namespace poprt::runtime {
 
-enum class RunnerType { ModelRunner = 0, PackRunner, ModelFusionRunner };
+
 
 /// PopRT's settings, with its defaults.
 struct RuntimeConfig {

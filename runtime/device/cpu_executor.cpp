@@ -16,12 +16,12 @@ CpuExecutor::CpuExecutor(LinkedProgram linked) : linked_(std::move(linked)) {
     deriveConstants();
     arena_ = popef::io::allocate(program.arenaBytes);
     for (const program::Step& step : program.steps) {
-      BoundStep& bound = steps_.emplace_back(kernels::makeKernel(step.primitive, program.operandTypes(step)));
+      BoundStep& bound = steps_.emplace_back();
       for (const TensorIndex operand : step.operands) bound.operands.push_back(addressOf(operand));
       bound.result = addressInArena(step.result);
-      scratchBytes_ = std::max(scratchBytes_, bound.kernel.scratchBytes);
-    }
-    scratch_ = popef::io::allocate(scratchBytes_ * base::threadCount());
+      }
+    for (const program::Tensor& tensor : program.tensors) inUse_.push_back(tensor.type);
+    prepareFor(0, 0);
   } catch (const std::bad_alloc&) {
     fail("not enough memory to load the model, whose activations take {} bytes", program.arenaBytes);
   }
@@ -53,13 +53,46 @@ void CpuExecutor::deriveConstants() {
   }
 }
 
+// A primitive on the first rows of its operands is the same primitive, and preparing a kernel takes microseconds.
+void CpuExecutor::prepareFor(int64_t tokens, int64_t requests) {
+  if (preparedFor_ == std::pair(tokens, requests)) return;
+  preparedFor_.reset();
+  const program::Program& program = linked_.program;
+  for (std::size_t index = 0; index < inUse_.size(); ++index) {
+    const program::Tensor& tensor = program.tensors[index];
+    if (tensor.extent == program::Extent::kFixed) continue;
+    const int64_t used = tensor.extent == program::Extent::kTokens ? tokens : requests;
+    if (used < 0 || used > tensor.type.dim(0) / tensor.rowsEach) fail("the pack has no room for {} tokens in {} requests", tokens, requests);
+    inUse_[index].shape[0] = used == 0 ? tensor.type.dim(0) : used * tensor.rowsEach;
+  }
+
+  int64_t scratchBytes = 0;
+  for (std::size_t index = 0; index < steps_.size(); ++index) {
+    const program::Step& step = program.steps[index];
+    std::vector<program::TensorType> operands;
+    operands.reserve(step.operands.size());
+    for (const TensorIndex operand : step.operands) operands.push_back(inUse_[operand]);
+    program::Primitive primitive = step.primitive;
+    if (auto* copy = std::get_if<program::Copy>(&primitive)) copy->view.shape = inUse_[step.result].shape;
+    if (infer(primitive, operands) != inUse_[step.result]) fail("node '{}' cannot run on a part of a pack", step.name);
+    steps_[index].kernel = kernels::makeKernel(primitive, operands);
+    scratchBytes = std::max(scratchBytes, steps_[index].kernel.scratchBytes);
+  }
+  if (scratchBytes > scratchBytes_) {
+    scratch_ = popef::io::allocate(scratchBytes * base::threadCount());
+    scratchBytes_ = scratchBytes;
+  }
+  preparedFor_ = {tokens, requests};
+}
+
 // Inputs and outputs pass through the arena. That costs little, and no kernel ever sees memory that is misaligned,
 // that overlaps, or that another thread may change.
 void CpuExecutor::run(const model_runtime::Batch& batch) {
   const program::Program& program = linked_.program;
   const program::ModelRanges model = modelOf(program, batch);
+  prepareFor(batch.tokens, batch.requests);
   for (auto buffer = batch.inputs.begin(); const TensorIndex tensor : model.inputs.of(program.inputs)) {
-    copyInput(program.tensors[tensor].type, *buffer++, addressInArena(tensor));
+    copyInput(inUse_[tensor], *buffer++, addressInArena(tensor));
   }
 
   for (int64_t index = model.steps.begin; index < model.steps.end; ++index) {
@@ -69,7 +102,7 @@ void CpuExecutor::run(const model_runtime::Batch& batch) {
   }
 
   for (auto buffer = batch.outputs.begin(); const TensorIndex tensor : model.outputs.of(program.outputs)) {
-    std::copy_n(static_cast<const std::byte*>(addressOf(tensor)), program.tensors[tensor].type.bytes(),
+    std::copy_n(static_cast<const std::byte*>(addressOf(tensor)), inUse_[tensor].bytes(),
                 static_cast<std::byte*>(*buffer++));
   }
 }

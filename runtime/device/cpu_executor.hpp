@@ -9,7 +9,7 @@
 
 namespace poprt::device {
 
-/// Runs a program's steps in order. All memory is allocated and every address resolved up front.
+/// Runs a program's steps in order. All tensor memory is allocated and every address resolved up front.
 class CpuExecutor {
  public:
   explicit CpuExecutor(LinkedProgram linked);
@@ -25,6 +25,9 @@ class CpuExecutor {
   };
 
   void deriveConstants();
+
+  /// Makes each step's kernel for the part of its tensors that is in use.
+  void prepareFor(int64_t tokens, int64_t requests);
   std::byte* addressInArena(program::TensorIndex tensor) const;
   const void* addressOf(program::TensorIndex tensor) const;
 
@@ -34,6 +37,8 @@ class CpuExecutor {
   std::shared_ptr<std::byte> scratch_;
   int64_t scratchBytes_ = 0;  // For each worker.
   std::vector<BoundStep> steps_;
+  std::vector<program::TensorType> inUse_;  // For each tensor.
+  std::optional<std::pair<int64_t, int64_t>> preparedFor_;
 };
 
 }  // namespace poprt::device

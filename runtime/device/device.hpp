@@ -18,6 +18,10 @@ struct Batch {
   std::size_t model = 0;  ///< Which of a fused archive's models to run. The buffers are that model's alone.
   std::vector<const void*> inputs;
   std::vector<void*> outputs;
+
+  /// If not 0, only this much of an automatic pack is in use, and a device may leave out the rest.
+  std::int64_t tokens = 0;
+  std::int64_t requests = 0;
 };
 
 /// Runs one archive at a time, for one caller at a time.

@@ -50,8 +50,8 @@ Bytes evaluate(const program::Primitive& primitive, OperandTypes types, std::spa
   std::vector<TensorType> wideTypes;
   std::vector<Bytes> wide;
   for (std::size_t index = 0; index < types.size(); ++index) {
-    wideTypes.push_back({DataType::F32, types[index].shape});
-    wide.push_back(convert(operands[index], types[index], DataType::F32));
+    wideTypes.push_back({program::computeType(types[index].element), types[index].shape});
+    wide.push_back(convert(operands[index], types[index], wideTypes.back().element));
   }
   return convert(runOnce(primitive, wideTypes, wide), infer(primitive, wideTypes), wanted);
 }

@@ -29,5 +29,6 @@ Kernel prepare(const program::MatMul& matMul, OperandTypes operands, const Tenso
 Kernel prepare(const program::Convolution& convolution, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Pool& pool, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Attention& attention, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::PackedAttention& packed, OperandTypes operands, const TensorType& result);
 
 }  // namespace poprt::kernels

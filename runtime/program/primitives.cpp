@@ -256,6 +256,24 @@ TensorType Attention::infer(OperandTypes operands) const {
   return {operands[0].element, {batch, query.dim(1), heads, operands[2].dim(3)}};
 }
 
+TensorType PackedAttention::infer(OperandTypes operands) const {
+  if (operands.size() != 7) expectCount(operands, 6);
+  const int64_t tokens = operands[5].count();
+  expectShape("lengths", operands[4], operands[3].shape);
+  for (const TensorType& table : operands.subspan(3, 3)) {
+    if (table.element != DataType::S32 || table.rank() != 1) fail("{} is not a table of a pack", toString(table));
+  }
+  checkShape(Shape{longest, longest});
+  std::vector<TensorType> ofOneRequest;
+  for (const TensorType& operand : operands.first(3)) {
+    if (operand.rank() != 3 || operand.dim(0) != tokens) fail("{} does not hold {} tokens", toString(operand), tokens);
+    ofOneRequest.push_back({operand.element, {1, longest, operand.dim(1), operand.dim(2)}});
+  }
+  if (operands.size() == 7) ofOneRequest.push_back(operands[6]);
+  const TensorType result = each.infer(ofOneRequest);
+  return {result.element, {tokens, result.dim(2), result.dim(3)}};
+}
+
 std::string_view nameOf(const Primitive& primitive) {
   return std::visit([]<typename P>(const P&) { return P::kName; }, primitive);
 }

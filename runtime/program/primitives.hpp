@@ -251,8 +251,26 @@ struct Attention {
   TensorType infer(OperandTypes operands) const;
 };
 
+/// Attention within each request of a pack, whose tokens lie end to end:
+/// (query [T,H,D], key [T,H,D], value [T,H,E], starts [M], lengths [M], places [T], optional mask) -> [T,H,E].
+///
+/// The tables are int32. They end where a request does not start at the end of the one before, and tokens past that
+/// give no useful result. A token's place is its request times `longest`, plus its position. The mask broadcasts to
+/// [1,H,longest,longest], and is read by position.
+struct PackedAttention {
+  static constexpr std::string_view kName = "packed_attention";
+  Attention each;
+  int64_t longest = 0;
+
+  void describe(auto& attribute) {
+    each.describe(attribute);
+    attribute("longest", longest);
+  }
+  TensorType infer(OperandTypes operands) const;
+};
+
 using Primitive = std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax,
-                               LayerNorm, MatMul, Convolution, Pool, Attention>;
+                               LayerNorm, MatMul, Convolution, Pool, Attention, PackedAttention>;
 
 std::string_view nameOf(const Primitive& primitive);
 

@@ -13,10 +13,15 @@ namespace poprt::program {
 
 constexpr int64_t kArenaAlignment = 64;
 
+/// What the first axis of a tensor in a pack counts. Only the start of such an axis is in use.
+enum class Extent { kFixed, kTokens, kRequests };
+
 struct Tensor {
   TensorType type;
   std::optional<std::string> constant;  // The tensor blob that holds it. If there is none, it lives in the arena.
   int64_t offset = 0;                   // In the arena.
+  Extent extent = Extent::kFixed;
+  int64_t rowsEach = 0;  // Of the first axis, for each token or request.
 
   /// A constant that no blob holds, and that one of Program::derivations computes.
   bool isDerived() const { return constant && constant->empty(); }

@@ -282,6 +282,10 @@ TilingRule ruleOf(const Attention& /*attention*/, OperandTypes /*operands*/, con
   fail("attention has no tiling rule of its own");
 }
 
+TilingRule ruleOf(const PackedAttention& packed, OperandTypes operands, const TensorType& result) {
+  return ruleOf(packed.each, operands, result);
+}
+
 }  // namespace
 
 TilingRule tilingOf(const Primitive& primitive, OperandTypes operands) {

@@ -6,7 +6,7 @@
 #include "poprt/compiler/import/node_importer.hpp"
 #include "poprt/compiler/import/node_order.hpp"
 #include "poprt/compiler/import/onnx_file.hpp"
-#include "poprt/compiler/import/operators/onnx_node.hpp"
+#include "poprt/compiler/import/operators/registry.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::compiler {
@@ -61,10 +61,35 @@ class ModelImporter {
     defineInputs();
     for (const onnx::NodeProto* node : nodes) importer.import(*node, opsets, scope_);
     for (const std::string& name : outputs) graph_.outputs.emplace_back(name, scope_.get(name));
-    return {std::move(graph_), filesOfModel()};
+    std::optional<Packing> packing = packingByHand(nodes);
+    return {std::move(graph_), filesOfModel(), std::move(packing)};
   }
 
  private:
+  /// What the model's AttentionMask and Unpack nodes say about its packs, if it has any.
+  std::optional<Packing> packingByHand(const std::vector<const onnx::NodeProto*>& nodes) {
+    std::optional<Packing> packing;
+    for (const onnx::NodeProto* node : nodes) {
+      const bool unpacks = operatorName(*node) == kUnpack;
+      if (!unpacks && operatorName(*node) != kAttentionMask) continue;
+      if (!packing) packing.emplace();
+      popef::PackSettings& settings = packing->settings;
+      const TensorType& rows = builder_.typeOf(scope_.get(node->input(0)));
+      settings.rows = rows.dim(0);
+      settings.rowLength = rows.dim(1);
+      const Value table = scope_.get(node->input(unpacks ? 1 : 0));
+      if (unpacks) settings.maxRequests = builder_.typeOf(table).count();
+      if (const auto inputs = builder_.inputsBehind(table); inputs.size() == 1) (unpacks ? settings.unpackInfoName : settings.maskName) = *inputs.begin();
+    }
+    if (!packing) return std::nullopt;
+    for (const auto& [name, value] : graph_.outputs) {
+      Shape shape = builder_.shapeOf(value);
+      if (shape.empty() || shape[0] != packing->settings.maxRequests || !builder_.inputsBehind(value).contains(packing->settings.unpackInfoName)) continue;
+      shape[0] = 1;
+      packing->outputShapes[name] = shape;
+    }
+    return packing;
+  }
   std::vector<std::string> filesOfModel() const {
     if (!file_.path) return {};
     std::set<std::string> files = {*file_.path};

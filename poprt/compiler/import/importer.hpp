@@ -12,6 +12,7 @@ namespace poprt::compiler {
 struct ImportedModel {
   Graph graph;
   std::vector<std::string> files;  // The model and its external data.
+  std::optional<Packing> packing;
 };
 
 std::vector<DeclaredInput> declaredInputsOf(const std::string& model);

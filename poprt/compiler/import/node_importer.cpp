@@ -14,9 +14,8 @@ constexpr int64_t kMaxExpandedNodes = 1'000'000;
 
 std::string domainOf(const std::string& written) { return written == "ai.onnx" ? "" : written; }
 
-std::string operatorName(const onnx::NodeProto& node) {
-  return domainOf(node.domain()).empty() ? node.op_type() : node.domain() + "::" + node.op_type();
-}
+/// Such an operator has no schema, and models use it without importing its domain.
+bool isForeignWithLowering(const onnx::NodeProto& node) { return !domainOf(node.domain()).empty() && findLowering(operatorName(node)); }
 
 /// Null unless the node is one of ONNX's standard operators, and can be lowered or expanded.
 const onnx::OpSchema* usableSchema(const onnx::NodeProto& node, const Opsets& opsets) {
@@ -78,6 +77,10 @@ void askOnnx(const auto& question) {
 
 }  // namespace
 
+std::string operatorName(const onnx::NodeProto& node) {
+  return domainOf(node.domain()).empty() ? node.op_type() : node.domain() + "::" + node.op_type();
+}
+
 Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports) {
   const int newest = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
   Opsets opsets;
@@ -130,7 +133,7 @@ void NodeImporter::refuseUnsupported(std::span<const onnx::NodeProto* const> nod
   const auto check = [&](const onnx::NodeProto& node, const Opsets& versions) {
     if (const onnx::FunctionProto* function = localFunction(node)) {
       if (seen.insert(function).second) pending.push_back(function);
-    } else if (!isSupported(node, versions)) {
+    } else if (!isForeignWithLowering(node) && !isSupported(node, versions)) {
       unsupported.try_emplace(operatorName(node), displayName(node));
     }
   };
@@ -182,17 +185,20 @@ std::vector<Value> NodeImporter::lower(const onnx::NodeProto& node, const Opsets
     return call(*function, node, defaults, inputs);
   }
 
-  const onnx::OpSchema* schema = usableSchema(node, opsets);
-  if (schema == nullptr) fail("the operator is not supported");
-  askOnnx([&] { schema->Verify(node); });
-  const Lowering lowering = findLowering(node.op_type());
-  if (!lowering) return expand(node, *schema, opsets.at(""), inputs);
+  const Lowering lowering = findLowering(operatorName(node));
+  const int opset = opsets.contains("") ? opsets.at("") : 0;
+  if (!isForeignWithLowering(node)) {
+    const onnx::OpSchema* schema = usableSchema(node, opsets);
+    if (schema == nullptr) fail("the operator is not supported");
+    askOnnx([&] { schema->Verify(node); });
+    if (!lowering) return expand(node, *schema, opset, inputs);
+  }
 
   std::map<std::string, OnnxNode::Attribute, std::less<>> attributes;
   for (const onnx::AttributeProto& attribute : node.attribute()) {
     attributes.emplace(attribute.name(), convert(attribute, tensors_));
   }
-  OnnxNode view(graph_, opsets.at(""), inputs, node.output_size(), std::move(attributes));
+  OnnxNode view(graph_, opset, inputs, node.output_size(), std::move(attributes));
   std::vector<Value> results = lowering(view).values;
   view.refuseUnreadAttributes();
   return results;

@@ -24,6 +24,9 @@ namespace poprt::compiler {
 using Opsets = std::map<std::string, int>;
 Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports);
 
+/// With its domain, unless that is ONNX's own.
+std::string operatorName(const onnx::NodeProto& node);
+
 /// The tensors of a graph or of one call of a function, by name.
 class Scope {
  public:

@@ -18,25 +18,34 @@ Constant Builder::fold(const std::string& name, const Primitive& primitive, cons
   return Constant::fold(name, primitive, std::move(constants));
 }
 
-std::set<std::string> Builder::freeze(Value value) {
-  std::set<std::string> inputs;
+std::set<Value> Builder::sourcesOf(Value value) const {
   std::set<Value> sources = {value};
   for (std::vector pending{value}; !pending.empty();) {
     const Node& node = graph_[pending.back()];
     pending.pop_back();
-    if (node.isInput()) inputs.insert(node.name);
     for (const Value operand : node.operands) {
       if (sources.insert(operand).second) pending.push_back(operand);
     }
   }
-  if (!inputs.empty()) return inputs;
-  for (const Value source : sources) {
+  return sources;
+}
+
+std::set<std::string> Builder::inputsBehind(Value value) const {
+  std::set<std::string> inputs;
+  for (const Value source : sourcesOf(value)) {
+    if (graph_[source].isInput()) inputs.insert(graph_[source].name);
+  }
+  return inputs;
+}
+
+const Constant& Builder::freeze(Value value) {
+  for (const Value source : sourcesOf(value)) {
     Node& node = graph_.nodes[indexOf(source)];
     if (node.weight() != nullptr) node.definition = Constant(node.weight()->initial);
     if (node.primitive() != nullptr) node.definition = fold(node.name, *node.primitive(), node.operands);
     node.operands.clear();
   }
-  return {};
+  return *graph_[value].constant();
 }
 
 Value Builder::constant(Constant constant) {

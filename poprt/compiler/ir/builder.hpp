@@ -34,8 +34,10 @@ class Builder {
   /// The number, if the value is a constant with one element.
   std::optional<double> scalarOf(Value value) const;
 
-  /// Makes the value a constant, and with it the weights that it follows from. Returns the inputs that prevent that.
-  std::set<std::string> freeze(Value value);
+  std::set<std::string> inputsBehind(Value value) const;
+
+  /// Makes a value with no inputs behind it a constant, and with it the weights that it follows from.
+  const Constant& freeze(Value value);
 
   Value constant(Constant constant);
   Value filled(const TensorType& type, double number);
@@ -68,6 +70,8 @@ class Builder {
   Value reduce(Value value, Reduction reduction, Shape axes);
 
  private:
+  /// The value, and all that it follows from.
+  std::set<Value> sourcesOf(Value value) const;
   Constant fold(const std::string& name, const Primitive& primitive, const std::vector<Value>& operands) const;
 
   Graph& graph_;

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "poprt/compiler/ir/constant.hpp"
+#include "runtime/program/program.hpp"
 
 namespace poprt::compiler {
 
@@ -15,7 +17,9 @@ enum class Value : uint32_t {};
 
 constexpr std::size_t indexOf(Value value) { return static_cast<std::size_t>(value); }
 
-struct Input {};
+struct Input {
+  Extent extent = Extent::kFixed;
+};
 
 /// An initializer that can be replaced after compiling, so that no pass may rely on its value.
 struct Weight {
@@ -44,6 +48,13 @@ struct Node {
 struct Output {
   std::string name;
   Value value;
+};
+
+/// What the archive must say about a graph that takes packs.
+struct Packing {
+  popef::PackSettings settings;
+  std::map<std::string, Shape> inputShapes;  // As popef::Anchor::requestShape.
+  std::map<std::string, Shape> outputShapes;
 };
 
 struct Graph {

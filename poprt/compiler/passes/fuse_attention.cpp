@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "poprt/compiler/passes/matching.hpp"
 #include "poprt/compiler/passes/passes.hpp"
@@ -20,20 +21,57 @@ std::optional<Value> withoutNanGuard(const Rewriter& graph, Value value) {
   return select[2];
 }
 
+/// Something that is done to the scaled scores, and amounts to adding a mask.
+struct Masking {
+  Value scores;
+  Value mask;
+  std::optional<Value> condition;  // If there is one, `mask` takes the place of the scores where it is `fillsWhere`.
+  bool fillsWhere = true;
+};
+
+std::vector<Masking> maskingsOf(const Rewriter& graph, Value value) {
+  if (graph.useCount(value) != 1) return {};
+  std::vector<Masking> ways;
+  for (const auto& [scores, mask] : inEitherOrder(graph, value, Opcode::kAdd)) ways.push_back({scores, mask});
+  // A number this low swallows any score that it is added to, so adding it and selecting it are the same.
+  constexpr double kSwallows = -1e30;
+  const auto select = argumentsOf(graph, value, Opcode::kSelect);
+  for (std::size_t filler = 1; filler < select.size(); ++filler) {
+    if (graph.scalarOf(select[filler]).value_or(0) <= kSwallows) ways.push_back({select[3 - filler], select[filler], select[0], filler == 1});
+  }
+  return ways;
+}
+
 struct Scores {
   Scaled product;
-  std::optional<Value> mask;
+  std::vector<Masking> maskings;
 };
 
 std::optional<Scores> matchScores(const Rewriter& graph, Value value) {
-  std::vector<Scores> candidates = {{withoutScale(graph, value)}};
-  for (const auto& [scores, mask] : inEitherOrder(graph, value, Opcode::kAdd)) {
-    if (graph.useCount(value) == 1) candidates.push_back({withoutScale(graph, scores), mask});
-  }
-  for (const Scores& candidate : candidates) {
+  constexpr std::size_t kMaxMaskings = 3;
+  for (std::deque<Scores> pending(1); !pending.empty(); pending.pop_front()) {
+    Scores& candidate = pending.front();
+    const Value scores = candidate.maskings.empty() ? value : candidate.maskings.back().scores;
+    candidate.product = withoutScale(graph, scores);
     if (candidate.product.exclusive && isPlainMatMul(graph[candidate.product.value])) return candidate;
+    if (candidate.maskings.size() == kMaxMaskings) continue;
+    for (const Masking& masking : maskingsOf(graph, scores)) pending.emplace_back(candidate).maskings.push_back(masking);
   }
   return std::nullopt;
+}
+
+/// The innermost masking comes first, since a later selection replaces what it added.
+Value combinedMask(Builder& graph, const std::vector<Masking>& maskings) {
+  std::optional<Value> total;
+  for (const auto& [scores, mask, condition, fillsWhere] : maskings | std::views::reverse) {
+    if (condition) {
+      const Value kept = total ? *total : graph.scalarLike(mask, 0);
+      total = graph.apply(Opcode::kSelect, {*condition, fillsWhere ? mask : kept, fillsWhere ? kept : mask});
+    } else {
+      total = total ? graph.apply(Opcode::kAdd, {*total, mask}) : mask;
+    }
+  }
+  return *total;
 }
 
 std::optional<Value> matchAttention(Rewriter& graph, Value root) {
@@ -66,8 +104,8 @@ std::optional<Value> matchAttention(Rewriter& graph, Value root) {
   std::vector<Value> operands = {graph.transpose(graph.withRank(query.value, 4), swapHeadsAndTokens),
                                  graph.transpose(graph.withRank(key.value, 4), {0, 3, 1, 2}),
                                  graph.transpose(graph.withRank(node.operands[1], 4), swapHeadsAndTokens)};
-  if (scores->mask) {
-    const Value mask = graph.withRank(*scores->mask, 4);
+  if (!scores->maskings.empty()) {
+    const Value mask = graph.withRank(combinedMask(graph, scores->maskings), 4);
     operands.push_back(graph.broadcast(mask, broadcastShapes(graph.shapeOf(mask), Shape{product.type.dim(-1)})));
   }
   const Attention attention{static_cast<float>(scores->product.factor * query.factor * key.factor),

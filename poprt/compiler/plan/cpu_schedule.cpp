@@ -37,6 +37,28 @@ int64_t placeActivations(const Graph& graph, std::vector<Tensor>& tensors) {
   return arena.peak();
 }
 
+/// In a pack, tokens or requests are always the first axis. A lookup along that axis takes its own from the indices.
+void markExtents(const Graph& graph, std::vector<Tensor>& tensors) {
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    Tensor& tensor = tensors[index];
+    if (const auto* input = std::get_if<Input>(&node.definition); input != nullptr && input->extent != Extent::kFixed) {
+      tensor.extent = input->extent;
+      tensor.rowsEach = 1;
+    }
+    const bool looksUp = node.as<Gather>() != nullptr && node.as<Gather>()->axis == 0;
+    for (const Value operand : std::span(node.operands).subspan(looksUp ? 1 : 0)) {
+      const Tensor& source = tensors[indexOf(operand)];
+      if (source.extent == Extent::kFixed) continue;
+      const int64_t most = source.type.dim(0) / source.rowsEach;
+      if (node.type.rank() == 0 || node.type.dim(0) % most != 0) fail("node '{}' loses the axis of the pack", node.name);
+      tensor.extent = source.extent;
+      tensor.rowsEach = node.type.dim(0) / most;
+      break;
+    }
+  }
+}
+
 }  // namespace
 
 Program scheduleForCpu(const Graph& graph, ConstantPool& constants) {
@@ -59,6 +81,7 @@ Program scheduleForCpu(const Graph& graph, ConstantPool& constants) {
     }
   }
   for (const Output& output : graph.outputs) program.outputs.push_back(tensorOf(output.value));
+  markExtents(graph, program.tensors);
   program.arenaBytes = placeActivations(graph, program.tensors);
   verify(program);
   return program;

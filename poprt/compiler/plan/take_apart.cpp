@@ -1,5 +1,6 @@
 #include "poprt/compiler/plan/take_apart.hpp"
 
+#include "poprt/compiler/ir/unpacker.hpp"
 #include "poprt/compiler/passes/passes.hpp"
 #include "poprt/compiler/passes/rewriter.hpp"
 
@@ -10,6 +11,18 @@ using enum Opcode;
 
 /// One tile takes longer over a row than this than several take to share it.
 constexpr int64_t kLongestRow = 8192;
+
+/// The chip's program is static, so each request gets a row of its own, as long as the longest.
+std::optional<Value> unpackAttention(Rewriter& graph, Value root) {
+  const Node& node = graph[root];
+  const auto* packed = node.as<PackedAttention>();
+  if (packed == nullptr) return std::nullopt;
+  const Unpacker rows(graph, node.operands[3], node.operands[4], packed->longest);
+  std::vector<Value> operands = {rows.unpack(node.operands[0]), rows.unpack(node.operands[1]), rows.unpack(node.operands[2])};
+  const Value mask = node.operands.size() == 7 ? node.operands[6] : graph.scalarLike(root, 0);
+  operands.push_back(graph.apply(kSelect, {graph.reshape(rows.isToken(), {rows.count(), 1, 1, packed->longest}), mask, graph.scalarLike(root, -std::numeric_limits<double>::infinity())}));
+  return rows.repack(graph.emit(packed->each, operands), node.operands[5]);
+}
 
 std::optional<Value> splitAttention(Rewriter& graph, Value root) {
   const Node& node = graph[root];
@@ -93,7 +106,7 @@ std::optional<Value> splitLongRows(Builder& graph, const Node& node) {
 }  // namespace
 
 Graph takeApartForTiles(Graph graph, bool halfPartials) {
-  graph = Rewriter::sweep(std::move(graph), splitAttention);
+  graph = Rewriter::sweep(Rewriter::sweep(std::move(graph), unpackAttention), splitAttention);
   graph = Rewriter::sweep(std::move(graph), [&](Rewriter& rewriter, Value root) -> std::optional<Value> {
     const Node& node = rewriter[root];
     if (epilogueOf(*node.primitive()) != nullptr) return splitEpilogue(rewriter, node, halfPartials);

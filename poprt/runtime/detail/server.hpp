@@ -36,6 +36,7 @@ class Server {
   void execute(const InputMemoryView& inputs, const OutputMemoryView& outputs);
   OutputFutureMemoryView executeAsync(const InputMemoryView& inputs, const OutputMemoryView& outputs);
 
+  const Batcher& batcher() const { return *batcher_; }
   const Signature& signature() const { return batcher_->signature(); }
   Replicas& replicas() { return replicas_; }
   RunnerStatistics statistics() const;

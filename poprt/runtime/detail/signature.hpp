@@ -19,6 +19,9 @@ class Signature {
   /// `strict` is RuntimeConfig::validateIOParams.
   Signature(const popef::Metadata& metadata, bool strict);
 
+  /// Of one model, strictly. A request may also carry the input `ignored`.
+  Signature(const Model& model, std::string ignored) : strict_(true), ignored_(std::move(ignored)), models_{model}, all_(model) {}
+
   bool isFused() const { return fused_; }
   bool isStrict() const { return strict_; }
 
@@ -39,6 +42,7 @@ class Signature {
 
   bool strict_;
   bool fused_ = false;
+  std::string ignored_;
   std::vector<Model> models_;
   Model all_;
   std::vector<InputDesc> weights_;

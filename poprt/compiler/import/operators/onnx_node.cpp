@@ -24,11 +24,11 @@ std::vector<Value> OnnxNode::inputs() const {
 }
 
 const Constant& OnnxNode::constantInput(std::size_t index) const {
-  if (const std::set<std::string> inputs = graph.freeze(input(index)); !inputs.empty()) {
+  if (const std::set<std::string> inputs = graph.inputsBehind(input(index)); !inputs.empty()) {
     fail("input {} must be known when compiling; make it so with --bind (boundInputs) for {}", index,
          join(inputs, ", ", inQuotes));
   }
-  return *graph[input(index)].constant();
+  return graph.freeze(input(index));
 }
 
 std::optional<Shape> OnnxNode::optionalIntegers(std::size_t index) const {

@@ -22,6 +22,7 @@ using LoweringTable = std::vector<std::pair<std::string_view, Lowering>>;
 
 LoweringTable constantOperators();
 LoweringTable elementwiseOperators();
+LoweringTable graphcoreOperators();
 LoweringTable indexingOperators();
 LoweringTable normalizationOperators();
 LoweringTable productOperators();
@@ -29,7 +30,10 @@ LoweringTable reductionOperators();
 LoweringTable shapeOperators();
 LoweringTable windowOperators();
 
-/// Empty if the operator has no lowering of its own.
+constexpr std::string_view kAttentionMask = "ai.graphcore::AttentionMask";
+constexpr std::string_view kUnpack = "ai.graphcore::Unpack";
+
+/// Empty if the operator has no lowering of its own. One of another domain than ONNX's is named as those above are.
 Lowering findLowering(std::string_view opType);
 
 }  // namespace poprt::compiler

@@ -1,0 +1,29 @@
+"""Checks PackRunner against ONNX Runtime on pretrained text models, then measures what packing gains on MiniLM.
+
+Exits with 1 if any output disagrees.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import fetch_models
+import programs
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="benchmarks/run packing", description=__doc__)
+    parser.add_argument("--poprt", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--only", choices=["check", "time"])
+    settings = parser.parse_args()
+    models = {"check": list(fetch_models.TEXT_MODELS), "time": ["minilm"]}
+    with tempfile.TemporaryDirectory() as folder:
+        program = programs.build("packing.cpp", settings.poprt, Path(folder))
+        commands = [[program, job, *map(fetch_models.fetch, names)] for job, names in models.items() if settings.only in (None, job)]
+        return max(abs(subprocess.run(command).returncode) for command in commands)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,98 @@
+#include "poprt/compiler/packing.hpp"
+
+#include <algorithm>
+
+#include "poprt/compiler/pack/pack_graph.hpp"
+#include "poprt/compiler/pipeline.hpp"
+#include "runtime/base/integers.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+constexpr int64_t kMaxPlaces = int64_t{1} << 30;  // They are counted in int32.
+
+/// A model's inputs, as rows of tokens.
+class Sequences {
+ public:
+  Sequences(std::vector<DeclaredInput> inputs, const CompilerOptions& options)
+      : options_(options), inputs_(std::move(inputs)), shapes_(resolveInputShapes(inputs_, options)) {
+    for (std::size_t index = 0; index < inputs_.size(); ++index) {
+      if (!hasTokens(index)) continue;
+      if (!size_.empty() && !std::ranges::equal(size_, std::span(shapes_[index]).first(2))) {
+        fail("--pack needs the same rows and length in all inputs, but '{}' is {}", inputs_[index].name, toString(shapes_[index]));
+      }
+      size_ = {shapes_[index][0], shapes_[index][1]};
+    }
+    if (size_.empty()) {
+      fail("--pack needs an input whose second axis, the sequence, is symbolic; export the model with dynamic axes");
+    }
+    if (rows() < 1 || length() < 3) fail("--pack needs at least one row of 3 tokens, not {}", toString(size_));
+  }
+
+  int64_t rows() const { return size_[0]; }
+  int64_t length() const { return size_[1]; }
+
+  std::string maskName() const {
+    std::vector<std::string> candidates;
+    for (std::size_t index = 0; index < inputs_.size(); ++index) {
+      if (hasTokens(index) && shapes_[index].size() == 2) candidates.push_back(inputs_[index].name);
+    }
+    const std::string wanted = options_.packMaskInput.empty() ? "attention_mask" : options_.packMaskInput;
+    if (std::ranges::count(candidates, wanted) > 0) return wanted;
+    if (!options_.packMaskInput.empty()) fail("packMaskInput (pack_mask_input) '{}' is not an input of [rows, tokens]", wanted);
+    std::erase_if(candidates, [](const std::string& name) { return name != "mask" && name != "input_mask"; });
+    return candidates.size() == 1 ? candidates.front() : "";
+  }
+
+  /// The options that import the model for one request.
+  CompilerOptions forOneRequest(int64_t tokens) const {
+    CompilerOptions one = options_;
+    one.batchSize = 0;
+    one.dimensions.clear();
+    for (std::size_t index = 0; index < inputs_.size(); ++index) {
+      if (options_.boundInputs.contains(inputs_[index].name)) continue;
+      Shape& shape = one.inputShapes[inputs_[index].name] = shapes_[index];
+      if (hasTokens(index)) shape[1] = tokens;
+      if (isOpen(index, 0) && shape[0] == rows()) shape[0] = 1;
+      if (hasTokens(index) && shape[0] != 1) {
+        fail("--pack needs the first axis of input '{}' to be symbolic; export the model with dynamic axes", inputs_[index].name);
+      }
+    }
+    return one;
+  }
+
+ private:
+  bool isOpen(std::size_t input, std::size_t axis) const {
+    return axis < shapes_[input].size() && (!inputs_[input].shape || !(*inputs_[input].shape)[axis].size);
+  }
+  bool hasTokens(std::size_t input) const { return isOpen(input, 1) && !options_.boundInputs.contains(inputs_[input].name); }
+
+  const CompilerOptions& options_;
+  std::vector<DeclaredInput> inputs_;
+  std::vector<Shape> shapes_;
+  Shape size_;
+};
+
+}  // namespace
+
+ImportedModel importForPacks(const std::string& model, const std::vector<std::string>& outputs, const CompilerOptions& options, const StageProgress& progress) {
+  const Sequences sequences(declaredInputsOf(model), options);
+  const int64_t length = sequences.length();
+  checkShape(Shape{sequences.rows(), length});
+  // PopRT's users allow two and a half requests to a row.
+  const int64_t requests = std::min(sequences.rows() * length, options.packMaxValidNum > 0 ? options.packMaxValidNum : ceilDiv(5 * sequences.rows(), 2));
+  if (std::max(requests, sequences.rows()) > kMaxPlaces / length) fail("a pack is past the limit of {} tokens", kMaxPlaces);
+  Packing packing{{true, sequences.rows(), length, requests, sequences.maskName()}};
+
+  ImportedModel imported = importOnnx(model, outputs, sequences.forOneRequest(length));
+  if (imported.packing) fail("the model has been prepared for packing by hand; compile it without --pack");
+  const Graph full = findPatterns(std::move(imported.graph), options, progress);
+  const int64_t shortLength = TwoLengths::shorterThan(length);
+  const Graph shorter = withContext([&] { return std::format("--pack needs the model to take any length, but at {} tokens", shortLength); },
+      [&] { return findPatterns(importOnnx(model, outputs, sequences.forOneRequest(shortLength)).graph, options, progress); });
+  imported.graph = packGraph(TwoLengths(full, shorter, length, packing.settings.maskName), packing);
+  imported.packing = std::move(packing);
+  return imported;
+}
+
+}  // namespace poprt::compiler
