@@ -13,6 +13,8 @@ class ModelFusionRunner : public ModelRunner {
   ModelFusionRunner(const std::string& popefPath, const RuntimeConfig& config = RuntimeConfig());
   ModelFusionRunner(const std::shared_ptr<Executable>& executable, const RuntimeConfig& config = RuntimeConfig());
 
+  using ModelRunner::operator=;
+
   std::size_t getNumModels() const;
 
   /// Without an argument, they give the tensors of all models.
