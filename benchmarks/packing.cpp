@@ -54,7 +54,8 @@ struct Call {
 std::vector<Call> callsFor(const PackRunner& runner, const std::vector<Tokens>& sequences) {
   std::vector<Call> calls;
   calls.reserve(sequences.size());
-  for (const Tokens& ids : sequences) calls.emplace_back(&ids, 1, ids.size()).allocate(runner.getRequestOutputs(ids.size()));
+  for (const Tokens& ids : sequences)
+    calls.emplace_back(&ids, 1, ids.size()).allocate(runner.getRequestOutputs(ids.size()));
   return calls;
 }
 
@@ -63,7 +64,8 @@ void serve(BaseRunner& runner, std::vector<Call>& calls) {
   std::vector<OutputFutureMemoryView> pending;
   for (Call& call : calls) {
     InputMemoryView inputs;
-    for (const InputDesc& desc : descs) inputs[desc.name] = {call.inputs[desc.name].data(), call.inputs[desc.name].size() * sizeof(int64_t)};
+    for (const InputDesc& desc : descs)
+      inputs[desc.name] = {call.inputs[desc.name].data(), call.inputs[desc.name].size() * sizeof(int64_t)};
     pending.push_back(runner.executeAsync(inputs, call.outputViews));
   }
   for (OutputFutureMemoryView& futures : pending) futures.begin()->second.get();
@@ -72,7 +74,8 @@ void serve(BaseRunner& runner, std::vector<Call>& calls) {
 class Peer {
  public:
   Peer(const std::string& model, GraphOptimizationLevel level)
-      : session_(environment_, model.c_str(), Ort::SessionOptions().SetIntraOpNumThreads(2).SetGraphOptimizationLevel(level)),
+      : session_(environment_, model.c_str(),
+                 Ort::SessionOptions().SetIntraOpNumThreads(2).SetGraphOptimizationLevel(level)),
         inputNames_(session_.GetInputNames()),
         outputNames_(session_.GetOutputNames()) {}
 
@@ -83,7 +86,8 @@ class Peer {
       Tokens& data = call.inputs.at(name);
       values.push_back(Ort::Value::CreateTensor(memory_, data.data(), data.size(), call.shape.data(), 2));
     }
-    return session_.Run(Ort::RunOptions(), pointersTo(inputNames_).data(), values.data(), values.size(), pointersTo(outputNames_).data(), outputNames_.size());
+    return session_.Run(Ort::RunOptions(), pointersTo(inputNames_).data(), values.data(), values.size(),
+                        pointersTo(outputNames_).data(), outputNames_.size());
   }
 
  private:
@@ -143,7 +147,8 @@ bool check(const std::filesystem::path& model) {
     serve(runner, calls);
     double worst = 0;
     for (std::size_t call = 0; call < calls.size(); ++call) {
-      for (std::size_t output = 0; output < expected[call].size(); ++output) worst = std::max(worst, errorOf(calls[call].outputs.at(output), expected[call][output]));
+      for (std::size_t output = 0; output < expected[call].size(); ++output)
+        worst = std::max(worst, errorOf(calls[call].outputs.at(output), expected[call][output]));
     }
     std::printf(" %.1e |", worst);
     right = right && worst < 1e-3;
@@ -158,31 +163,40 @@ void measure(const std::string& model) {
   constexpr int kTimeoutMicroseconds = 1500;
   std::vector<Tokens> sequences = drawSequences(kRequests);
   PackRunner packer(compile(model, kRows, true), PackRunnerConfig(kTimeoutMicroseconds));
-  const auto secondsToServe = [](BaseRunner& runner, std::vector<Call>& calls) { return secondsFor([&] { serve(runner, calls); }); };
+  const auto secondsToServe = [](BaseRunner& runner, std::vector<Call>& calls) {
+    return secondsFor([&] { serve(runner, calls); });
+  };
   std::vector<Call> alone = callsFor(packer, sequences);
   const auto packed = [&] { return kRequests / secondsToServe(packer, alone); };
 
   ModelRunner padder(compile(model, kRows, false));
   std::vector<Call> padded;
-  for (int first = 0; first < kRequests; first += kRows) padded.emplace_back(&sequences[first], kRows, kLongest).allocate(padder.getExecuteOutputs());
+  for (int first = 0; first < kRequests; first += kRows)
+    padded.emplace_back(&sequences[first], kRows, kLongest).allocate(padder.getExecuteOutputs());
   std::puts("\n| Wall-clock medians, MiniLM at 16 x 128 | First | Second | Ratio |\n| --- | --- | --- | --- |");
-  compareInTurns("Requests/s: packed / padded ModelRunner", kPairs, packed, [&] { return kRequests / secondsToServe(padder, padded); });
+  compareInTurns("Requests/s: packed / padded ModelRunner", kPairs, packed,
+                 [&] { return kRequests / secondsToServe(padder, padded); });
 
   Peer peer(model, ORT_ENABLE_ALL);
   std::sort(sequences.begin(), sequences.end(), [](const Tokens& a, const Tokens& b) { return a.size() < b.size(); });
   for (const int rows : {1, 4, 16}) {
     std::vector<Call> sorted;
-    for (int first = 0; first < kRequests; first += rows) sorted.emplace_back(&sequences[first], rows, sequences[first + rows - 1].size());
+    for (int first = 0; first < kRequests; first += rows)
+      sorted.emplace_back(&sequences[first], rows, sequences[first + rows - 1].size());
     const std::string way = rows == 1 ? "one by one" : "sorted batches of " + std::to_string(rows);
     compareInTurns("Requests/s: packed / ONNX Runtime, " + way, kPairs, packed, [&] {
-      return kRequests / secondsFor([&] { for (Call& call : sorted) peer.run(call); });
+      return kRequests / secondsFor([&] {
+               for (Call& call : sorted) peer.run(call);
+             });
     });
   }
 
   std::vector<Call> lone = callsFor(packer, {Tokens(16, 2000)});
   std::vector<Call> full = callsFor(packer, std::vector(kRows, Tokens(kLongest, 2000)));
-  compareInTurns("ms: a lone 16-token request, less the timeout / a full pack", kPairs,
-                 [&] { return 1e3 * secondsToServe(packer, lone) - 1e-3 * kTimeoutMicroseconds; }, [&] { return 1e3 * secondsToServe(packer, full); });
+  compareInTurns(
+      "ms: a lone 16-token request, less the timeout / a full pack", kPairs,
+      [&] { return 1e3 * secondsToServe(packer, lone) - 1e-3 * kTimeoutMicroseconds; },
+      [&] { return 1e3 * secondsToServe(packer, full); });
 }
 
 }  // namespace
@@ -193,7 +207,9 @@ int main(int argc, char** argv) try {
     measure(argv[2]);
     return 0;
   }
-  std::puts("| Largest error | Across rows | NextFit | FirstFit | FirstFit, one delimiter |\n| --- | --- | --- | --- | --- |");
+  std::puts(
+      "| Largest error | Across rows | NextFit | FirstFit | FirstFit, one delimiter |\n| --- | --- | --- | --- | --- "
+      "|");
   return std::count_if(argv + 2, argv + argc, check) == argc - 2 ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -21,7 +21,11 @@ def main() -> int:
     models = {"check": list(fetch_models.TEXT_MODELS), "time": ["minilm"]}
     with tempfile.TemporaryDirectory() as folder:
         program = programs.build("packing.cpp", settings.poprt, Path(folder))
-        commands = [[program, job, *map(fetch_models.fetch, names)] for job, names in models.items() if settings.only in (None, job)]
+        commands = [
+            [program, job, *map(fetch_models.fetch, names)]
+            for job, names in models.items()
+            if settings.only in (None, job)
+        ]
         return max(abs(subprocess.run(command).returncode) for command in commands)
 
 

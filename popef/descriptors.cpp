@@ -29,7 +29,8 @@ Offset<schema::Metadata> build(FlatBufferBuilder& builder, const Metadata& metad
   if (const auto& settings = metadata.pack()) {
     const auto mask = builder.CreateString(settings->maskName);
     const auto unpackInfo = builder.CreateString(settings->unpackInfoName);
-    pack = schema::CreatePackSettings(builder, settings->automatic, settings->rows, settings->rowLength, settings->maxRequests, mask, unpackInfo);
+    pack = schema::CreatePackSettings(builder, settings->automatic, settings->rows, settings->rowLength,
+                                      settings->maxRequests, mask, unpackInfo);
   }
   return schema::CreateMetadataDirect(builder, metadata.ipuVersion(), metadata.numIpus(), metadata.deviceIterations(),
                                       &anchors, pack);
@@ -40,8 +41,7 @@ std::vector<std::int64_t> read(const flatbuffers::Vector<std::int64_t>& stored) 
 }
 
 TensorInfo read(const schema::TensorInfo& stored) {
-  TensorInfo info(static_cast<DataType>(stored.data_type()),
-                  read(*stored.shape()));
+  TensorInfo info(static_cast<DataType>(stored.data_type()), read(*stored.shape()));
   info.sizeInBytes();  // Refuses unknown types and impossible shapes.
   return info;
 }
@@ -63,7 +63,8 @@ Metadata read(const schema::Metadata& stored, const std::string& executable) {
     if (storedAnchor->request_shape() != nullptr) anchor.setRequestShape(read(*storedAnchor->request_shape()));
   }
   if (const schema::PackSettings* pack = stored.pack()) {
-    metadata.setPack(PackSettings{pack->automatic(), pack->rows(), pack->row_length(), pack->max_requests(), pack->mask_name()->str(), pack->unpack_info_name()->str()});
+    metadata.setPack(PackSettings{pack->automatic(), pack->rows(), pack->row_length(), pack->max_requests(),
+                                  pack->mask_name()->str(), pack->unpack_info_name()->str()});
   }
   return metadata;
 }

@@ -40,22 +40,28 @@ void rank(const std::filesystem::path& model, const std::vector<std::string>& te
   poprt::compiler::CompilerOptions options;
   options.dimensions = {{"batch_size", 4}, {"sequence_length", kLongest}};
   options.pack = true;
-  poprt::runtime::PackRunner runner(poprt::compiler::Compiler::compile(model, {}, options), poprt::runtime::PackRunnerConfig(/*timeoutInMicroSeconds=*/1000));
+  poprt::runtime::PackRunner runner(poprt::compiler::Compiler::compile(model, {}, options),
+                                    poprt::runtime::PackRunnerConfig(/*timeoutInMicroSeconds=*/1000));
 
   for (std::size_t index = 0; index < texts.size(); ++index) {
     Sentence& sentence = sentences[index] = {texts[index], tokenizer.encode(texts[index])};
     const std::size_t bytes = sentence.ids.size() * sizeof(int64_t);
     const poprt::runtime::OutputDesc output = runner.getRequestOutputs(std::ssize(sentence.ids)).at(0);
     sentence.tokens.resize(output.sizeInBytes / sizeof(float));
-    sentence.done = runner.executeAsync({{"input_ids", {sentence.ids.data(), bytes}}, {"attention_mask", {ones.data(), bytes}}, {"token_type_ids", {zeros.data(), bytes}}},
-                                        {{output.name, {sentence.tokens.data(), sentence.tokens.size() * sizeof(float)}}}).at(output.name);
+    sentence.done = runner
+                        .executeAsync({{"input_ids", {sentence.ids.data(), bytes}},
+                                       {"attention_mask", {ones.data(), bytes}},
+                                       {"token_type_ids", {zeros.data(), bytes}}},
+                                      {{output.name, {sentence.tokens.data(), sentence.tokens.size() * sizeof(float)}}})
+                        .at(output.name);
   }
 
   const std::vector<float> query = sentences.front().embedding();
   std::vector<std::pair<float, std::string>> ranking;
   ranking.reserve(sentences.size());
   for (const Sentence& sentence : sentences) {
-    ranking.emplace_back(std::inner_product(query.begin(), query.end(), sentence.embedding().begin(), 0.0F), sentence.text);
+    ranking.emplace_back(std::inner_product(query.begin(), query.end(), sentence.embedding().begin(), 0.0F),
+                         sentence.text);
   }
   std::ranges::sort(ranking, std::greater());
   for (const auto& [similarity, text] : ranking) std::printf("%6.3f  %s\n", similarity, text.c_str());
@@ -67,8 +73,12 @@ int main(int argc, char** argv) try {
   if (argc < 2) throw std::runtime_error("usage: similarity MINILM.onnx [QUERY SENTENCE ...]");
   std::vector<std::string> texts(argv + 2, argv + argc);
   if (texts.empty()) {
-    texts = {"How do I bake bread?", "The train to Lyon leaves at noon.", "Knead the dough, let it rise, and put the loaf in a hot oven.",
-             "Interest rates rose again.", "A recipe for sourdough.", "She cooks pasta on Sundays."};
+    texts = {"How do I bake bread?",
+             "The train to Lyon leaves at noon.",
+             "Knead the dough, let it rise, and put the loaf in a hot oven.",
+             "Interest rates rose again.",
+             "A recipe for sourdough.",
+             "She cooks pasta on Sundays."};
   }
   rank(argv[1], texts);
 } catch (const std::exception& error) {

@@ -15,7 +15,8 @@ class WordPieces {
     std::ifstream file(vocabulary);
     int64_t id = 0;
     for (std::string piece; std::getline(file, piece);) ids_[piece] = id++;
-    if (ids_.count("[CLS]") + ids_.count("[SEP]") + ids_.count("[UNK]") < 3) throw std::runtime_error("'" + vocabulary + "' is not a BERT vocabulary");
+    if (ids_.count("[CLS]") + ids_.count("[SEP]") + ids_.count("[UNK]") < 3)
+      throw std::runtime_error("'" + vocabulary + "' is not a BERT vocabulary");
   }
 
   std::vector<int64_t> encode(const std::string& text) const {

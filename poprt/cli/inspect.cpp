@@ -39,7 +39,11 @@ Json summarize(const std::string& archive) {
   }
   Json pack;
   if (const auto& settings = model.metadata.pack()) {
-    pack = {{"automatic", settings->automatic}, {"rows", settings->rows}, {"row_length", settings->rowLength}, {"max_requests", settings->maxRequests}, {"mask", settings->maskName}};
+    pack = {{"automatic", settings->automatic},
+            {"rows", settings->rows},
+            {"row_length", settings->rowLength},
+            {"max_requests", settings->maxRequests},
+            {"mask", settings->maskName}};
   }
   const int64_t ipuVersion = model.metadata.ipuVersion();
   return {{"name", model.name()},
@@ -48,7 +52,7 @@ Json summarize(const std::string& archive) {
           {"outputs", listAnchors(model.metadata, popef::TensorType::OUTPUT)},
           {"replaceable_weights", listAnchors(model.metadata, popef::TensorType::INPUT, true)},
           {"pack", pack},
-{"weight_bytes", weightBytes},
+          {"weight_bytes", weightBytes},
           {"activation_bytes", linked.program.arenaBytes},
           {"primitives", steps},
           {"opaque_blobs", blobs}};

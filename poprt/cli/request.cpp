@@ -59,7 +59,9 @@ void Request::fillMissingInputs() {
     const runtime::TensorMemoryView view = memory_.emplace_back(input.sizeInBytes).getView();
     inputs[input.name] = view;
     if (input.name != maskName_) continue;
-    program::withStoredType(input.dataType, [&]<typename T>() { std::fill_n(static_cast<T*>(view.data), view.dataSizeBytes / sizeof(T), T(1)); });
+    program::withStoredType(input.dataType, [&]<typename T>() {
+      std::fill_n(static_cast<T*>(view.data), view.dataSizeBytes / sizeof(T), T(1));
+    });
   }
 }
 

@@ -40,7 +40,8 @@ void record(const Packing& packing, popef::Metadata& metadata) {
 
 }  // namespace
 
-CompiledModel lower(std::span<const Graph> graphs, const std::optional<Packing>& packing, const CompilerOptions& options) {
+CompiledModel lower(std::span<const Graph> graphs, const std::optional<Packing>& packing,
+                    const CompilerOptions& options) {
   CompiledModel model;
   model.metadata.setExecutable(options.enableModelFusion ? "fused" : graphs.front().name);
   for (uint32_t index = 0; index < graphs.size(); ++index) {
@@ -48,7 +49,7 @@ CompiledModel lower(std::span<const Graph> graphs, const std::optional<Packing>&
   }
   if (packing) record(*packing, model.metadata);
   for (const Graph& graph : graphs) {
- model.program.append(scheduleForCpu(widenHalves(packWeights(graph, model.constants)), model.constants));
+    model.program.append(scheduleForCpu(widenHalves(packWeights(graph, model.constants)), model.constants));
   }
   if (options.ipuVersion != "cpu") {
     model.program.tilePlan = std::make_shared<TilePlan>(planTiles(graphs, options, model.constants));

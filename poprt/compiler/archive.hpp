@@ -19,7 +19,8 @@ struct CompiledModel {
 
 /// The fork: lowers optimised graphs once for the CPU, and once for the tiles if the target has them. There is one
 /// graph unless models are fused.
-CompiledModel lower(std::span<const Graph> graphs, const std::optional<Packing>& packing, const CompilerOptions& options);
+CompiledModel lower(std::span<const Graph> graphs, const std::optional<Packing>& packing,
+                    const CompilerOptions& options);
 
 void writeArchive(const CompiledModel& model, const CompilerOptions& options, std::ostream& out,
                   const StageProgress& progress);

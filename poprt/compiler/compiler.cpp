@@ -33,14 +33,15 @@ struct Optimised {
 };
 
 /// The graphs, ready to be lowered. `fileName` is what will be written, if anything.
-Optimised optimise(std::span<const Source> sources, const CompilerOptions& options,
-                            const std::string& fileName, const StageProgress& progress) {
+Optimised optimise(std::span<const Source> sources, const CompilerOptions& options, const std::string& fileName,
+                   const StageProgress& progress) {
   Optimised result;
   std::vector<Graph>& graphs = result.graphs;
   const auto optimiseOne = [&](const CompilerOptions& own) {
     const Source& source = sources[graphs.size()];
     const StageProgress ownProgress = [&](double done) { progress((graphs.size() + done) / sources.size()); };
-    ImportedModel imported = own.pack ? importForPacks(source.model, source.outputs, own, ownProgress) : importOnnx(source.model, source.outputs, own);
+    ImportedModel imported = own.pack ? importForPacks(source.model, source.outputs, own, ownProgress)
+                                      : importOnnx(source.model, source.outputs, own);
     if (imported.packing && options.enableModelFusion) fail("a model for packs cannot be fused");
     refuseToReplace(imported.files, fileName);
     refuseToReplace(imported.files, options.serializedIrDest);

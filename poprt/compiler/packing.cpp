@@ -19,7 +19,8 @@ class Sequences {
     for (std::size_t index = 0; index < inputs_.size(); ++index) {
       if (!hasTokens(index)) continue;
       if (!size_.empty() && !std::ranges::equal(size_, std::span(shapes_[index]).first(2))) {
-        fail("--pack needs the same rows and length in all inputs, but '{}' is {}", inputs_[index].name, toString(shapes_[index]));
+        fail("--pack needs the same rows and length in all inputs, but '{}' is {}", inputs_[index].name,
+             toString(shapes_[index]));
       }
       size_ = {shapes_[index][0], shapes_[index][1]};
     }
@@ -39,7 +40,8 @@ class Sequences {
     }
     const std::string wanted = options_.packMaskInput.empty() ? "attention_mask" : options_.packMaskInput;
     if (std::ranges::count(candidates, wanted) > 0) return wanted;
-    if (!options_.packMaskInput.empty()) fail("packMaskInput (pack_mask_input) '{}' is not an input of [rows, tokens]", wanted);
+    if (!options_.packMaskInput.empty())
+      fail("packMaskInput (pack_mask_input) '{}' is not an input of [rows, tokens]", wanted);
     std::erase_if(candidates, [](const std::string& name) { return name != "mask" && name != "input_mask"; });
     return candidates.size() == 1 ? candidates.front() : "";
   }
@@ -55,7 +57,8 @@ class Sequences {
       if (hasTokens(index)) shape[1] = tokens;
       if (isOpen(index, 0) && shape[0] == rows()) shape[0] = 1;
       if (hasTokens(index) && shape[0] != 1) {
-        fail("--pack needs the first axis of input '{}' to be symbolic; export the model with dynamic axes", inputs_[index].name);
+        fail("--pack needs the first axis of input '{}' to be symbolic; export the model with dynamic axes",
+             inputs_[index].name);
       }
     }
     return one;
@@ -65,7 +68,9 @@ class Sequences {
   bool isOpen(std::size_t input, std::size_t axis) const {
     return axis < shapes_[input].size() && (!inputs_[input].shape || !(*inputs_[input].shape)[axis].size);
   }
-  bool hasTokens(std::size_t input) const { return isOpen(input, 1) && !options_.boundInputs.contains(inputs_[input].name); }
+  bool hasTokens(std::size_t input) const {
+    return isOpen(input, 1) && !options_.boundInputs.contains(inputs_[input].name);
+  }
 
   const CompilerOptions& options_;
   std::vector<DeclaredInput> inputs_;
@@ -75,21 +80,28 @@ class Sequences {
 
 }  // namespace
 
-ImportedModel importForPacks(const std::string& model, const std::vector<std::string>& outputs, const CompilerOptions& options, const StageProgress& progress) {
+ImportedModel importForPacks(const std::string& model, const std::vector<std::string>& outputs,
+                             const CompilerOptions& options, const StageProgress& progress) {
   const Sequences sequences(declaredInputsOf(model), options);
   const int64_t length = sequences.length();
   checkShape(Shape{sequences.rows(), length});
   // PopRT's users allow two and a half requests to a row.
-  const int64_t requests = std::min(sequences.rows() * length, options.packMaxValidNum > 0 ? options.packMaxValidNum : ceilDiv(5 * sequences.rows(), 2));
-  if (std::max(requests, sequences.rows()) > kMaxPlaces / length) fail("a pack is past the limit of {} tokens", kMaxPlaces);
+  const int64_t requests =
+      std::min(sequences.rows() * length,
+               options.packMaxValidNum > 0 ? options.packMaxValidNum : ceilDiv(5 * sequences.rows(), 2));
+  if (std::max(requests, sequences.rows()) > kMaxPlaces / length)
+    fail("a pack is past the limit of {} tokens", kMaxPlaces);
   Packing packing{{true, sequences.rows(), length, requests, sequences.maskName()}};
 
   ImportedModel imported = importOnnx(model, outputs, sequences.forOneRequest(length));
   if (imported.packing) fail("the model has been prepared for packing by hand; compile it without --pack");
   const Graph full = findPatterns(std::move(imported.graph), options, progress);
   const int64_t shortLength = TwoLengths::shorterThan(length);
-  const Graph shorter = withContext([&] { return std::format("--pack needs the model to take any length, but at {} tokens", shortLength); },
-      [&] { return findPatterns(importOnnx(model, outputs, sequences.forOneRequest(shortLength)).graph, options, progress); });
+  const Graph shorter = withContext(
+      [&] { return std::format("--pack needs the model to take any length, but at {} tokens", shortLength); },
+      [&] {
+        return findPatterns(importOnnx(model, outputs, sequences.forOneRequest(shortLength)).graph, options, progress);
+      });
   imported.graph = packGraph(TwoLengths(full, shorter, length, packing.settings.maskName), packing);
   imported.packing = std::move(packing);
   return imported;

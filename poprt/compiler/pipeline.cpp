@@ -32,12 +32,9 @@ Graph runPasses(Graph graph, const std::vector<Pass>& passes, const StageProgres
 // The fusions that look for a pattern come before those that would take pieces of it.
 Graph findPatterns(Graph graph, const CompilerOptions& options, const StageProgress& progress) {
   const std::vector<Pass> passes = {
-      {"removeDeadCode", removeDeadCode},
-      {"simplifyGathers", simplifyGathers, options.enableGatherSimplifier},
-      {"fuseAttention", fuseAttention},
-      {"sinkTransposes", sinkTransposes},
-      {"fuseLayerNorm", fuseLayerNorm},
-      {"fuseGelu", fuseGelu},
+      {"removeDeadCode", removeDeadCode}, {"simplifyGathers", simplifyGathers, options.enableGatherSimplifier},
+      {"fuseAttention", fuseAttention},   {"sinkTransposes", sinkTransposes},
+      {"fuseLayerNorm", fuseLayerNorm},   {"fuseGelu", fuseGelu},
       {"fuseEpilogues", fuseEpilogues},
   };
   return runPasses(std::move(graph), passes, progress);

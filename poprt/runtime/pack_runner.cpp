@@ -13,7 +13,8 @@ const detail::PackLayout& layoutOf(const Server& server) {
   return static_cast<const detail::PackBatcher&>(server.batcher()).layout();
 }
 
-std::vector<DataDesc> describeRequest(const detail::PackLayout& layout, const std::vector<detail::PackedTensor>& tensors, int64_t length) {
+std::vector<DataDesc> describeRequest(const detail::PackLayout& layout,
+                                      const std::vector<detail::PackedTensor>& tensors, int64_t length) {
   if (length < 1 || length > layout.rowLength) fail("a request has 1 to {} tokens, not {}", layout.rowLength, length);
   std::vector<DataDesc> descs;
   for (const detail::PackedTensor& tensor : tensors) {
@@ -33,10 +34,12 @@ PackRunner::PackRunner(const std::shared_ptr<Executable>& executable, const Pack
   const auto model = detail::snapshotOf(executable);
   auto batcher = std::make_unique<detail::PackBatcher>(model->metadata, config);
   const detail::PackBatcher& packer = *batcher;
-  server_ = std::make_shared<Server>(model, std::move(batcher), Server::Settings{
-      .replicas = {config.replicaIdToDevice, config.deviceWaitConfig, config.checkPackageHash, config.autoReset},
-      .batchesPerReplica = config.enablePrefetchDatastreams ? 2 : 1,
-      .afterFirstArrival = std::chrono::microseconds(config.timeoutInMicroSeconds)});
+  server_ = std::make_shared<Server>(
+      model, std::move(batcher),
+      Server::Settings{
+          .replicas = {config.replicaIdToDevice, config.deviceWaitConfig, config.checkPackageHash, config.autoReset},
+          .batchesPerReplica = config.enablePrefetchDatastreams ? 2 : 1,
+          .afterFirstArrival = std::chrono::microseconds(config.timeoutInMicroSeconds)});
   if (config.checkIsolation && !packer.layout().automatic) checkIsolation(model, packer);
 }
 
@@ -49,9 +52,13 @@ BaseRunner& PackRunner::operator=(BaseRunner&& other) {
 
 PackRunner::~PackRunner() = default;
 
-void PackRunner::execute(InputMemoryView& inputData, OutputMemoryView& outputData) { server().execute(inputData, outputData); }
+void PackRunner::execute(InputMemoryView& inputData, OutputMemoryView& outputData) {
+  server().execute(inputData, outputData);
+}
 
-void PackRunner::execute(const InputMemoryView& inputData, const OutputMemoryView& outputData) { server().execute(inputData, outputData); }
+void PackRunner::execute(const InputMemoryView& inputData, const OutputMemoryView& outputData) {
+  server().execute(inputData, outputData);
+}
 
 OutputFutureMemoryView PackRunner::executeAsync(InputMemoryView& inputData, OutputMemoryView& outputData) {
   return server().executeAsync(inputData, outputData);

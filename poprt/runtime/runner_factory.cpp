@@ -14,12 +14,13 @@ namespace {
 
 PackRunnerConfig forPacks(const RuntimeConfig& config) {
   const RuntimeConfig defaults;
-  for (const auto& [name, isSet] : {std::pair("batchingDim", config.batchingDim != defaults.batchingDim),
-                                    {"validateIOParams", !config.validateIOParams},
-                                    {"ringBufferSizeMultiplier", config.ringBufferSizeMultiplier != defaults.ringBufferSizeMultiplier},
-                                    {"flushOnWaitingOutputs", config.flushOnWaitingOutputs},
-                                    {"isBatchSizeTimeoutEnabled", config.isBatchSizeTimeoutEnabled},
-                                    {"flushByName", !config.flushByName.first.empty()}}) {
+  for (const auto& [name, isSet] :
+       {std::pair("batchingDim", config.batchingDim != defaults.batchingDim),
+        {"validateIOParams", !config.validateIOParams},
+        {"ringBufferSizeMultiplier", config.ringBufferSizeMultiplier != defaults.ringBufferSizeMultiplier},
+        {"flushOnWaitingOutputs", config.flushOnWaitingOutputs},
+        {"isBatchSizeTimeoutEnabled", config.isBatchSizeTimeoutEnabled},
+        {"flushByName", !config.flushByName.first.empty()}}) {
     if (isSet) fail("RuntimeConfig::{} does not apply to a PackRunner", name);
   }
   const int64_t timeout = config.timeoutNS.count() == 0 ? INT_MAX : config.timeoutNS / std::chrono::microseconds(1);
@@ -47,7 +48,8 @@ std::unique_ptr<BaseRunner> makeRunner(const std::string& popefPath, const Runti
 
 std::unique_ptr<BaseRunner> makeRunner(const std::shared_ptr<Executable>& executable, const RuntimeConfig& config) {
   const popef::Metadata metadata = detail::snapshotOf(executable)->metadata;
-  if (config.runnerType == RunnerType::PackRunner || (config.runnerType == RunnerType::ModelRunner && metadata.pack())) {
+  if (config.runnerType == RunnerType::PackRunner ||
+      (config.runnerType == RunnerType::ModelRunner && metadata.pack())) {
     return makeRunner(executable, forPacks(config));
   }
   if (config.runnerType == RunnerType::ModelFusionRunner || detail::Signature(metadata, true).isFused()) {

@@ -12,8 +12,6 @@
 
 namespace poprt::runtime {
 
-
-
 /// PopRT's settings, with its defaults.
 struct RuntimeConfig {
   /// What makeRunner builds. The default leaves that to the archive.

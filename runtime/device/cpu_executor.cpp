@@ -19,7 +19,7 @@ CpuExecutor::CpuExecutor(LinkedProgram linked) : linked_(std::move(linked)) {
       BoundStep& bound = steps_.emplace_back();
       for (const TensorIndex operand : step.operands) bound.operands.push_back(addressOf(operand));
       bound.result = addressInArena(step.result);
-      }
+    }
     for (const program::Tensor& tensor : program.tensors) inUse_.push_back(tensor.type);
     prepareFor(0, 0);
   } catch (const std::bad_alloc&) {
@@ -62,7 +62,8 @@ void CpuExecutor::prepareFor(int64_t tokens, int64_t requests) {
     const program::Tensor& tensor = program.tensors[index];
     if (tensor.extent == program::Extent::kFixed) continue;
     const int64_t used = tensor.extent == program::Extent::kTokens ? tokens : requests;
-    if (used < 0 || used > tensor.type.dim(0) / tensor.rowsEach) fail("the pack has no room for {} tokens in {} requests", tokens, requests);
+    if (used < 0 || used > tensor.type.dim(0) / tensor.rowsEach)
+      fail("the pack has no room for {} tokens in {} requests", tokens, requests);
     inUse_[index].shape[0] = used == 0 ? tensor.type.dim(0) : used * tensor.rowsEach;
   }
 

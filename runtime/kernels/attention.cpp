@@ -34,12 +34,14 @@ class Attender {
 
   void run(const Buffers& buffers, int64_t sequences, const auto& sequenceAt) const {
     base::parallelFor(sequences * heads_ * blocks_, [&](int64_t task, int worker) {
-      attend(buffers, sequenceAt(task / blocks_ / heads_), task / blocks_ % heads_, task % blocks_ * blockRows_, buffers.scratch(worker));
+      attend(buffers, sequenceAt(task / blocks_ / heads_), task / blocks_ % heads_, task % blocks_ * blockRows_,
+             buffers.scratch(worker));
     });
   }
 
  private:
-  void attend(const Buffers& buffers, const Sequence& sequence, int64_t head, int64_t firstQuery, float* scratch) const {
+  void attend(const Buffers& buffers, const Sequence& sequence, int64_t head, int64_t firstQuery,
+              float* scratch) const {
     const Range rows{0, std::min(blockRows_, sequence.queries.size() - firstQuery)};
     if (rows.end <= 0) return;
     const int64_t keys = sequence.keys.size();
@@ -48,17 +50,21 @@ class Attender {
     float* scores = scratch + kProductScratchFloats;
 
     const DenseLeftMatrix query({buffers.operand(0) + queryRow * keyDepth_, heads_ * keyDepth_});
-    const RightMatrix key{.data = buffers.operand(1) + keyRow * keyDepth_, .depthStride = 1, .columnStride = heads_ * keyDepth_};
+    const RightMatrix key{
+        .data = buffers.operand(1) + keyRow * keyDepth_, .depthStride = 1, .columnStride = heads_ * keyDepth_};
     multiply({query, key, keyDepth_, scores, keys}, rows, {0, keys}, scratch);
 
     for (int64_t row = 0; row < rows.end; ++row) {
-      const float* mask = sequence.mask == nullptr ? nullptr : sequence.mask + head * maskStrides_[1] + (firstQuery + row) * maskStrides_[2];
+      const float* mask = sequence.mask == nullptr
+                              ? nullptr
+                              : sequence.mask + head * maskStrides_[1] + (firstQuery + row) * maskStrides_[2];
       simd::softmax({scores + row * keys, scores + row * keys, keys}, {attention_.scale, mask, attention_.nanToZero});
     }
 
     const DenseLeftMatrix weights({scores, keys});
     const RightMatrix value{.data = buffers.operand(2) + keyRow * valueDepth_, .depthStride = heads_ * valueDepth_};
-    multiply({weights, value, keys, buffers.result() + queryRow * valueDepth_, heads_ * valueDepth_}, rows, {0, valueDepth_}, scratch);
+    multiply({weights, value, keys, buffers.result() + queryRow * valueDepth_, heads_ * valueDepth_}, rows,
+             {0, valueDepth_}, scratch);
   }
 
   program::Attention attention_;
@@ -81,7 +87,8 @@ Kernel prepare(const program::Attention& attention, OperandTypes operands, const
   const Attender attender(attention, operands, {batch, result.dim(2), queries, keys}, masked ? &operands[3] : nullptr);
   const auto run = [=](const Buffers& buffers) {
     attender.run(buffers, batch, [&](int64_t item) {
-      return Sequence{{item * queries, (item + 1) * queries}, {item * keys, (item + 1) * keys},
+      return Sequence{{item * queries, (item + 1) * queries},
+                      {item * keys, (item + 1) * keys},
                       masked ? buffers.operand(3) + item * attender.maskStrideOfBatch() : nullptr};
     });
   };
@@ -101,7 +108,8 @@ Kernel prepare(const program::PackedAttention& packed, OperandTypes operands, co
     int64_t requests = 0;
     int64_t end = 0;
     for (; requests < slots && starts[requests] == end; end += lengths[requests++]) {
-      if (lengths[requests] < 0 || lengths[requests] > std::min(longest, tokens - end)) fail("a request does not lie in the pack");
+      if (lengths[requests] < 0 || lengths[requests] > std::min(longest, tokens - end))
+        fail("a request does not lie in the pack");
     }
     std::fill(buffers.result() + end * tokenFloats, buffers.result() + tokens * tokenFloats, 0.0F);
     attender.run(buffers, requests, [&](int64_t request) {

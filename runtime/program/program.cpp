@@ -90,7 +90,8 @@ void verify(const Program& program) {
   if (program.arenaBytes < 0) fail("the arena has a negative size");
   for (const Tensor& tensor : program.tensors) {
     checkType(tensor.type);
-    if (tensor.extent != Extent::kFixed && (tensor.extent > Extent::kRequests || tensor.type.rank() == 0 || tensor.rowsEach < 1)) {
+    if (tensor.extent != Extent::kFixed &&
+        (tensor.extent > Extent::kRequests || tensor.type.rank() == 0 || tensor.rowsEach < 1)) {
       fail("a tensor of {} has an invalid extent", toString(tensor.type));
     }
     if (tensor.constant) continue;

@@ -12,7 +12,8 @@ using flatbuffers::Offset;
 
 Offset<schema::Tensor> build(FlatBufferBuilder& builder, const Tensor& tensor) {
   return schema::CreateTensorDirect(builder, static_cast<int>(tensor.type.element), &tensor.type.shape,
-                                    tensor.constant ? tensor.constant->c_str() : nullptr, tensor.offset, static_cast<uint8_t>(tensor.extent), tensor.rowsEach);
+                                    tensor.constant ? tensor.constant->c_str() : nullptr, tensor.offset,
+                                    static_cast<uint8_t>(tensor.extent), tensor.rowsEach);
 }
 
 Offset<schema::Step> build(FlatBufferBuilder& builder, const Step& step) {
@@ -35,7 +36,10 @@ std::vector<Struct> read(const flatbuffers::Vector<const Struct*>* stored) {
 }
 
 Tensor read(const schema::Tensor& stored) {
-  Tensor tensor{.type = {static_cast<DataType>(stored.element()), read(stored.shape())}, .offset = stored.offset(), .extent = static_cast<Extent>(stored.extent()), .rowsEach = stored.rows_each()};
+  Tensor tensor{.type = {static_cast<DataType>(stored.element()), read(stored.shape())},
+                .offset = stored.offset(),
+                .extent = static_cast<Extent>(stored.extent()),
+                .rowsEach = stored.rows_each()};
   if (!popef::isKnown(tensor.type.element)) fail("unknown element type {}", stored.element());
   if (stored.constant() != nullptr) tensor.constant = stored.constant()->str();
   return tensor;

@@ -74,7 +74,7 @@ TEST_F(ExecutableTest, AnchorsAndTargetMustSuitTheProgram) {
   metadata.anchors()[0].tensorInfo().setShape({1});
   EXPECT_ERROR(runtime::ModelRunner{executable}, "anchors do not match");
   metadata.setIpuVersion(99);
-  EXPECT_ERROR(runtime::ModelRunner{executable}, "IPU version 99");
+  EXPECT_ERROR(runtime::ModelRunner{executable}, "ipu99");
 }
 
 }  // namespace

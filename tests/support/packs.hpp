@@ -25,7 +25,8 @@ class Sequence {
     std::vector<Array> arrays;
     for (const runtime::InputDesc& desc : runner.getRequestInputs(length)) {
       const TensorType type{desc.dataType, desc.shape};
-      arrays.push_back(desc.name == runner.getConfig().maskName ? Array::of(type, std::vector(length, 1)) : randomArray(random, type));
+      arrays.push_back(desc.name == runner.getConfig().maskName ? Array::of(type, std::vector(length, 1))
+                                                                : randomArray(random, type));
     }
     return {runner, length, arrays};
   }

@@ -79,12 +79,15 @@ class ModelImporter {
       settings.rowLength = rows.dim(1);
       const Value table = scope_.get(node->input(unpacks ? 1 : 0));
       if (unpacks) settings.maxRequests = builder_.typeOf(table).count();
-      if (const auto inputs = builder_.inputsBehind(table); inputs.size() == 1) (unpacks ? settings.unpackInfoName : settings.maskName) = *inputs.begin();
+      if (const auto inputs = builder_.inputsBehind(table); inputs.size() == 1)
+        (unpacks ? settings.unpackInfoName : settings.maskName) = *inputs.begin();
     }
     if (!packing) return std::nullopt;
     for (const auto& [name, value] : graph_.outputs) {
       Shape shape = builder_.shapeOf(value);
-      if (shape.empty() || shape[0] != packing->settings.maxRequests || !builder_.inputsBehind(value).contains(packing->settings.unpackInfoName)) continue;
+      if (shape.empty() || shape[0] != packing->settings.maxRequests ||
+          !builder_.inputsBehind(value).contains(packing->settings.unpackInfoName))
+        continue;
       shape[0] = 1;
       packing->outputShapes[name] = shape;
     }

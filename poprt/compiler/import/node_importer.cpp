@@ -15,7 +15,9 @@ constexpr int64_t kMaxExpandedNodes = 1'000'000;
 std::string domainOf(const std::string& written) { return written == "ai.onnx" ? "" : written; }
 
 /// Such an operator has no schema, and models use it without importing its domain.
-bool isForeignWithLowering(const onnx::NodeProto& node) { return !domainOf(node.domain()).empty() && findLowering(operatorName(node)); }
+bool isForeignWithLowering(const onnx::NodeProto& node) {
+  return !domainOf(node.domain()).empty() && findLowering(operatorName(node));
+}
 
 /// Null unless the node is one of ONNX's standard operators, and can be lowered or expanded.
 const onnx::OpSchema* usableSchema(const onnx::NodeProto& node, const Opsets& opsets) {

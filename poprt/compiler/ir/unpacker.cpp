@@ -6,7 +6,8 @@ using enum Opcode;
 
 Unpacker::Unpacker(Builder& graph, Value starts, Value lengths, int64_t longest) : graph_(graph) {
   const Shape column = {graph.typeOf(starts).count(), 1};
-  const Value positions = graph.constant(Constant::of({graph.typeOf(starts).element, {longest}}, identityPermutation(longest)));
+  const Value positions =
+      graph.constant(Constant::of({graph.typeOf(starts).element, {longest}}, identityPermutation(longest)));
   const Value last = graph.apply(kSubtract, graph.reshape(lengths, column), 1);
   isToken_ = graph.apply(kLessOrEqual, {positions, last});
   sources_ = graph.apply(kAdd, {graph.reshape(starts, column), graph.apply(kMin, {positions, last})});

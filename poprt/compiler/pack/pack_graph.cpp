@@ -4,8 +4,8 @@
 //   [1, 12, L, 64]    ->    [T, 1, 12, 1, 64]     Its own token axis is left with size 1.
 //   [1, 768]          ->    [M, 1, 768]
 //
-// So a primitive that does not work along the token axis stays as it is, with its axes shifted by one. A constant with a
-// token axis, such as a position embedding, is looked up by each token's position.
+// So a primitive that does not work along the token axis stays as it is, with its axes shifted by one. A constant with
+// a token axis, such as a position embedding, is looked up by each token's position.
 #include "poprt/compiler/pack/pack_graph.hpp"
 
 #include <algorithm>
@@ -51,7 +51,8 @@ class Packer {
     places_ = graph_.apply(kAdd, {graph_.apply(kMultiply, owners_, length_), positions_});
 
     for (std::size_t index = 0; index < source_.nodes.size(); ++index) {
-      if (needed[index] && !tables_[index] && !source_.nodes[index].isInput()) withNode(static_cast<Value>(index), [&] { packNode(); });
+      if (needed[index] && !tables_[index] && !source_.nodes[index].isInput())
+        withNode(static_cast<Value>(index), [&] { packNode(); });
     }
     for (const Output& output : source_.outputs) withNode(output.value, [&] { addOutput(output.name); });
     return removeDeadCode(std::move(result_));
@@ -94,7 +95,8 @@ class Packer {
     }
     const std::optional<Packed>& packed = packed_[indexOf(value)];
     const int64_t outer = axes && !axes->empty() ? typeOf(value).countBefore(axes->front()) : 0;
-    if (!axes || (packed && packed->outer != outer)) fail("it joins the token axis with another, or changes its length");
+    if (!axes || (packed && packed->outer != outer))
+      fail("it joins the token axis with another, or changes its length");
     return axes->empty() ? std::nullopt : std::optional(axes->front());
   }
 
@@ -105,7 +107,9 @@ class Packer {
     return shape;
   }
 
-  Value reshapeRows(Value rows, const Shape& each) { return graph_.reshape(rows, prepend(graph_.typeOf(rows).dim(0), each)); }
+  Value reshapeRows(Value rows, const Shape& each) {
+    return graph_.reshape(rows, prepend(graph_.typeOf(rows).dim(0), each));
+  }
   Value lookUp(Value rows, Value indices) { return graph_.emit(Gather{0}, {rows, indices}); }
   Unpacker unpacker() { return {graph_, starts_, lengths_, length_}; }
   bool isFixed(Value value) const { return tables_[indexOf(value)] && model_.tokenAxes(value)->empty(); }
@@ -123,7 +127,8 @@ class Packer {
     if (const std::optional<Constant>& table = tables_[indexOf(value)]) {
       const int64_t axis = *tokenAxis(value);
       const Shape parts = {typeOf(value).countBefore(axis), length_, typeOf(value).countFrom(axis + 1)};
-      return reshapeRows(lookUp(graph_.transpose(graph_.reshape(graph_.constant(*table), parts), {1, 0, 2}), positions_), share);
+      return reshapeRows(
+          lookUp(graph_.transpose(graph_.reshape(graph_.constant(*table), parts), {1, 0, 2}), positions_), share);
     }
     const Packed& packed = *packed_[indexOf(value)];
     return reshapeRows(perToken && packed.outer == 0 ? lookUp(packed.value, owners_) : packed.value, share);
@@ -172,7 +177,8 @@ class Packer {
   }
 
   void addInput() {
-    define(addInputNode(node().name, node().type.element, hasTokens() ? Extent::kTokens : Extent::kRequests, shareOf(current_)));
+    define(addInputNode(node().name, node().type.element, hasTokens() ? Extent::kTokens : Extent::kRequests,
+                        shareOf(current_)));
     packing_.inputShapes[node().name] = requestShape();
   }
 
@@ -197,7 +203,9 @@ class Packer {
     return {rowsOf(value, axis.has_value()), axis ? typeOf(value).countBefore(*axis) : 0};
   }
 
-  Value packed(const Elementwise& elementwise) { return graph_.emit(elementwise, alignedOperands(node().operands.size())); }
+  Value packed(const Elementwise& elementwise) {
+    return graph_.emit(elementwise, alignedOperands(node().operands.size()));
+  }
 
   Value packed(const Copy& /*copy*/) {
     auto [rows, outer] = flat(node().operands[0]);
@@ -209,7 +217,8 @@ class Packer {
       const bool last = part->source == TokenView::Source::kLastToken;
       rows = lookUp(rows, last ? graph_.apply(kAdd, {starts_, graph_.apply(kSubtract, lengths_, 1)}) : starts_);
     }
-    rows = graph_.view(rows, {prepend(graph_.typeOf(rows).dim(0), part->view.shape), prepend(each, part->view.strides), part->view.offset});
+    rows = graph_.view(rows, {prepend(graph_.typeOf(rows).dim(0), part->view.shape), prepend(each, part->view.strides),
+                              part->view.offset});
     return perRequest && hasTokens() ? lookUp(rows, owners_) : rows;
   }
 
@@ -223,7 +232,8 @@ class Packer {
   }
 
   Value packed(const Pad& pad) {
-    return graph_.pad(rowsOf(node().operands[0], hasTokens()), prepend(0, pad.before), prepend(0, pad.after), fixed(node().operands[1]));
+    return graph_.pad(rowsOf(node().operands[0], hasTokens()), prepend(0, pad.before), prepend(0, pad.after),
+                      fixed(node().operands[1]));
   }
 
   Value packed(const Gather& gather) {
@@ -243,8 +253,11 @@ class Packer {
       table = graph_.transpose(graph_.reshape(fixed(data), parts), {1, 0, 2});
     } else if (tokenAxis(data) == gather.axis) {
       // An index is checked against its own request's length, so it can reach no other.
-      const auto own = [&](Value column) { return graph_.cast(reshapeRows(perToken ? lookUp(column, owners_) : column, {1}), DataType::S64); };
-      picks = graph_.apply(kAdd, {graph_.apply(kWrapIndex, {graph_.cast(picks, DataType::S64), own(lengths_)}), own(starts_)});
+      const auto own = [&](Value column) {
+        return graph_.cast(reshapeRows(perToken ? lookUp(column, owners_) : column, {1}), DataType::S64);
+      };
+      picks = graph_.apply(
+          kAdd, {graph_.apply(kWrapIndex, {graph_.cast(picks, DataType::S64), own(lengths_)}), own(starts_)});
       table = reshapeRows(rowsOf(data, true), {parts[0], parts[2]});
     } else {
       fail("both its data and its indices depend on the request, and it does not pick tokens");
@@ -255,7 +268,8 @@ class Packer {
   /// An operand with tokens as [M, its shape at the full length...].
   Value unpacked(Value value, std::optional<double> filler) {
     const int64_t axis = *tokenAxis(value);
-    const Value rows = reshapeRows(rowsOf(value, true), {typeOf(value).countBefore(axis), typeOf(value).countFrom(axis + 1)});
+    const Value rows =
+        reshapeRows(rowsOf(value, true), {typeOf(value).countBefore(axis), typeOf(value).countFrom(axis + 1)});
     const Value whole = filler ? unpacker().unpack(rows, *filler) : unpacker().unpack(rows);
     return reshapeRows(graph_.transpose(whole, {0, 2, 1, 3}), typeOf(value).shape);
   }
@@ -315,10 +329,13 @@ class Packer {
     if (node().operands.size() == 4) {
       const std::optional<Constant>& mask = tables_[indexOf(node().operands[3])];
       if (!mask) {
-        fail("its mask depends on more than positions and the padding mask; if the padding mask is not {}, name it with "
-             "packMaskInput (pack_mask_input)", packing_.settings.maskName.empty() ? "missing" : inQuotes(packing_.settings.maskName));
+        fail(
+            "its mask depends on more than positions and the padding mask; if the padding mask is not {}, name it with "
+            "packMaskInput (pack_mask_input)",
+            packing_.settings.maskName.empty() ? "missing" : inQuotes(packing_.settings.maskName));
       }
-      if (std::ranges::any_of(mask->values<float>(), [](float x) { return x != 0; })) operands.push_back(graph_.constant(*mask));
+      if (std::ranges::any_of(mask->values<float>(), [](float x) { return x != 0; }))
+        operands.push_back(graph_.constant(*mask));
     }
     return graph_.emit(PackedAttention{attention, length_}, operands);
   }

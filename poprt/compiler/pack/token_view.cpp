@@ -3,7 +3,8 @@
 
 namespace poprt::compiler {
 
-std::optional<TokenView> viewOfEachToken(const TwoLengths& model, Value copy, int64_t inner, std::optional<int64_t> axis) {
+std::optional<TokenView> viewOfEachToken(const TwoLengths& model, Value copy, int64_t inner,
+                                         std::optional<int64_t> axis) {
   const View& full = model.graph[copy].as<Copy>()->view;
   const View& shorter = model.twinOf(copy).as<Copy>()->view;
   const int64_t growth = (model.length - model.shortLength) * inner;

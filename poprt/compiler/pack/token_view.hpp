@@ -16,6 +16,7 @@ struct TokenView {
 
 /// Takes apart a Copy whose operand is [outer, tokens, inner], or has no tokens if `inner` is 0. `axis` is the result's
 /// token axis, if it has one. Nothing if the view moves tokens among each other.
-std::optional<TokenView> viewOfEachToken(const TwoLengths& model, Value copy, int64_t inner, std::optional<int64_t> axis);
+std::optional<TokenView> viewOfEachToken(const TwoLengths& model, Value copy, int64_t inner,
+                                         std::optional<int64_t> axis);
 
 }  // namespace poprt::compiler

@@ -63,7 +63,8 @@ void TwoLengths::pairNodes() {
     }
     paired = twin;
   };
-  for (std::size_t index = 0; index < graph.outputs.size(); ++index) pair(graph.outputs[index].value, shorter_.outputs[index].value);
+  for (std::size_t index = 0; index < graph.outputs.size(); ++index)
+    pair(graph.outputs[index].value, shorter_.outputs[index].value);
   // Both graphs start with their inputs.
   for (std::size_t index = graph.nodes.size(); index-- > 0;) {
     const Node& node = graph.nodes[index];
@@ -91,7 +92,8 @@ std::optional<Constant> TwoLengths::asTable(Value value) const {
   if (!table || !tokenAxes(value)) return std::nullopt;
   const Constant& shorter = *knownOfShorter_[indexOf(*twins_[indexOf(value)])];
   const View corner{shorter.type().shape, stridesOf(table->type().shape)};
-  const Bytes expected = (table->type() == shorter.type() ? *table : Constant::fold("", Copy{corner}, {*table})).evaluate();
+  const Bytes expected =
+      (table->type() == shorter.type() ? *table : Constant::fold("", Copy{corner}, {*table})).evaluate();
   return expected.text() == shorter.evaluate().text() ? table : std::nullopt;
 }
 

@@ -37,7 +37,8 @@ std::vector<Masking> maskingsOf(const Rewriter& graph, Value value) {
   constexpr double kSwallows = -1e30;
   const auto select = argumentsOf(graph, value, Opcode::kSelect);
   for (std::size_t filler = 1; filler < select.size(); ++filler) {
-    if (graph.scalarOf(select[filler]).value_or(0) <= kSwallows) ways.push_back({select[3 - filler], select[filler], select[0], filler == 1});
+    if (graph.scalarOf(select[filler]).value_or(0) <= kSwallows)
+      ways.push_back({select[3 - filler], select[filler], select[0], filler == 1});
   }
   return ways;
 }
@@ -55,7 +56,8 @@ std::optional<Scores> matchScores(const Rewriter& graph, Value value) {
     candidate.product = withoutScale(graph, scores);
     if (candidate.product.exclusive && isPlainMatMul(graph[candidate.product.value])) return candidate;
     if (candidate.maskings.size() == kMaxMaskings) continue;
-    for (const Masking& masking : maskingsOf(graph, scores)) pending.emplace_back(candidate).maskings.push_back(masking);
+    for (const Masking& masking : maskingsOf(graph, scores))
+      pending.emplace_back(candidate).maskings.push_back(masking);
   }
   return std::nullopt;
 }

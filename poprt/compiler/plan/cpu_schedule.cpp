@@ -51,7 +51,8 @@ void markExtents(const Graph& graph, std::vector<Tensor>& tensors) {
       const Tensor& source = tensors[indexOf(operand)];
       if (source.extent == Extent::kFixed) continue;
       const int64_t most = source.type.dim(0) / source.rowsEach;
-      if (node.type.rank() == 0 || node.type.dim(0) % most != 0) fail("node '{}' loses the axis of the pack", node.name);
+      if (node.type.rank() == 0 || node.type.dim(0) % most != 0)
+        fail("node '{}' loses the axis of the pack", node.name);
       tensor.extent = source.extent;
       tensor.rowsEach = node.type.dim(0) / most;
       break;

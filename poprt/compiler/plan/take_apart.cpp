@@ -18,9 +18,11 @@ std::optional<Value> unpackAttention(Rewriter& graph, Value root) {
   const auto* packed = node.as<PackedAttention>();
   if (packed == nullptr) return std::nullopt;
   const Unpacker rows(graph, node.operands[3], node.operands[4], packed->longest);
-  std::vector<Value> operands = {rows.unpack(node.operands[0]), rows.unpack(node.operands[1]), rows.unpack(node.operands[2])};
+  std::vector<Value> operands = {rows.unpack(node.operands[0]), rows.unpack(node.operands[1]),
+                                 rows.unpack(node.operands[2])};
   const Value mask = node.operands.size() == 7 ? node.operands[6] : graph.scalarLike(root, 0);
-  operands.push_back(graph.apply(kSelect, {graph.reshape(rows.isToken(), {rows.count(), 1, 1, packed->longest}), mask, graph.scalarLike(root, -std::numeric_limits<double>::infinity())}));
+  operands.push_back(graph.apply(kSelect, {graph.reshape(rows.isToken(), {rows.count(), 1, 1, packed->longest}), mask,
+                                           graph.scalarLike(root, -std::numeric_limits<double>::infinity())}));
   return rows.repack(graph.emit(packed->each, operands), node.operands[5]);
 }
 

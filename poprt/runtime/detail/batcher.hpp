@@ -17,7 +17,7 @@ using Clock = std::chrono::steady_clock;
 struct Request {
   model_runtime::Batch buffers;             // The caller's.
   int64_t size = 0;                         // In the batcher's unit, such as rows.
-  std::vector<int64_t> paddedLengths;  // For a pack: the tokens that each input holds, with any padding.
+  std::vector<int64_t> paddedLengths;       // For a pack: the tokens that each input holds, with any padding.
   std::vector<std::vector<char>> setAside;  // Inputs that the request's own outputs would overwrite too soon.
 };
 
@@ -41,7 +41,7 @@ struct Piece {
 struct Batch {
   std::size_t model = 0;
   std::vector<Piece> pieces;
-  int64_t used = 0;  // The sum of their counts.
+  int64_t used = 0;              // The sum of their counts.
   std::vector<int64_t> rowEnds;  // Of a pack: how far each row that is in use is filled.
   Clock::time_point firstArrival;
   Clock::time_point latestArrival;

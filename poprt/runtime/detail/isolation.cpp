@@ -13,7 +13,8 @@ using Buffers = std::vector<std::vector<std::byte>>;
 
 /// The outputs of two requests, each of whose inputs holds one number throughout. Nothing if the pack cannot hold two,
 /// or if the model refuses those numbers.
-std::optional<std::array<Buffers, 2>> runPair(model_runtime::Device& device, const PackBatcher& batcher, std::array<int64_t, 2> numbers) {
+std::optional<std::array<Buffers, 2>> runPair(model_runtime::Device& device, const PackBatcher& batcher,
+                                              std::array<int64_t, 2> numbers) {
   const PackLayout& layout = batcher.layout();
   const int64_t length = std::clamp<int64_t>((layout.rowLength - layout.config.delimiterNum) / 2, 1, 4);
   Buffers inputs;
@@ -27,7 +28,8 @@ std::optional<std::array<Buffers, 2>> runPair(model_runtime::Device& device, con
       const DataDesc desc = tensor.ofRequest(length);
       std::vector<std::byte>& bytes = inputs.emplace_back(desc.sizeInBytes);
       const int64_t count = popef::TensorInfo(desc.dataType, desc.shape).numElements();
-      storeNumbers(std::vector(count, desc.name == layout.config.maskName ? 1 : numbers[request]), desc.dataType, bytes.data());
+      storeNumbers(std::vector(count, desc.name == layout.config.maskName ? 1 : numbers[request]), desc.dataType,
+                   bytes.data());
       inputViews[desc.name] = {bytes.data(), bytes.size()};
     }
     for (const PackedTensor& tensor : layout.outputs) {
@@ -61,8 +63,10 @@ void checkIsolation(const std::shared_ptr<const popef::Model>& model, const Pack
     const auto changed = runPair(*device, batcher, {1 - kept, kept});
     for (std::size_t output = 0; changed && output < batcher.layout().outputs.size(); ++output) {
       if ((*changed)[kept][output] == (*base)[kept][output]) continue;
-      fail("output '{}' of a request depends on its neighbour in the pack; compile the original model with --pack "
-           "(CompilerOptions::pack), or mend its preparation", batcher.layout().outputs[output].stored.name);
+      fail(
+          "output '{}' of a request depends on its neighbour in the pack; compile the original model with --pack "
+          "(CompilerOptions::pack), or mend its preparation",
+          batcher.layout().outputs[output].stored.name);
     }
   }
 }

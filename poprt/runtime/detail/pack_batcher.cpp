@@ -32,7 +32,8 @@ void forEachRun(const PackedTensor& tensor, int64_t count, int64_t length, int64
   if (tensor.outer == 1) return copy(0, start * tensor.rowBytes, count * tensor.rowBytes);
   const int64_t inner = tensor.rowBytes / tensor.outer;
   for (int64_t outer = 0; outer < tensor.outer; ++outer) {
-    for (int64_t token = 0; token < count; ++token) copy((outer * length + token) * inner, (start + token) * tensor.rowBytes + outer * inner, inner);
+    for (int64_t token = 0; token < count; ++token)
+      copy((outer * length + token) * inner, (start + token) * tensor.rowBytes + outer * inner, inner);
   }
 }
 
@@ -51,7 +52,8 @@ void storeNumbers(const std::vector<int64_t>& numbers, popef::DataType type, std
   program::withStoredType(type, [&]<typename T>() {
     for (const int64_t number : numbers) {
       const auto value = static_cast<T>(number);
-      if (static_cast<int64_t>(value) != number) fail("{} cannot number the requests of this pack; lower maxValidNum", toString(type));
+      if (static_cast<int64_t>(value) != number)
+        fail("{} cannot number the requests of this pack; lower maxValidNum", toString(type));
       std::memcpy(std::exchange(to, to + sizeof(T)), &value, sizeof(T));
     }
   });
@@ -67,7 +69,8 @@ std::pair<int64_t, int64_t> PackBatcher::lengthsOf(const InputMemoryView& inputs
   if (data == nullptr && padded > 0) fail("input '{}' is a null pointer", tensor.stored.name);
   const int64_t length = layout_.config.maskName.empty() ? padded : countTokens(tensor.stored, data, padded);
   if (length == 0) fail("the request is empty: input '{}' has no tokens", tensor.stored.name);
-  if (length > layout_.rowLength) fail("the request is too long: it has {} tokens, and the model takes {}", length, layout_.rowLength);
+  if (length > layout_.rowLength)
+    fail("the request is too long: it has {} tokens, and the model takes {}", length, layout_.rowLength);
   return {padded, length};
 }
 
@@ -78,9 +81,12 @@ Request PackBatcher::accept(const InputMemoryView& inputs, const OutputMemoryVie
   for (const PackedTensor& tensor : layout_.inputs) {
     const auto [data, size] = tensor.comesFromRequests() ? inputs.at(tensor.stored.name) : ConstTensorMemoryView();
     const bool trimmed = tensor.mayBeTrimmed && std::cmp_equal(size, length * tensor.rowBytes);
-    const int64_t rows = tensor.role == Role::kPerToken ? (trimmed ? length : padded) : tensor.comesFromRequests() ? 1 : 0;
+    const int64_t rows = tensor.role == Role::kPerToken ? (trimmed ? length : padded)
+                         : tensor.comesFromRequests()   ? 1
+                                                        : 0;
     if (std::cmp_not_equal(size, rows * tensor.rowBytes)) {
-      if (tensor.role == Role::kPerRequest) fail("input '{}' has {} bytes, but takes {}", tensor.stored.name, size, tensor.rowBytes);
+      if (tensor.role == Role::kPerRequest)
+        fail("input '{}' has {} bytes, but takes {}", tensor.stored.name, size, tensor.rowBytes);
       fail("the inputs differ in length: '{}' has {} tokens, for which '{}' needs {} bytes, but it has {}",
            layout_.inputs[layout_.lengthInput].stored.name, padded, tensor.stored.name, padded * tensor.rowBytes, size);
     }
@@ -92,7 +98,8 @@ Request PackBatcher::accept(const InputMemoryView& inputs, const OutputMemoryVie
     const auto [data, size] = outputs.at(tensor.stored.name);
     const int64_t needed = (tensor.role == Role::kPerToken ? length : 1) * tensor.rowBytes;
     if (std::cmp_less(size, needed)) {
-      fail("output '{}' has {} bytes, but the request's {} takes {}", tensor.stored.name, size, typeOf(tensor.ofRequest(length)), needed);
+      fail("output '{}' has {} bytes, but the request's {} takes {}", tensor.stored.name, size,
+           typeOf(tensor.ofRequest(length)), needed);
     }
     if (data == nullptr && needed > 0) fail("output '{}' is a null pointer", tensor.stored.name);
     request.buffers.outputs.push_back(data);
@@ -103,9 +110,11 @@ Request PackBatcher::accept(const InputMemoryView& inputs, const OutputMemoryVie
 std::optional<int64_t> PackBatcher::findSlot(const Batch& batch, int64_t length) const {
   const PackRunnerConfig& config = layout_.config;
   if (std::ssize(batch.pieces) >= config.maxValidNum) return std::nullopt;
-  if (!config.disableDataAcrossRows) return batch.used + length <= capacity(0) ? std::optional(batch.used) : std::nullopt;
+  if (!config.disableDataAcrossRows)
+    return batch.used + length <= capacity(0) ? std::optional(batch.used) : std::nullopt;
   const int64_t rowsInUse = std::ssize(batch.rowEnds);
-  for (int64_t row = config.algo == PackAlgorithm::FirstFit ? 0 : std::max<int64_t>(rowsInUse - 1, 0); row < rowsInUse; ++row) {
+  for (int64_t row = config.algo == PackAlgorithm::FirstFit ? 0 : std::max<int64_t>(rowsInUse - 1, 0); row < rowsInUse;
+       ++row) {
     const int64_t start = batch.rowEnds[row] + config.delimiterNum;
     if (start + length <= layout_.rowLength) return row * layout_.rowLength + start;
   }
@@ -126,13 +135,16 @@ int64_t PackBatcher::place(Batch& batch, Piece piece) const {
 std::vector<int64_t> PackBatcher::startsOf(const Batch& batch) const {
   std::vector<int64_t> starts;
   starts.reserve(batch.pieces.size());
-  for (int64_t end = 0; const Piece& piece : batch.pieces) starts.push_back(layout_.automatic ? std::exchange(end, end + piece.count) : piece.slot);
+  for (int64_t end = 0; const Piece& piece : batch.pieces)
+    starts.push_back(layout_.automatic ? std::exchange(end, end + piece.count) : piece.slot);
   return starts;
 }
 
-std::vector<int64_t> PackBatcher::tableFor(const PackedTensor& tensor, const Batch& batch, const std::vector<int64_t>& starts) const {
+std::vector<int64_t> PackBatcher::tableFor(const PackedTensor& tensor, const Batch& batch,
+                                           const std::vector<int64_t>& starts) const {
   // On the tiles every slot is computed, so the unused ones stand for the first request.
-  std::vector<int64_t> table(tensor.stored.sizeInBytes / tensor.rowBytes, tensor.role == Role::kLengths ? batch.pieces.front().count : 0);
+  std::vector<int64_t> table(tensor.stored.sizeInBytes / tensor.rowBytes,
+                             tensor.role == Role::kLengths ? batch.pieces.front().count : 0);
   const std::vector<int64_t> ranks = ranksOf(starts);
   std::vector<int64_t> sorted = starts;
   std::ranges::sort(sorted);
@@ -180,12 +192,15 @@ void PackBatcher::gather(const Batch& batch, Padding padding, std::byte* staging
     for (std::size_t index = 0; index < starts.size(); ++index) {
       const Request& request = *batch.pieces[index].ticket;
       const bool perToken = tensor.role == Role::kPerToken;
-      forEachRun(tensor, perToken ? request.size : 1, request.paddedLengths[input], perToken ? starts[index] : ranks[index],
-                 [&](int64_t from, int64_t to, int64_t bytes) { std::copy_n(static_cast<const std::byte*>(request.buffers.inputs[input]) + from, bytes, staged + to); });
+      forEachRun(tensor, perToken ? request.size : 1, request.paddedLengths[input],
+                 perToken ? starts[index] : ranks[index], [&](int64_t from, int64_t to, int64_t bytes) {
+                   std::copy_n(static_cast<const std::byte*>(request.buffers.inputs[input]) + from, bytes, staged + to);
+                 });
     }
     // This padding is for a request that runs alone, and so starts the pack.
     const int64_t filled = (tensor.role == Role::kPerToken ? batch.used : 1) * tensor.rowBytes;
-    for (int64_t offset = filled; padding == Padding::kOwnValues && offset < tensor.stored.sizeInBytes; offset += tensor.rowBytes) {
+    for (int64_t offset = filled; padding == Padding::kOwnValues && offset < tensor.stored.sizeInBytes;
+         offset += tensor.rowBytes) {
       std::copy_n(staged, tensor.rowBytes, staged + offset);
     }
   }
@@ -201,7 +216,8 @@ void PackBatcher::scatter(const Batch& batch, const model_runtime::Batch& run) c
       const Request& request = *batch.pieces[index].ticket;
       forEachRun(tensor, perToken ? request.size : 1, request.size, perToken ? starts[index] : ranks[index],
                  [&](int64_t to, int64_t from, int64_t bytes) {
-                   std::copy_n(static_cast<const std::byte*>(run.outputs[output]) + from, bytes, static_cast<std::byte*>(request.buffers.outputs[output]) + to);
+                   std::copy_n(static_cast<const std::byte*>(run.outputs[output]) + from, bytes,
+                               static_cast<std::byte*>(request.buffers.outputs[output]) + to);
                  });
     }
   }

@@ -39,7 +39,8 @@ class PackBatcher final : public Batcher {
   std::vector<int64_t> startsOf(const Batch& batch) const;
 
   /// The elements of an input that the runner makes up.
-  std::vector<int64_t> tableFor(const PackedTensor& tensor, const Batch& batch, const std::vector<int64_t>& starts) const;
+  std::vector<int64_t> tableFor(const PackedTensor& tensor, const Batch& batch,
+                                const std::vector<int64_t>& starts) const;
 
   PackLayout layout_;
   Signature signature_;

@@ -32,7 +32,8 @@ PackLayout::PackLayout(const popef::Metadata& metadata, PackRunnerConfig given) 
   findRows(recorded, all.all().inputs);
   for (const popef::Anchor& anchor : metadata.anchors()) {
     if (anchor.isWeight() || anchor.type() == popef::TensorType::UNKNOWN) continue;
-    PackedTensor& tensor = (anchor.type() == popef::TensorType::INPUT ? inputs : outputs).emplace_back(classify(anchor));
+    PackedTensor& tensor =
+        (anchor.type() == popef::TensorType::INPUT ? inputs : outputs).emplace_back(classify(anchor));
     tensor.stagingOffset = std::exchange(stagingBytes, stagingBytes + tensor.stored.sizeInBytes);
   }
   checkNames();
@@ -42,7 +43,8 @@ void PackLayout::mergeSettings(const popef::PackSettings& recorded) {
   if (config.maxValidNum < 0 || config.delimiterNum < 0) fail("maxValidNum and delimiterNum cannot be negative");
   const auto merge = [](std::string_view setting, std::string& name, const std::string& recordedName) {
     if (recordedName.empty()) return;
-    if (!name.empty() && name != recordedName) fail("{} is '{}', but the archive's is '{}'", setting, name, recordedName);
+    if (!name.empty() && name != recordedName)
+      fail("{} is '{}', but the archive's is '{}'", setting, name, recordedName);
     name = recordedName;
   };
   merge("maskName", config.maskName, recorded.maskName);
@@ -59,8 +61,9 @@ void PackLayout::findRows(const popef::PackSettings& recorded, const std::vector
   if (rows == 0) {
     const std::string& name = config.dynamicInputName.empty() ? config.maskName : config.dynamicInputName;
     if (name.empty()) {
-      fail("the archive is not for packs; compile it with --pack (CompilerOptions::pack), or set dynamicInputName if "
-           "it was prepared by hand");
+      fail(
+          "the archive is not for packs; compile it with --pack (CompilerOptions::pack), or set dynamicInputName if "
+          "it was prepared by hand");
     }
     const std::vector<int64_t>& shape = descs[positionOf("input", name, descs)].shape;
     const int64_t first = shape.empty() ? 0 : shape[0];
@@ -75,7 +78,8 @@ void PackLayout::findRows(const popef::PackSettings& recorded, const std::vector
     fail("compileBatchSize is {}, but the archive has {} rows", config.compileBatchSize, rows);
   }
   config.compileBatchSize = static_cast<int>(rows);
-  if (config.maxValidNum == 0 || config.maxValidNum > rows * rowLength) config.maxValidNum = static_cast<int>(rows * rowLength);
+  if (config.maxValidNum == 0 || config.maxValidNum > rows * rowLength)
+    config.maxValidNum = static_cast<int>(rows * rowLength);
 }
 
 PackedTensor PackLayout::classify(const popef::Anchor& anchor) {
@@ -83,7 +87,9 @@ PackedTensor PackLayout::classify(const popef::Anchor& anchor) {
   const std::vector<int64_t>& shape = info.shape();
   const bool isInput = anchor.type() == popef::TensorType::INPUT;
   PackedTensor tensor{{anchor.name(), info.sizeInBytes(), shape, info.dataType()}, Role::kPerRequest};
-  const auto refuse = [&] { fail("'{}' is {}, which has a row neither for each token nor for each request", anchor.name(), toString(info)); };
+  const auto refuse = [&] {
+    fail("'{}' is {}, which has a row neither for each token nor for each request", anchor.name(), toString(info));
+  };
   if (shape.empty() || shape[0] == 0) refuse();
 
   if (anchor.requestShape()) {
@@ -92,23 +98,29 @@ PackedTensor PackLayout::classify(const popef::Anchor& anchor) {
     if (!isInput || tables_ == kTables) refuse();
     tensor.role = static_cast<Role>(static_cast<int>(Role::kOwners) + tables_++);
   } else if (isInput && anchor.name() == config.unpackInfoInputName) {
-    if (info.numElements() != shape[0]) fail("unpack info of {} is not supported: it has several segments", toString(info));
+    if (info.numElements() != shape[0])
+      fail("unpack info of {} is not supported: it has several segments", toString(info));
     tensor.role = Role::kUnpackInfo;
   } else {
-    const int64_t tokenAxes = shape.size() > 1 && shape[0] == rows && shape[1] == rowLength ? 2 : shape[0] == rows * rowLength ? 1 : 0;
+    const int64_t tokenAxes = shape.size() > 1 && shape[0] == rows && shape[1] == rowLength ? 2
+                              : shape[0] == rows * rowLength                                ? 1
+                                                                                            : 0;
     tensor.requestShape.assign(shape.begin() + std::max<int64_t>(tokenAxes, 1), shape.end());
     if (tokenAxes > 0) tensor.requestShape.insert(tensor.requestShape.begin(), -1);
     tensor.requestShape.insert(tensor.requestShape.begin(), 1);
     if (tokenAxes == 0 && !isInput && config.unpackInfoInputName.empty()) {
-      fail("output '{}' is {}, with no row for each token; one for each request needs unpackInfoInputName, or --pack", anchor.name(), toString(info));
+      fail("output '{}' is {}, with no row for each token; one for each request needs unpackInfoInputName, or --pack",
+           anchor.name(), toString(info));
     }
   }
 
   if (const auto axis = std::ranges::find(tensor.requestShape, -1); axis != tensor.requestShape.end()) {
     tensor.role = Role::kPerToken;
-    tensor.outer = std::max<int64_t>(1, popef::TensorInfo(info.dataType(), {tensor.requestShape.begin(), axis}).numElements());
+    tensor.outer =
+        std::max<int64_t>(1, popef::TensorInfo(info.dataType(), {tensor.requestShape.begin(), axis}).numElements());
   }
-  const bool perToken = tensor.role == Role::kPerToken || tensor.role == Role::kOwners || tensor.role == Role::kPositions;
+  const bool perToken =
+      tensor.role == Role::kPerToken || tensor.role == Role::kOwners || tensor.role == Role::kPositions;
   const int64_t count = perToken ? rows * rowLength : shape[0];
   tensor.rowBytes = tensor.ofRequest(1).sizeInBytes;
   if (info.sizeInBytes() % count != 0 || info.sizeInBytes() / count != tensor.rowBytes) refuse();
@@ -130,12 +142,15 @@ void PackLayout::checkNames() {
   if (!config.maskName.empty()) {
     lengthInput = perTokenInput("maskName", config.maskName);
     const PackedTensor& mask = inputs[lengthInput];
-    if (mask.rowBytes * 8 != popef::sizeInBits(mask.stored.dataType)) fail("the mask '{}' must have one value for each token", config.maskName);
+    if (mask.rowBytes * 8 != popef::sizeInBits(mask.stored.dataType))
+      fail("the mask '{}' must have one value for each token", config.maskName);
   }
   if (inputs[lengthInput].rowBytes == 0) fail("input '{}' is empty", inputs[lengthInput].stored.name);
   for (PackedTensor& input : inputs) input.mayBeTrimmed = config.enablePaddingRemove;
-  for (const std::string& name : config.dynamicGroup) inputs[perTokenInput("dynamicGroup's", name)].mayBeTrimmed = false;
-  if (!automatic && !config.unpackInfoInputName.empty() && std::ranges::count(inputs, Role::kUnpackInfo, &PackedTensor::role) == 0) {
+  for (const std::string& name : config.dynamicGroup)
+    inputs[perTokenInput("dynamicGroup's", name)].mayBeTrimmed = false;
+  if (!automatic && !config.unpackInfoInputName.empty() &&
+      std::ranges::count(inputs, Role::kUnpackInfo, &PackedTensor::role) == 0) {
     fail("unpackInfoInputName '{}' is not an input of the model", config.unpackInfoInputName);
   }
 }

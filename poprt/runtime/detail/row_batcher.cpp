@@ -28,7 +28,8 @@ void copyRows(const auto& layout, RowOf<const void> from, RowOf<void> to, int64_
 
 RowBatcher::RowBatcher(const popef::Metadata& metadata, const RuntimeConfig& config)
     : signature_(metadata, config.validateIOParams) {
-  if (metadata.pack() && metadata.pack()->automatic) fail("the archive was compiled with --pack, and needs a PackRunner");
+  if (metadata.pack() && metadata.pack()->automatic)
+    fail("the archive was compiled with --pack, and needs a PackRunner");
   if (config.batchingDim != RuntimeConfig().batchingDim) axis_ = config.batchingDim;
   for (const Signature::Model& tensors : signature_.models()) models_.push_back(layOut(tensors));
   keepFillers(config.flushByName);

@@ -20,7 +20,8 @@ class Signature {
   Signature(const popef::Metadata& metadata, bool strict);
 
   /// Of one model, strictly. A request may also carry the input `ignored`.
-  Signature(const Model& model, std::string ignored) : strict_(true), ignored_(std::move(ignored)), models_{model}, all_(model) {}
+  Signature(const Model& model, std::string ignored)
+      : strict_(true), ignored_(std::move(ignored)), models_{model}, all_(model) {}
 
   bool isFused() const { return fused_; }
   bool isStrict() const { return strict_; }

@@ -117,7 +117,8 @@ TEST_F(CommandLine, TellsWrongUsageFromFailure) {
   expectFailure({"compile", model, "-o", archive, "--compiler_options", "numIpus=2"}, 2, "'num_ipus'");
   expectFailure({"bench", archive, "--iterations", "0"}, 2, "--iterations");
   expectFailure({"compile", model, "-o", archive}, 1, "--dim n=N");
-  expectFailure({"compile", model, "-o", archive, "--pack", "--dim", "batch=1", "n=2"}, 1, "at least one row of 3 tokens");
+  expectFailure({"compile", model, "-o", archive, "--pack", "--dim", "batch=1", "n=2"}, 1,
+                "at least one row of 3 tokens");
   expectFailure({"inspect", model}, 1, "not a PopEF archive");
   EXPECT_EQ(run({"compile", "--help"}), 0);
 }
@@ -141,7 +142,10 @@ TEST_F(CommandLine, FusesSeveralModels) {
 
 TEST_F(CommandLine, RunsAPackedModelAtTheLengthOfItsFiles) {
   ASSERT_EQ(run({"compile", model, "-o", archive, "--pack", "--dim", "batch=2", "n=8"}), 0) << errors.str();
-  ASSERT_EQ(run({"run", archive, "--output_dir", folder / "out", "--input", input("x", floats({1, 3}, {4, 5, 6})), input("i", integers({}, {-1}))}), 0) << errors.str();
+  ASSERT_EQ(run({"run", archive, "--output_dir", folder / "out", "--input", input("x", floats({1, 3}, {4, 5, 6})),
+                 input("i", integers({}, {-1}))}),
+            0)
+      << errors.str();
   EXPECT_TRUE(isClose(output(0), floats({1}, {6})));
   EXPECT_TRUE(isClose(output(1), floats({1, 3}, {-4, -5, -6})));
   EXPECT_EQ(run({"bench", archive}), 0);

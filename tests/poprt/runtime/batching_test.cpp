@@ -131,7 +131,7 @@ TEST(Batching, ABadRequestFailsAlone) {
   bad.divisor[0] = 0;
   for (Rows* rows : {&before, &bad, &after}) rows->send(runner);
   EXPECT_TRUE(before.succeeds() && after.succeeds());
-  EXPECT_ERROR(bad.future.get(), "node 'divide': integer division by zero");
+  EXPECT_ERROR(bad.future.get(), "integer division by zero");
   EXPECT_THAT(bad.y, ElementsAre(-1));
   EXPECT_EQ(runner.getStatistics().failedRequests, 1);
 }

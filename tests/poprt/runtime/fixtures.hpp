@@ -21,7 +21,7 @@ TensorMemoryView viewOf(std::vector<T>& values) {
 inline std::shared_ptr<Executable> rowModel() {
   static const auto kModel = Compiler::compile(onnxModel(R"(
     g (int64[4] x, int64[4] divisor) => (int64[4] y) <int64 million = {1000000}> {
-      [divide] part = Div(million, divisor)
+      part = Div(million, divisor)
       y = Add(part, x)
     })"),
                                                {});

@@ -10,7 +10,7 @@ std::shared_ptr<Executable> lookupModel() {
   static const auto kModel = Compiler::compile(onnxModel(R"(
     g (int64[batch,tokens] ids, int64[batch,tokens] attention_mask) => (float found, float sum)
       <float[10] table = {0, 10, 20, 30, 40, 50, 60, 70, 80, 90}> { found = Gather(table, ids) sum = ReduceSum<keepdims = 0>(found) })"),
-      {}, {.dimensions = {{"batch", 2}, {"tokens", 8}}, .pack = true});
+                                               {}, {.dimensions = {{"batch", 2}, {"tokens", 8}}, .pack = true});
   return kModel;
 }
 
@@ -21,7 +21,8 @@ Sequence lookup(const PackRunner& runner, const Shape& ids, const Shape& mask, i
 TEST(PackRunner, TheArchiveFillsInTheConfig) {
   const PackRunner runner(lookupModel(), PackRunnerConfig());
   const PackRunnerConfig config = runner.getConfig();
-  EXPECT_EQ(std::tie(config.compileBatchSize, config.maxValidNum, config.dynamicInputName, config.maskName), std::tuple(2, 5, "ids", "attention_mask"));
+  EXPECT_EQ(std::tie(config.compileBatchSize, config.maxValidNum, config.dynamicInputName, config.maskName),
+            std::tuple(2, 5, "ids", "attention_mask"));
   EXPECT_EQ(runner.getExecuteInputs().size(), 2);
   EXPECT_THAT(runner.getExecuteOutputs()[0].shape, ElementsAre(2, 8));
   EXPECT_THAT(runner.getRequestOutputs(3)[0].shape, ElementsAre(1, 3));
@@ -47,7 +48,8 @@ TEST(PackRunner, NamesTheSettingThatIsWrong) {
 
 TEST(PackRunner, ABadRequestFailsAlone) {
   PackRunner runner(lookupModel(), patient());
-  std::vector requests = {lookup(runner, {1, 2}, {1, 1}, 2), lookup(runner, {1, 10}, {1, 1}, 2), lookup(runner, {3}, {1}, 1)};
+  std::vector requests = {lookup(runner, {1, 2}, {1, 1}, 2), lookup(runner, {1, 10}, {1, 1}, 2),
+                          lookup(runner, {3}, {1}, 1)};
   requests[0].send(runner);
   EXPECT_ERROR(lookup(runner, {}, {}).send(runner), "the request is empty");
   EXPECT_ERROR(lookup(runner, {1}, {0}).send(runner), "the request is empty");
@@ -71,7 +73,9 @@ TEST(PackRunner, RemovesPaddingAndLeavesTheTailOfABufferAlone) {
   const auto run = [&](const PackRunnerConfig& config) {
     std::vector<float> found(3, -1);
     std::vector<float> sum(2, -1);
-    PackRunner(lookupModel(), config).execute({{"ids", viewOf(ids)}, {"attention_mask", viewOf(mask)}}, {{"found", viewOf(found)}, {"sum", viewOf(sum)}});
+    PackRunner(lookupModel(), config)
+        .execute({{"ids", viewOf(ids)}, {"attention_mask", viewOf(mask)}},
+                 {{"found", viewOf(found)}, {"sum", viewOf(sum)}});
     EXPECT_THAT(found, ElementsAre(40, 50, -1));
     EXPECT_THAT(sum, ElementsAre(90, -1));
   };
@@ -112,7 +116,9 @@ TEST(PackRunner, PrefetchingLetsASecondPackWait) {
     while (requests.size() < 4) requests.push_back(lookup(runner, {1}, {1}, 1));
     watched->hold();
     watched.device->injectFault(ApplicationRuntimeError("injected"), 1);
-    auto client = std::async(std::launch::async, [&] { for (Sequence& request : requests) request.send(runner); });
+    auto client = std::async(std::launch::async, [&] {
+      for (Sequence& request : requests) request.send(runner);
+    });
     EXPECT_EQ(client.wait_for(30ms), std::future_status::timeout);
     watched->awaitBatch(1);
     while (runner.getStatistics().queueDepth < (prefetches ? 2 : 1)) std::this_thread::yield();
@@ -128,14 +134,16 @@ TEST(PackRunner, PrefetchingLetsASecondPackWait) {
 std::pair<Shape, Shape> layoutOf(const Shape& lengths, PackRunnerConfig config) {
   static const auto kEcho = Compiler::compile(onnxModel(R"(
     g (int32[2,8] mask, int32[5,1] info) => (int32 masks, int32 infos) <int64[2] row = {1, -1}, int64[2] each = {5, 1}> {
-      flatMask = Reshape(mask, row)  masks = Tile(flatMask, each)  flatInfo = Reshape(info, row)  infos = Tile(flatInfo, each) })"), {});
+      flatMask = Reshape(mask, row)  masks = Tile(flatMask, each)  flatInfo = Reshape(info, row)  infos = Tile(flatInfo, each) })"),
+                                              {});
   config.timeoutInMicroSeconds = INT32_MAX;
   config.maskName = "mask";
   config.unpackInfoInputName = "info";
   PackRunner runner(kEcho, config);
   Random random;
   std::vector<Sequence> requests;
-  for (const int64_t length : lengths) requests.emplace_back(Sequence::random(runner, random, length)).inputs["info"] = {};
+  for (const int64_t length : lengths)
+    requests.emplace_back(Sequence::random(runner, random, length)).inputs["info"] = {};
   serveAll(std::move(runner), requests);
   return {requests[0].results()[0].values<int64_t>(), requests[0].results()[1].values<int64_t>()};
 }
@@ -143,14 +151,18 @@ std::pair<Shape, Shape> layoutOf(const Shape& lengths, PackRunnerConfig config) 
 // The masks are those that Graphcore's own offline packer makes.
 TEST(PackRunner, LaysOutAHandPreparedModelAsPoprtDoes) {
   PackRunnerConfig config;
-  EXPECT_EQ(layoutOf({3, 2, 4, 2}, config), std::pair(Shape{1, 1, 1, 2, 2, 3, 3, 3, 3, 4, 4, 0, 0, 0, 0, 0}, Shape{3, 2, 4, 2, 0}));
+  EXPECT_EQ(layoutOf({3, 2, 4, 2}, config),
+            std::pair(Shape{1, 1, 1, 2, 2, 3, 3, 3, 3, 4, 4, 0, 0, 0, 0, 0}, Shape{3, 2, 4, 2, 0}));
   config.enableSingleRowMode("mask");
-  EXPECT_EQ(layoutOf({3, 2, 4, 2}, config), std::pair(Shape{1, 1, 1, 2, 2, 0, 0, 0, 1, 1, 1, 1, 2, 2, 0, 0}, Shape{3, 5, 4, 4, 0}));
+  EXPECT_EQ(layoutOf({3, 2, 4, 2}, config),
+            std::pair(Shape{1, 1, 1, 2, 2, 0, 0, 0, 1, 1, 1, 1, 2, 2, 0, 0}, Shape{3, 5, 4, 4, 0}));
   config.algo = PackAlgorithm::FirstFit;
-  EXPECT_EQ(layoutOf({3, 2, 4, 2}, config), std::pair(Shape{1, 1, 1, 2, 2, 3, 3, 0, 1, 1, 1, 1, 0, 0, 0, 0}, Shape{3, 2, 3, 8, 0}));
+  EXPECT_EQ(layoutOf({3, 2, 4, 2}, config),
+            std::pair(Shape{1, 1, 1, 2, 2, 3, 3, 0, 1, 1, 1, 1, 0, 0, 0, 0}, Shape{3, 2, 3, 8, 0}));
   config.algo = PackAlgorithm::NextFit;
   config.delimiterNum = 1;
-  EXPECT_EQ(layoutOf({3, 2, 4, 2}, config), std::pair(Shape{1, 1, 1, 0, 2, 2, 0, 0, 1, 1, 1, 1, 0, 2, 2, 0}, Shape{4, 4, 5, 3, 0}));
+  EXPECT_EQ(layoutOf({3, 2, 4, 2}, config),
+            std::pair(Shape{1, 1, 1, 0, 2, 2, 0, 0, 1, 1, 1, 1, 0, 2, 2, 0}, Shape{4, 4, 5, 3, 0}));
 }
 
 std::shared_ptr<Executable> preparedByHand(const std::string& mask) {
@@ -161,7 +173,9 @@ std::shared_ptr<Executable> preparedByHand(const std::string& mask) {
       masked = Add(scores, confined)  weights = Softmax(masked)  mixed = MatMul(weights, v)  y = Squeeze(mixed, one)
       rows = ai.graphcore.Unpack<max_valid_num = 5, segment_max_size = [8]>(y, unpack_info)
       column = Gather<axis = 1>(rows, zero)  picked = Reshape(column, flat)  first = Add(picked, offset)
-    }})", mask)), {});
+    }})",
+                                                 mask)),
+                           {});
 }
 
 TEST(PackRunner, RunsAttentionMaskAndUnpack) {
@@ -174,7 +188,8 @@ TEST(PackRunner, RunsAttentionMaskAndUnpack) {
       PackRunner runner(model, config);
       Random random;
       std::vector<Sequence> requests;
-      for (const int64_t length : {3, 6, 2, 1, 8, 4, 4, 1, 1}) requests.push_back(Sequence::random(runner, random, length));
+      for (const int64_t length : {3, 6, 2, 1, 8, 4, 4, 1, 1})
+        requests.push_back(Sequence::random(runner, random, length));
       serveAll(std::move(runner), requests);
       for (const Sequence& request : requests) {  // With equal scores, attention is the mean.
         const std::vector<double> x = request.arrays[0].values<double>();
@@ -187,7 +202,8 @@ TEST(PackRunner, RunsAttentionMaskAndUnpack) {
 }
 
 TEST(PackRunner, RefusesAModelWhosePreparationMissedItsAttention) {
-  const auto model = preparedByHand("real = Cast<to = 9>(mask) number = Cast<to = 1>(real) row = Log(number) confined = Unsqueeze(row, two)");
+  const auto model = preparedByHand(
+      "real = Cast<to = 9>(mask) number = Cast<to = 1>(real) row = Log(number) confined = Unsqueeze(row, two)");
   PackRunnerConfig config;
   config.enableSingleRowMode("mask");
   EXPECT_ERROR(PackRunner(model, config), "output 'y' of a request depends on its neighbour");

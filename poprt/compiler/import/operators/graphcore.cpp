@@ -7,7 +7,8 @@ namespace {
 
 using enum Opcode;
 
-/// (ids [B,S], scores) -> [B,1,S,S], which is 0 where two tokens have the same id. Of the scores, PopRT uses the layout.
+/// (ids [B,S], scores) -> [B,1,S,S], which is 0 where two tokens have the same id. Of the scores, PopRT uses the
+/// layout.
 Results attentionMask(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& type = node.inputType();
@@ -15,7 +16,8 @@ Results attentionMask(OnnxNode& node) {
   const std::string element = node.text("dataType", "FLOAT");
   if (element != "FLOAT" && element != "FLOAT16") fail("dataType must be FLOAT or FLOAT16, not '{}'", element);
   const Value ids = graph.cast(node.input(), DataType::F32);
-  const Value distance = graph.apply(kSubtract, {graph.reshape(ids, {type.dim(0), 1, type.dim(1), 1}), graph.reshape(ids, {type.dim(0), 1, 1, type.dim(1)})});
+  const Value distance = graph.apply(kSubtract, {graph.reshape(ids, {type.dim(0), 1, type.dim(1), 1}),
+                                                 graph.reshape(ids, {type.dim(0), 1, 1, type.dim(1)})});
   const Value mask = graph.apply(kMultiply, graph.apply(kTanh, {graph.apply(kAbs, {distance})}), -10000);
   return graph.cast(mask, element == "FLOAT" ? DataType::F32 : DataType::F16);
 }
@@ -30,7 +32,8 @@ Results unpack(OnnxNode& node) {
   if (type.rank() < 2 || requests < 1 || node.inputType(1).count() != requests || !isIndex(node.inputType(1).element)) {
     fail("cannot unpack {} into {} requests by {}", toString(type), requests, toString(node.inputType(1)));
   }
-  if (longest[0] < 1 || longest[0] > type.countBefore(2)) fail("segment_max_size must be from 1 to the size of the pack");
+  if (longest[0] < 1 || longest[0] > type.countBefore(2))
+    fail("segment_max_size must be from 1 to the size of the pack");
 
   const Value strides = graph.reshape(node.input(1), {requests});
   const Value starts = graph.apply(kSubtract, {graph.emit(CumulativeSum{0}, {strides}), strides});

@@ -7,8 +7,9 @@ namespace poprt::compiler {
 Lowering findLowering(std::string_view opType) {
   static const auto kLowerings = [] {
     std::unordered_map<std::string_view, Lowering> all;
-    for (const auto table : {constantOperators, elementwiseOperators, graphcoreOperators, indexingOperators, normalizationOperators,
-                             productOperators, reductionOperators, shapeOperators, windowOperators}) {
+    for (const auto table :
+         {constantOperators, elementwiseOperators, graphcoreOperators, indexingOperators, normalizationOperators,
+          productOperators, reductionOperators, shapeOperators, windowOperators}) {
       for (auto& [name, lowering] : table()) all.emplace(name, std::move(lowering));
     }
     return all;

@@ -30,7 +30,8 @@ std::string modelWith(const std::string& outputs, const std::string& body) {
       x = Gather(words, ids)
       length = Shape<start = 1>(ids)
       {}
-    }})", outputs, words, places, dense, body));
+    }})",
+                               outputs, words, places, dense, body));
 }
 
 const char* const kAttention = R"(
@@ -64,10 +65,13 @@ std::string decoder() {
     earlier = Where(causal, scores, lowest)  masked = Add(earlier, mask))") + " final = Gather<axis = 1>(y, last)");
 }
 
-CompilerOptions packing() { return {.dimensions = {{"batch", 3}, {"tokens", kLength}}, .pack = true, .packMaxValidNum = 6}; }
+CompilerOptions packing() {
+  return {.dimensions = {{"batch", 3}, {"tokens", kLength}}, .pack = true, .packMaxValidNum = 6};
+}
 
 void expectAsAlone(const std::string& model, const Sequence& request, double tolerance = 1e-4) {
-  const CompilerOptions alone{.ipuVersion = "cpu", .dimensions = {{"batch", 1}, {"tokens", request.arrays[0].type().dim(1)}}};
+  const CompilerOptions alone{.ipuVersion = "cpu",
+                              .dimensions = {{"batch", 1}, {"tokens", request.arrays[0].type().dim(1)}}};
   for (std::size_t index = 0; const Array& expected : compileAndRun(model, request.arrays, alone)) {
     EXPECT_TRUE(isClose(request.results()[index++], expected, tolerance, tolerance));
   }
@@ -112,7 +116,8 @@ TEST(Pack, FollowsTheTokenAxisWhereverItGoes) {
            "y = CumSum(x, one)",
            "y = CumSum(x, last)",
            "best = ArgMax<axis = 1, keepdims = 0>(ids)  y = Gather<axis = 1>(x, best)",
-           "first = Slice(x, axis0, axis1, axis1)  shape = Shape(x)  spread = Expand(first, shape)  y = Concat<axis = 2>(x, spread)",
+           "first = Slice(x, axis0, axis1, axis1)  shape = Shape(x)  spread = Expand(first, shape)  y = Concat<axis = "
+           "2>(x, spread)",
            "t = Transpose(words)  y = Gather<axis = 1>(t, ids)",
            "y = Cast<to = 1>(attention_mask)",
        }) {
@@ -134,15 +139,18 @@ TEST(Pack, RefusesWhateverElseMixesTokensByName) {
            "t = Transpose<perm = [0,2,1]>(x)  [culprit] y = AveragePool<kernel_shape = [3], pads = [1,1]>(t)",
            "swapped = Concat<axis = 0>(axis1, eight, length)  r = Reshape(x, swapped)  [culprit] y = Neg(r)",
            "[culprit] count = Cast<to = 1>(length)  y = Div(x, count)",
-           "r = Range(zero, length, one)  fromEnd = Sub(length, r)  [culprit] own = Gather(places, fromEnd)  y = Add(x, own)",
+           "r = Range(zero, length, one)  fromEnd = Sub(length, r)  [culprit] own = Gather(places, fromEnd)  y = "
+           "Add(x, own)",
        }) {
     const std::string model = modelWith("float y", std::string("eight = Constant<value = int64[1] {8}>() ") + body);
-    EXPECT_THAT(errorFrom([&] { Compiler::compile(model, {}, packing()); }), HasSubstr("'culprit' cannot be packed")) << body;
+    EXPECT_THAT(errorFrom([&] { Compiler::compile(model, {}, packing()); }), HasSubstr("'culprit' cannot be packed"))
+        << body;
   }
 }
 
 TEST(Pack, SaysWhatItNeedsOfTheModel) {
-  EXPECT_ERROR(Compiler::compile(onnxModel("g (float[2,8] x) => (float y) { y = Neg(x) }"), {}, {.pack = true}), "dynamic axes");
+  EXPECT_ERROR(Compiler::compile(onnxModel("g (float[2,8] x) => (float y) { y = Neg(x) }"), {}, {.pack = true}),
+               "dynamic axes");
   CompilerOptions options = packing();
   options.packMaskInput = "ids";
   EXPECT_ERROR(Compiler::compile(encoder(), {}, options), "name it with packMaskInput");
@@ -166,11 +174,13 @@ TEST(Pack, NeighboursAndPlaceChangeNothing) {
         Random own(seed);
         std::vector<Sequence> requests;
         for (int64_t index = 0, count = place + random.between(1, 4); index < count; ++index) {
-          requests.push_back(index == place ? Sequence::random(runner, own, length) : Sequence::random(runner, random, random.between(1, kLength)));
+          requests.push_back(index == place ? Sequence::random(runner, own, length)
+                                            : Sequence::random(runner, random, random.between(1, kLength)));
         }
         serveAll(std::move(runner), requests);
         if (!first) first = requests[place].results();
-        for (std::size_t output = 0; output < first->size(); ++output) EXPECT_TRUE(isClose(requests[place].results()[output], (*first)[output]));
+        for (std::size_t output = 0; output < first->size(); ++output)
+          EXPECT_TRUE(isClose(requests[place].results()[output], (*first)[output]));
       }
     }
   }
