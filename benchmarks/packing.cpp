@@ -74,8 +74,7 @@ void serve(BaseRunner& runner, std::vector<Call>& calls) {
 class Peer {
  public:
   Peer(const std::string& model, GraphOptimizationLevel level)
-      : session_(environment_, model.c_str(),
-                 Ort::SessionOptions().SetIntraOpNumThreads(2).SetGraphOptimizationLevel(level)),
+      : session_(environment_, model.c_str(), optionsFor(level)),
         inputNames_(session_.GetInputNames()),
         outputNames_(session_.GetOutputNames()) {}
 
@@ -91,6 +90,12 @@ class Peer {
   }
 
  private:
+  static Ort::SessionOptions optionsFor(GraphOptimizationLevel level) {
+    Ort::SessionOptions options;
+    options.SetIntraOpNumThreads(2).SetGraphOptimizationLevel(level);
+    return options;
+  }
+
   static std::vector<const char*> pointersTo(const std::vector<std::string>& names) {
     std::vector<const char*> pointers(names.size());
     std::transform(names.begin(), names.end(), pointers.begin(), [](const std::string& name) { return name.c_str(); });

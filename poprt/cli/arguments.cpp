@@ -1,7 +1,5 @@
 #include "poprt/cli/arguments.hpp"
 
-#include <format>
-
 #include "poprt/cli/python_literal.hpp"
 #include "poprt/compiler/option_fields.hpp"
 #include "runtime/base/fail.hpp"
@@ -52,7 +50,7 @@ void assignFromText(std::string_view text, T& field) {
   if constexpr (std::is_same_v<T, std::string>) {
     field = text;
   } else if constexpr (requires { field.emplace_back(); }) {
-    assign(parseLiteral(text.starts_with('[') || text.starts_with('(') ? std::string(text) : std::format("[{}]", text)),
+    assign(parseLiteral(text.starts_with('[') || text.starts_with('(') ? std::string(text) : formatted("[{}]", text)),
            field);
   } else {
     assign(parseLiteral(text), field);
@@ -63,7 +61,7 @@ void asUsage(std::string_view what, const auto& read) {
   try {
     read();
   } catch (const Error& error) {
-    throw UsageError(std::format("{}: {}", what, error.what()));
+    throw UsageError(formatted("{}: {}", what, error.what()));
   }
 }
 
@@ -96,12 +94,12 @@ std::vector<int64_t> parseSizes(std::string_view text, std::string_view flag) {
 void setOption(compiler::CompilerOptions& options, const std::string& key, const std::string& value) {
   bool known = false;
   compiler::forEachOptionField([&](const compiler::OptionField& field, auto member) {
-    if (key == field.name && key != field.key) throw UsageError(std::format("spell '{}' as '{}'", key, field.key));
+    if (key == field.name && key != field.key) throw UsageError(formatted("spell '{}' as '{}'", key, field.key));
     if (key != field.key) return;
     known = true;
     asUsage("--compiler_options " + key, [&] { assignFromText(value, options.*member); });
   });
-  if (!known) throw UsageError(std::format("--compiler_options: unknown option '{}'", key));
+  if (!known) throw UsageError(formatted("--compiler_options: unknown option '{}'", key));
 }
 
 }  // namespace poprt::cli

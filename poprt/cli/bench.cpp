@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <format>
 #include <future>
 
 #include <nlohmann/json.hpp>
@@ -9,6 +8,7 @@
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
 #include "poprt/cli/request.hpp"
+#include "runtime/base/formatted.hpp"
 #include "runtime/base/integers.hpp"
 
 namespace poprt::cli {
@@ -77,12 +77,11 @@ void BenchCommand::run(std::ostream& out) const {
     out << result.dump(2) << '\n';
     return;
   }
-  out << std::format("Wall-clock time, for {} requests from {} client{}\n", iterations, clients,
-                     clients == 1 ? "" : "s")
-      << std::format("  load        {:.3f} ms\n", loadMs)
-      << std::format("  latency     {:.3f} ms median, {:.3f} ms p99\n", median, p99)
-      << std::format("  throughput  {:.1f} requests/s\n", perSecond)
-      << std::format("Simulated cycles for one request: {}\n", cycles);
+  out << formatted("Wall-clock time, for {} requests from {} client{}\n", iterations, clients, clients == 1 ? "" : "s")
+      << formatted("  load        {:.3f} ms\n", loadMs)
+      << formatted("  latency     {:.3f} ms median, {:.3f} ms p99\n", median, p99)
+      << formatted("  throughput  {:.1f} requests/s\n", perSecond)
+      << formatted("Simulated cycles for one request: {}\n", cycles);
 }
 
 }  // namespace poprt::cli

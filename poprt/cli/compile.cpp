@@ -1,9 +1,8 @@
-#include <format>
-
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
 #include "poprt/cli/npy.hpp"
 #include "poprt/compiler/compiler.hpp"
+#include "runtime/base/formatted.hpp"
 
 namespace poprt::cli {
 
@@ -14,7 +13,7 @@ std::vector<compiler::ModelToFuse> modelsToFuse(const std::vector<std::string>& 
   std::vector<compiler::ModelToFuse> models;
   std::size_t claimed = 0;
   for (const std::string& path : paths) {
-    const std::string prefix = std::format("graph{}/", models.size());
+    const std::string prefix = formatted("graph{}/", models.size());
     compiler::ModelToFuse& model = models.emplace_back(path);
     for (const std::string& output : outputs) {
       if (output.starts_with(prefix)) model.outputs.push_back(output.substr(prefix.size()));
@@ -36,7 +35,7 @@ void CompileCommand::run(std::ostream& /*out*/) const {
   }
   for (const auto& [name, size] : parseAssignments(dimensions, "--dim")) {
     const std::vector<int64_t> sizes = parseSizes(size, "--dim " + name);
-    if (sizes.size() != 1) throw UsageError(std::format("--dim {}: give one size, not '{}'", name, size));
+    if (sizes.size() != 1) throw UsageError(formatted("--dim {}: give one size, not '{}'", name, size));
     options.dimensions[name] = sizes[0];
   }
   for (const auto& [name, path] : parseAssignments(bindings, "--bind")) {

@@ -47,7 +47,7 @@ Json summarize(const std::string& archive) {
   }
   const int64_t ipuVersion = model.metadata.ipuVersion();
   return {{"name", model.name()},
-          {"target", ipuVersion == 0 ? "cpu" : std::format("ipu{}", ipuVersion)},
+          {"target", ipuVersion == 0 ? "cpu" : formatted("ipu{}", ipuVersion)},
           {"inputs", listAnchors(model.metadata, popef::TensorType::INPUT)},
           {"outputs", listAnchors(model.metadata, popef::TensorType::OUTPUT)},
           {"replaceable_weights", listAnchors(model.metadata, popef::TensorType::INPUT, true)},
@@ -60,13 +60,12 @@ Json summarize(const std::string& archive) {
 
 void printText(const Json& summary, std::ostream& out) {
   const auto line = [&](std::string_view label, const std::string& text) {
-    out << std::format("{:<13}{}\n", label, printable(text));
+    out << formatted("{:<13}{}\n", label, printable(text));
   };
   const auto textOf = [](const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); };
   const auto tensors = [&](std::string_view label, const Json& list) {
     for (const Json& tensor : list) {
-      line(label,
-           std::format("{}  {}{}", textOf(tensor["name"]), textOf(tensor["data_type"]), textOf(tensor["shape"])));
+      line(label, formatted("{}  {}{}", textOf(tensor["name"]), textOf(tensor["data_type"]), textOf(tensor["shape"])));
     }
   };
   line("Model", textOf(summary["name"]));
@@ -79,7 +78,7 @@ void printText(const Json& summary, std::ostream& out) {
   line("Activations", textOf(summary["activation_bytes"]) + " bytes");
   for (const auto& [name, count] : summary["primitives"].items()) line("Steps", textOf(count) + ' ' + name);
   for (const Json& blob : summary["opaque_blobs"]) {
-    line("Opaque blob", std::format("{}  {} bytes", textOf(blob["name"]), textOf(blob["bytes"])));
+    line("Opaque blob", formatted("{}  {} bytes", textOf(blob["name"]), textOf(blob["bytes"])));
   }
 }
 

@@ -120,7 +120,7 @@ void writeNpy(const Array& array, std::ostream& out) {
   const auto* known = std::ranges::find(kTypeCodes, array.info.dataType(), &TypeCode::type);
   if (known == kTypeCodes.end()) fail("NumPy has no type for {}", toString(array.info));
   const Shape& shape = array.info.shape();
-  std::string header = std::format(
+  std::string header = formatted(
       "{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", known->code.ends_with('1') ? '|' : '<',
       known->code, join(shape, ", ", [](int64_t size) { return std::to_string(size); }), shape.size() == 1 ? "," : "");
   // Spaces and a newline bring the data to a multiple of 64.

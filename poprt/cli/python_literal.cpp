@@ -35,7 +35,7 @@ class Parser {
   Literal parseItems(Literal::Kind kind, char closing, int depth) {
     Literal literal{.kind = kind};
     for (bool separated = true; !take(closing); separated = take(',')) {
-      if (!separated) failExpecting(std::format("',' or '{}'", closing));
+      if (!separated) failExpecting(formatted("',' or '{}'", closing));
       if (kind == Literal::Kind::kDictionary) {
         literal.keys.push_back(parseWord(":,}"));
         if (!take(':')) failExpecting("':'");

@@ -25,13 +25,13 @@ void RunCommand::run(std::ostream& out) const {
   std::deque<popef::io::AtomicFile> written;
   std::string listing;
   for (const runtime::OutputDesc& output : request.outputDescs) {
-    const std::string path = std::filesystem::path(outputFolder) / std::format("output_{}.npy", written.size());
+    const std::string path = std::filesystem::path(outputFolder) / formatted("output_{}.npy", written.size());
     const runtime::TensorMemoryView view = outputs.at(output.name);
     const Array array{{output.dataType, output.shape}, popef::io::Bytes::borrow(view.data, view.dataSizeBytes)};
     popef::io::AtomicFile& file = written.emplace_back(path);
     writeNpy(array, file.stream());
     file.close();
-    listing += printable(std::format("{}  {}  {}", path, toString(array.info), output.name)) + '\n';
+    listing += printable(formatted("{}  {}  {}", path, toString(array.info), output.name)) + '\n';
   }
   for (popef::io::AtomicFile& file : written) file.commit();
   out << listing;

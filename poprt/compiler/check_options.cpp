@@ -23,8 +23,7 @@ void checkOptions(const CompilerOptions& options) {
   std::vector<std::string> refused;
   forEachOptionField([&](const OptionField& field, auto member) {
     if (field.supported || options.*member == defaults.*member) return;
-    refused.push_back(field.name == field.key ? std::string(field.name)
-                                              : std::format("{} ({})", field.name, field.key));
+    refused.push_back(field.name == field.key ? std::string(field.name) : formatted("{} ({})", field.name, field.key));
   });
   if (!refused.empty()) fail("a value other than the default is not supported yet for {}", join(refused, ", "));
 

@@ -54,7 +54,7 @@ Optimised optimise(std::span<const Source> sources, const CompilerOptions& optio
     return result;
   }
   for (const CompilerOptions& own : optionsForEach(sources, options)) {
-    withContext([&] { return std::format("model {}", graphs.size()); },
+    withContext([&] { return formatted("model {}", graphs.size()); },
                 [&] {
                   checkPrecision(own);
                   optimiseOne(own);

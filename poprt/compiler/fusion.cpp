@@ -41,7 +41,7 @@ bool awaitsBatchSize(const DeclaredInput& input, const CompilerOptions& options)
 
 }  // namespace
 
-std::string fusionPrefix(std::size_t index) { return std::format("graph{}/", index); }
+std::string fusionPrefix(std::size_t index) { return formatted("graph{}/", index); }
 
 std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, CompilerOptions shared) {
   Dealer shapes(shared.inputShapes);
@@ -53,8 +53,8 @@ std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, Com
   std::vector<CompilerOptions> each;
   for (const Source& source : sources) {
     const std::string prefix = fusionPrefix(each.size());
-    const auto inputs = withContext([&] { return std::format("model {}", each.size()); },
-                                    [&] { return declaredInputsOf(source.model); });
+    const auto inputs =
+        withContext([&] { return formatted("model {}", each.size()); }, [&] { return declaredInputsOf(source.model); });
     CompilerOptions& own = each.emplace_back(shared);
     for (const DeclaredInput& input : inputs) {
       shapes.deal(prefix, input.name, own.inputShapes);

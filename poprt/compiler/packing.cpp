@@ -98,7 +98,7 @@ ImportedModel importForPacks(const std::string& model, const std::vector<std::st
   const Graph full = findPatterns(std::move(imported.graph), options, progress);
   const int64_t shortLength = TwoLengths::shorterThan(length);
   const Graph shorter = withContext(
-      [&] { return std::format("--pack needs the model to take any length, but at {} tokens", shortLength); },
+      [&] { return formatted("--pack needs the model to take any length, but at {} tokens", shortLength); },
       [&] {
         return findPatterns(importOnnx(model, outputs, sequences.forOneRequest(shortLength)).graph, options, progress);
       });

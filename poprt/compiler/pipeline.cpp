@@ -16,7 +16,7 @@ Graph runPasses(Graph graph, const std::vector<Pass>& passes, const StageProgres
   for (double done = 0; const Pass& pass : passes) {
     progress(done++ / static_cast<double>(passes.size()));
     if (!pass.enabled) continue;
-    withContext([&] { return std::format("pass {}", pass.name); },
+    withContext([&] { return formatted("pass {}", pass.name); },
                 [&] {
                   graph = pass.run(std::move(graph));
                   verify(graph);

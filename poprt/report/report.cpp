@@ -46,7 +46,7 @@ Report makeReport(const std::string& model, const program::Program& program) {
   if (!report.fits) {
     report.warnings.push_back(memory.describeOverflow());
   } else if (const int64_t each = mostTensorBytes / chip.computeTiles(); each >= chip.target.cautionBytes) {
-    report.warnings.push_back(std::format(
+    report.warnings.push_back(formatted(
         "Graphcore's compiler may not fit this model. Its tensors take {} bytes of each tile at their peak, and on the "
         "real chip some models with {} or more have run out of memory",
         each, chip.target.cautionBytes));

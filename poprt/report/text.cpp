@@ -21,51 +21,51 @@ double percent(double part, double whole) { return whole == 0 ? 0 : 100 * part /
 std::string toText(const Report& report) {
   const ipu::Target& target = *report.target;
   const auto total = static_cast<double>(report.cycles.total());
-  const auto microseconds = [](double seconds) { return std::format("{:.1f} us", 1e6 * seconds); };
+  const auto microseconds = [](double seconds) { return formatted("{:.1f} us", 1e6 * seconds); };
   std::string text;
   const auto line = [&](std::string_view label, const std::string& value) {
-    text += std::format("  {:<18}{}\n", label, value);
+    text += formatted("  {:<18}{}\n", label, value);
   };
 
-  text += std::format("{} on {}: {} tiles at {} GHz. All cycles and times are simulated.\n\nMemory\n",
-                      printable(report.model), target.name, withCommas(target.tiles), target.clockHz / 1e9);
+  text += formatted("{} on {}: {} tiles at {} GHz. All cycles and times are simulated.\n\nMemory\n",
+                    printable(report.model), target.name, withCommas(target.tiles), target.clockHz / 1e9);
   line("Fits", report.fits ? "yes" : "NO");
-  line("Fullest tile", std::format("{} of {} bytes ({:.0f}%)", withCommas(report.maxTileBytes()),
-                                   withCommas(target.tileBytes), percent(report.maxTileBytes(), target.tileBytes)));
+  line("Fullest tile", formatted("{} of {} bytes ({:.0f}%)", withCommas(report.maxTileBytes()),
+                                 withCommas(target.tileBytes), percent(report.maxTileBytes(), target.tileBytes)));
   line("Mean tile", withCommas(static_cast<int64_t>(report.meanTileBytes())) + " bytes");
   line("Code and stacks", withCommas(report.codeBytes) + " bytes of each tile");
 
   if (!report.fusedModels.empty()) text += "\nFused models\n";
   for (int index = 0; const auto& [cycles, time] : report.fusedModels) {
-    line(std::format("graph{}", index++),
-         std::format("{} cycles, {} in steady state", withCommas(cycles.total()), microseconds(time.total)));
+    line(formatted("graph{}", index++),
+         formatted("{} cycles, {} in steady state", withCommas(cycles.total()), microseconds(time.total)));
   }
 
   text += report.fusedModels.empty() ? "\nOne batch\n" : "\nOne batch of the slowest\n";
-  line("Cycles", std::format("{}: {:.0f}% compute, {:.0f}% exchange, {:.0f}% sync", withCommas(report.cycles.total()),
-                             percent(report.cycles.compute, total), percent(report.cycles.exchange, total),
-                             percent(report.cycles.sync, total)));
+  line("Cycles", formatted("{}: {:.0f}% compute, {:.0f}% exchange, {:.0f}% sync", withCommas(report.cycles.total()),
+                           percent(report.cycles.compute, total), percent(report.cycles.exchange, total),
+                           percent(report.cycles.sync, total)));
   line("On the chip", microseconds(report.time.compute));
   line("Host transfers",
-       std::format("{} in, {} out{}", microseconds(report.time.input), microseconds(report.time.output),
-                   report.ioTiles > 0 ? std::format(", overlapped on {} I/O tiles", report.ioTiles) : ""));
-  line("Staging, launch", std::format("{}, {}", microseconds(report.time.staging), microseconds(report.time.launch)));
-  line("Steady state", std::format("{}, or {:.1f} batches/s", microseconds(report.time.total), 1 / report.time.total));
+       formatted("{} in, {} out{}", microseconds(report.time.input), microseconds(report.time.output),
+                 report.ioTiles > 0 ? formatted(", overlapped on {} I/O tiles", report.ioTiles) : ""));
+  line("Staging, launch", formatted("{}, {}", microseconds(report.time.staging), microseconds(report.time.launch)));
+  line("Steady state", formatted("{}, or {:.1f} batches/s", microseconds(report.time.total), 1 / report.time.total));
 
   std::vector<StepReport> steps = report.steps;
   int64_t allCycles = 0;
   for (const StepReport& step : steps) allCycles += step.cycles.total();
   std::ranges::stable_sort(steps, std::greater(), [](const StepReport& step) { return step.cycles.total(); });
   steps.resize(std::min(steps.size(), kStepsShown));
-  text += std::format("\nThe {} slowest of {} steps\n", steps.size(), report.steps.size());
+  text += formatted("\nThe {} slowest of {} steps\n", steps.size(), report.steps.size());
   text +=
-      std::format("  {:>12} {:>6} {:>6} {:>6}  {:<15}{}\n", "Cycles", "Share", "Tiles", "Passes", "Primitive", "Node");
+      formatted("  {:>12} {:>6} {:>6} {:>6}  {:<15}{}\n", "Cycles", "Share", "Tiles", "Passes", "Primitive", "Node");
   for (const StepReport& step : steps) {
-    text += std::format("  {:>12} {:>5.1f}% {:>6} {:>6}  {:<15}{}\n", withCommas(step.cycles.total()),
-                        percent(step.cycles.total(), allCycles), step.tiles, step.passes, step.primitive,
-                        printable(step.name));
+    text += formatted("  {:>12} {:>5.1f}% {:>6} {:>6}  {:<15}{}\n", withCommas(step.cycles.total()),
+                      percent(step.cycles.total(), allCycles), step.tiles, step.passes, step.primitive,
+                      printable(step.name));
   }
-  for (const std::string& warning : report.warnings) text += std::format("\nWarning: {}.\n", printable(warning));
+  for (const std::string& warning : report.warnings) text += formatted("\nWarning: {}.\n", printable(warning));
   return text;
 }
 

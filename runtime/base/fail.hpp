@@ -1,23 +1,14 @@
 // Throwing errors that say where and what.
 #pragma once
 
-#include <format>
-#include <string>
-#include <string_view>
-
 #include "poprt/error.hpp"
+#include "runtime/base/formatted.hpp"
 
 namespace poprt {
-namespace base {
-
-// Out of line, so that the formatting machinery is compiled once.
-[[noreturn]] void throwFormatted(std::string_view format, std::format_args arguments);
-
-}  // namespace base
 
 template <typename... Args>
-[[noreturn]] void fail(std::format_string<const Args&...> format, const Args&... arguments) {
-  base::throwFormatted(format.get(), std::make_format_args(arguments...));
+[[noreturn, gnu::cold, gnu::noinline]] void fail(std::format_string<const Args&...> format, const Args&... arguments) {
+  throw Error(formatted(format, arguments...));
 }
 
 /// Runs `action`, and puts `where()` before the message of any Error that it throws.

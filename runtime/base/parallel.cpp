@@ -28,6 +28,8 @@ namespace {
 
 constexpr int kMaxThreads = 256;
 
+std::atomic<int> busyThreads = 0;
+
 #ifdef POPRT_THREAD_SANITIZER
 void happensBefore(void* event) { __tsan_release(event); }
 void happensAfter(void* event) { __tsan_acquire(event); }
@@ -103,8 +105,12 @@ int threadCount() {
   return count;
 }
 
+BusyThread::BusyThread() { ++busyThreads; }
+
+BusyThread::~BusyThread() { --busyThreads; }
+
 void runLoop(int64_t count, LoopBody body) {
-  const auto workers = static_cast<int>(std::min<int64_t>(count, threadCount()));
+  const auto workers = static_cast<int>(std::min(count, ceilDiv(threadCount(), std::max(1, busyThreads.load()))));
   if (workers > 1) {
     Loop(count, workers, body).run();
   } else {

@@ -11,6 +11,16 @@ namespace poprt::base {
 /// POPRT_NUM_THREADS, or else the number of CPUs that the process may run on. Read once.
 int threadCount();
 
+/// Marks a thread that is running a batch. While there are several, each loop takes only its share of the cores, which
+/// is faster than contending for all of them.
+class BusyThread {
+ public:
+  BusyThread();
+  BusyThread(const BusyThread&) = delete;
+  BusyThread& operator=(const BusyThread&) = delete;
+  ~BusyThread();
+};
+
 /// What parallelFor calls, without the type of its body.
 struct LoopBody {
   const void* closure;

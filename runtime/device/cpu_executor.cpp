@@ -92,6 +92,7 @@ void CpuExecutor::run(const model_runtime::Batch& batch) {
   const program::Program& program = linked_.program;
   const program::ModelRanges model = modelOf(program, batch);
   prepareFor(batch.tokens, batch.requests);
+  const base::BusyThread busy;
   for (auto buffer = batch.inputs.begin(); const TensorIndex tensor : model.inputs.of(program.inputs)) {
     copyInput(inUse_[tensor], *buffer++, addressInArena(tensor));
   }

@@ -148,13 +148,12 @@ std::string MemoryMap::describeOverflow() const {
   std::ranges::sort(held);
   held.resize(std::min<std::size_t>(held.size(), 3));
   const std::string largest = join(held, ", ", [&](const auto& entry) {
-    return std::format("{} ({}, {} bytes here)", names[entry.second], toString(tensors[entry.second].type),
-                       -entry.first);
+    return formatted("{} ({}, {} bytes here)", names[entry.second], toString(tensors[entry.second].type), -entry.first);
   });
   const std::string advice = fullest >= chip_.computeTiles()
                                  ? "It is an I/O tile, so try a larger num_io_tiles or a smaller batch"
                                  : "Try a smaller batch or --precision fp16";
-  return std::format(
+  return formatted(
       "Out of memory on tile {}: {} bytes needed, {} available. Constants take {} and code {}. The largest tensors "
       "there are {}. "
       "{}; --ipu_version cpu serves the model without a tile plan, and the engine option debug.allowOutOfMemory=true "

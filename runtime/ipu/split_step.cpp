@@ -79,11 +79,11 @@ int64_t SplitStep::exchangeCodeBytes(const Split& split) const {
 
 std::string SplitStep::signature() const {
   std::string text(nameOf(step.primitive));
-  for (const auto& [name, value] : attributesOf(step.primitive)) text += std::format(" {}={}", name, value);
+  for (const auto& [name, value] : attributesOf(step.primitive)) text += formatted(" {}={}", name, value);
   // Where a home starts changes the cost only if that makes it local.
   const auto describe = [&](TensorIndex tensor) {
-    return std::format(" {}/{}{}", toString(plan_.program.tensors[tensor].type), plan_.homes[tensor].perTile,
-                       isAligned(tensor) ? "@0" : "");
+    return formatted(" {}/{}{}", toString(plan_.program.tensors[tensor].type), plan_.homes[tensor].perTile,
+                     isAligned(tensor) ? "@0" : "");
   };
   for (const TensorIndex operand : step.operands) text += describe(operand);
   return text + describe(step.result);

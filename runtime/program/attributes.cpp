@@ -14,7 +14,7 @@ constexpr auto kReductionNames =
 
 std::string print(bool value) { return value ? "true" : "false"; }
 std::string print(int64_t value) { return std::to_string(value); }
-std::string print(float value) { return std::format("{}", value); }  // The shortest text that reads back exactly.
+std::string print(float value) { return formatted("{}", value); }  // The shortest text that reads back exactly.
 std::string print(const Shape& value) { return toString(value); }
 std::string print(const Expression& value) { return toString(value); }
 std::string print(Reduction value) { return std::string(kReductionNames.at(static_cast<std::size_t>(value))); }

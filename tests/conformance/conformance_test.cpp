@@ -35,7 +35,7 @@ std::vector<std::string> inputNames(const fs::path& modelPath) {
 /// Returns the refusal, if there is one. An input is bound only where the compiler asks for that.
 std::optional<std::string> runCase(const fs::path& model, const fs::path& data) {
   const std::vector<std::string> names = inputNames(model);
-  const auto input = [&](std::size_t index) { return readTensor(data / std::format("input_{}.pb", index)); };
+  const auto input = [&](std::size_t index) { return readTensor(data / formatted("input_{}.pb", index)); };
   CompilerOptions options;
   std::shared_ptr<Executable> executable;
   while (!executable) {
@@ -59,7 +59,7 @@ std::optional<std::string> runCase(const fs::path& model, const fs::path& data) 
   for (const std::vector<Array>& outputs : runOnBothSimulators(executable, inputs)) {
     for (int index = 0; const Array& output : outputs) {
       const bool half = output.type().element == DataType::F16;
-      EXPECT_TRUE(isClose(output, readTensor(data / std::format("output_{}.pb", index++)), half ? 1e-2 : 1e-3,
+      EXPECT_TRUE(isClose(output, readTensor(data / formatted("output_{}.pb", index++)), half ? 1e-2 : 1e-3,
                           half ? 1e-2 : 1e-5));
     }
   }

@@ -85,9 +85,9 @@ class GraphParser {
 };
 
 std::string outline(const Epilogue& epilogue) {
-  return std::format("{}{}{}{}{}", epilogue.bias ? "+bias" : "", epilogue.residual ? "+residual" : "",
-                     epilogue.clamps() ? "+clamp" : "", epilogue.activation ? "+" : "",
-                     epilogue.activation ? nameOf(*epilogue.activation) : "");
+  return formatted("{}{}{}{}{}", epilogue.bias ? "+bias" : "", epilogue.residual ? "+residual" : "",
+                   epilogue.clamps() ? "+clamp" : "", epilogue.activation ? "+" : "",
+                   epilogue.activation ? nameOf(*epilogue.activation) : "");
 }
 
 }  // namespace

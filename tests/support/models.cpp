@@ -6,7 +6,7 @@ namespace poprt::test {
 namespace {
 
 onnx::ModelProto parse(const std::string& graph, int opset) {
-  const std::string text = std::format(R"(<ir_version: 10, opset_import: ["" : {}, "local" : 1]> {})", opset, graph);
+  const std::string text = formatted(R"(<ir_version: 10, opset_import: ["" : {}, "local" : 1]> {})", opset, graph);
   onnx::ModelProto model;
   const auto status = onnx::OnnxParser::Parse(model, text.c_str());
   if (!status.IsOK()) throw std::logic_error(status.ErrorMessage());

@@ -13,7 +13,7 @@ using program::toString;
 
 std::string describe(const DeclaredInput& input) {
   if (!input.shape) return inQuotes(input.name);
-  return std::format(
+  return formatted(
       "'{}' [{}]", input.name, join(*input.shape, ",", [](const DeclaredDimension& dimension) {
         return dimension.size ? std::to_string(*dimension.size) : dimension.name.empty() ? "?" : dimension.name;
       }));
@@ -113,8 +113,8 @@ class Resolver {
     if (const Shape* whole = wholeShapeOf(input)) return *whole;
     const auto askForWholeShape = [&] {
       open_.try_emplace("input " + input.name,
-                        std::format("input {} has an open shape: set it with --input_shape {}=N,... (inputShapes)",
-                                    describe(input), input.name));
+                        formatted("input {} has an open shape: set it with --input_shape {}=N,... (inputShapes)",
+                                  describe(input), input.name));
     };
     if (!input.shape) askForWholeShape();
 
@@ -132,9 +132,9 @@ class Resolver {
         askForWholeShape();
       } else {
         open_.try_emplace("dimension " + name,
-                          std::format("dimension '{0}' of input {1} is not set: use --dim {0}=N (dimensions){2} or "
-                                      "--input_shape (inputShapes)",
-                                      name, describe(input), mayBeBatch ? ", --batch_size N (batchSize)" : ""));
+                          formatted("dimension '{0}' of input {1} is not set: use --dim {0}=N (dimensions){2} or "
+                                    "--input_shape (inputShapes)",
+                                    name, describe(input), mayBeBatch ? ", --batch_size N (batchSize)" : ""));
       }
     }
     return shape;

@@ -148,14 +148,14 @@ void NodeImporter::refuseUnsupported(std::span<const onnx::NodeProto* const> nod
   }
   if (unsupported.empty()) return;
   fail("unsupported operators: {}", join(unsupported, ", ", [](const auto& entry) {
-         return std::format("{} (node '{}')", entry.first, entry.second);
+         return formatted("{} (node '{}')", entry.first, entry.second);
        }));
 }
 
 // NOLINTBEGIN(misc-no-recursion): functions call functions, to kMaxCallDepth.
 
 void NodeImporter::import(const onnx::NodeProto& node, const Opsets& opsets, Scope& scope) {
-  const std::string where = std::format("node '{}' ({})", displayName(node), operatorName(node));
+  const std::string where = formatted("node '{}' ({})", displayName(node), operatorName(node));
   withContext([&]() -> const std::string& { return where; },
               [&] {
                 Arguments inputs;

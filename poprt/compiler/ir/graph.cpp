@@ -70,7 +70,7 @@ Graph removeDeadCode(Graph graph) {
 
 void verify(const Graph& graph) {
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
-    withContext([&] { return std::format("%{} {}", index, inQuotes(graph.nodes[index].name)); },
+    withContext([&] { return formatted("%{} {}", index, inQuotes(graph.nodes[index].name)); },
                 [&] { verifyNode(graph, index); });
   }
   for (const Output& output : graph.outputs) {

@@ -5,7 +5,7 @@
 namespace poprt::compiler {
 namespace {
 
-std::string reference(Value value) { return std::format("%{}", indexOf(value)); }
+std::string reference(Value value) { return formatted("%{}", indexOf(value)); }
 
 /// Keeps any name on one line.
 std::string escaped(std::string_view name) {
@@ -21,7 +21,7 @@ std::string describe(const Constant& constant) {
   constexpr int64_t kMostValuesShown = 8;
   if (constant.type().count() > kMostValuesShown) return "constant";
   return withElementType(computeType(constant.type().element), [&]<typename T>() {
-    return "constant {" + join(constant.values<T>(), ",", [](T value) { return std::format("{}", +value); }) + '}';
+    return "constant {" + join(constant.values<T>(), ",", [](T value) { return formatted("{}", +value); }) + '}';
   });
 }
 
@@ -29,8 +29,8 @@ std::string describe(const Node& node) {
   if (node.isInput()) return "input";
   if (node.weight() != nullptr) return "weight";
   if (const Constant* constant = node.constant()) return describe(*constant);
-  std::string text = std::format("{}({})", nameOf(*node.primitive()), join(node.operands, ", ", reference));
-  for (const auto& [name, value] : attributesOf(*node.primitive())) text += std::format(" {}={}", name, value);
+  std::string text = formatted("{}({})", nameOf(*node.primitive()), join(node.operands, ", ", reference));
+  for (const auto& [name, value] : attributesOf(*node.primitive())) text += formatted(" {}={}", name, value);
   return text;
 }
 
@@ -39,11 +39,10 @@ std::string describe(const Node& node) {
 std::string toText(const Graph& graph) {
   std::string text;
   for (std::size_t index = 0; const Node& node : graph.nodes) {
-    text += std::format("%{} = {} : {}", index++, describe(node), toString(node.type));
-    text += node.name.empty() ? "\n" : std::format(" {}\n", escaped(node.name));
+    text += formatted("%{} = {} : {}", index++, describe(node), toString(node.type));
+    text += node.name.empty() ? "\n" : formatted(" {}\n", escaped(node.name));
   }
-  for (const auto& [name, value] : graph.outputs)
-    text += std::format("output {} {}\n", reference(value), escaped(name));
+  for (const auto& [name, value] : graph.outputs) text += formatted("output {} {}\n", reference(value), escaped(name));
   return text;
 }
 

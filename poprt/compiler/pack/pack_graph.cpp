@@ -68,7 +68,7 @@ class Packer {
   void withNode(Value value, const auto& action) {
     current_ = value;
     graph_.standIn(node());
-    withContext([&] { return std::format("node '{}' cannot be packed", node().name); }, action);
+    withContext([&] { return formatted("node '{}' cannot be packed", node().name); }, action);
   }
 
   const Node& node() const { return source_[current_]; }

@@ -5,7 +5,7 @@ namespace poprt::compiler {
 std::string ConstantPool::add(const Constant& constant) {
   const auto [entry, isNew] = positions_.try_emplace(keyOf(constant), blobs_.size());
   if (isNew) {
-    std::string name = std::format("constant/{}", blobs_.size());
+    std::string name = formatted("constant/{}", blobs_.size());
     while (weightNames_.contains(name)) name += '_';
     blobs_.emplace_back(name, constant);
   }

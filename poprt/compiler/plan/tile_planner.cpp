@@ -101,7 +101,7 @@ class Planner {
       // Where the tensors alone overflow, nothing is gained by a slow plan.
       const int64_t usable = arenaBytes < plan_.program.arenaBytes ? chip_.target.tileBytes / 2 : coarsened(room);
       budgets.push_back(isProduct ? std::min(usable, productBytes_) : usable);
-      keys.push_back(std::format("{} {}", signatures_[step], budgets.back()));
+      keys.push_back(formatted("{} {}", signatures_[step], budgets.back()));
     }
     const auto splits = onceForEachKey<Split>(
         keys, [&](std::size_t step) { return searchSplit(SplitStep(chip_, plan_, step), budgets[step]); });

@@ -30,7 +30,7 @@ std::optional<Cure> cureFor(const std::exception_ptr& exception) {
 
 /// Empty for the cpu target, which suits any device.
 std::string versionOf(const popef::Metadata& metadata) {
-  return metadata.ipuVersion() == 0 ? "" : std::format("ipu{}", metadata.ipuVersion());
+  return metadata.ipuVersion() == 0 ? "" : formatted("ipu{}", metadata.ipuVersion());
 }
 
 void checkSuits(const popef::Metadata& metadata, const model_runtime::Device& device) {

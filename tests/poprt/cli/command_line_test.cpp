@@ -32,7 +32,7 @@ class CommandLine : public testing::Test {
   }
 
   Array output(int index) const {
-    const cli::Array array = cli::readNpy(folder / std::format("out/output_{}.npy", index));
+    const cli::Array array = cli::readNpy(folder / formatted("out/output_{}.npy", index));
     return {TensorType::from(array.info), array.data};
   }
 

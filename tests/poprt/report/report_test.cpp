@@ -10,7 +10,7 @@ namespace {
 
 std::string modelOfRows(int rows) {
   std::string model = onnxModel(
-      std::format("g (float[{},1000] x) => (float[?,?] y) {{ [NAME_______] e = Exp(x)\n y = Softmax(e) }}", rows));
+      formatted("g (float[{},1000] x) => (float[?,?] y) {{ [NAME_______] e = Exp(x)\n y = Softmax(e) }}", rows));
   return model.replace(model.find("NAME_______"), 11, "</script>\n\xff");
 }
 

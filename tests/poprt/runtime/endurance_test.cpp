@@ -96,7 +96,7 @@ TEST(Endurance, CompilingOverAnArchiveLeavesItsRunnerAlone) {
   const Folder folder;
   const auto compileAdding = [&](int number) {
     Compiler::compileAndExport(
-        onnxModel(std::format("g (float x) => (float y) <float w = {{{}}}> {{ y = Add(x, w) }}", number)), {},
+        onnxModel(formatted("g (float x) => (float y) <float w = {{{}}}> {{ y = Add(x, w) }}", number)), {},
         folder / "model.popef");
   };
   compileAdding(1);

@@ -7,7 +7,7 @@ namespace {
 
 /// Each kind of use of a weight, and an initializer that decides a shape.
 std::string layersWith(const std::string& filter, const std::string& dense, const std::string& bias) {
-  return onnxModel(std::format(R"(
+  return onnxModel(formatted(R"(
     g (float[1,2,3] x) => (float[1,2] y, float[2] bias)
       <float[2,2,2] filter = {{{}}}, float[2,4] dense = {{{}}}, float[2] bias = {{{}}}, int64[2] flat = {{1, 4}}, float half = {{0.5}}> {{
       convolved = Conv(x, filter, bias)
@@ -16,7 +16,7 @@ std::string layersWith(const std::string& filter, const std::string& dense, cons
       projected = Gemm<transB = 1>(row, dense, bias)
       y = Mul(projected, half)
     }})",
-                               filter, dense, bias));
+                             filter, dense, bias));
 }
 
 TEST(LightRunner, RunsOnItsCallersThread) {

@@ -69,7 +69,7 @@ TEST(Fusion, EachModelBatchesItsOwnRows) {
         {.timeoutNS = 0ns, .batchingDim = 0});
     for (int index = 0; index < 4; ++index) {
       const TensorMemoryView row(&values[index], sizeof(float));
-      runner.executeAsync({{std::format("graph{}/x", index % 2), row}}, {{std::format("graph{}/y", index % 2), row}});
+      runner.executeAsync({{formatted("graph{}/x", index % 2), row}}, {{formatted("graph{}/y", index % 2), row}});
     }
   }
   EXPECT_THAT(values, ElementsAre(3, -2, 9, -4));

@@ -166,7 +166,7 @@ TEST(PackRunner, LaysOutAHandPreparedModelAsPoprtDoes) {
 }
 
 std::shared_ptr<Executable> preparedByHand(const std::string& mask) {
-  return Compiler::compile(onnxModel(std::format(R"(
+  return Compiler::compile(onnxModel(formatted(R"(
     g (float[2,8,1] x, int32[2,8] mask, int32[5,1] unpack_info, float[5] offset) => (float y, float first) <int64[1] one = {{1}}, int64[2] two = {{1, 2}}, int64[1] flat = {{5}}, int64 zero = {{0}}> {{
       v = Unsqueeze(x, one)  t = Transpose<perm = [0,1,3,2]>(v)  products = MatMul(v, t)  scores = Sub(products, products)
       {}
@@ -174,7 +174,7 @@ std::shared_ptr<Executable> preparedByHand(const std::string& mask) {
       rows = ai.graphcore.Unpack<max_valid_num = 5, segment_max_size = [8]>(y, unpack_info)
       column = Gather<axis = 1>(rows, zero)  picked = Reshape(column, flat)  first = Add(picked, offset)
     }})",
-                                                 mask)),
+                                               mask)),
                            {});
 }
 

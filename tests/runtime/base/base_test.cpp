@@ -31,7 +31,7 @@ TEST(ParallelFor, RethrowsFromAnyWorker) {
     const auto body = [&](int64_t index, int) {
       if (index == bad) fail("index {}", index);
     };
-    EXPECT_ERROR(base::parallelFor(100, body), std::format("index {}", bad));
+    EXPECT_ERROR(base::parallelFor(100, body), formatted("index {}", bad));
   }
 }
 

@@ -11,7 +11,7 @@ inline void onEachTarget(int trials, const std::function<void(Random&)>& trial) 
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
     for (int seed = 0; seed < trials && !testing::Test::HasFailure(); ++seed) {
-      SCOPED_TRACE(std::format("{}, seed {}", hwy::TargetName(target), seed));
+      SCOPED_TRACE(formatted("{}, seed {}", hwy::TargetName(target), seed));
       Random random(seed);
       trial(random);
     }

@@ -16,13 +16,13 @@ std::string modelWith(const std::string& outputs, const std::string& body) {
   Random random(3);
   const auto weights = [&](int64_t count) {
     std::string text;
-    while (count-- > 0) text += std::format("{:.3f}{}", random.real(-1, 1), count > 0 ? "," : "");
+    while (count-- > 0) text += formatted("{:.3f}{}", random.real(-1, 1), count > 0 ? "," : "");
     return text;
   };
   const std::string words = weights(80);
   const std::string places = weights(96);
   const std::string dense = weights(64);
-  return onnxModel(std::format(R"(
+  return onnxModel(formatted(R"(
     g (int64[batch,tokens] ids, int64[batch,tokens] attention_mask) => ({})
       <float[10,8] words = {{{}}}, float[12,8] places = {{{}}}, float[8,8] dense = {{{}}}, float[8] ones = {{1,1,1,1,1,1,1,1}},
        int64[1] axis0 = {{0}}, int64[1] axis1 = {{1}}, int64[1] axis2 = {{2}}, int64[2] axes12 = {{1,2}}, int64[4] heads = {{0,0,2,4}},
@@ -31,7 +31,7 @@ std::string modelWith(const std::string& outputs, const std::string& body) {
       length = Shape<start = 1>(ids)
       {}
     }})",
-                               outputs, words, places, dense, body));
+                             outputs, words, places, dense, body));
 }
 
 const char* const kAttention = R"(

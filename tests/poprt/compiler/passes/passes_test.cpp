@@ -80,7 +80,7 @@ TEST(SinkTransposes, DoesNotTransposeAnotherLargeOperand) {
 }
 
 std::string spelledOutNorm(int axis) {
-  return std::format(R"(
+  return formatted(R"(
     %x = input : float32[8,8]
     %epsilon = constant {{0.1}} : float32[]
     %scale = constant : float32[8]
@@ -94,7 +94,7 @@ std::string spelledOutNorm(int axis) {
     %shifted = add(%standard, %scale)
     %y = multiply(%scale, %shifted)
     output %y)",
-                     axis);
+                   axis);
 }
 
 TEST(FuseLayerNorm, TakesTheLastAxisOnly) {
@@ -171,7 +171,7 @@ TEST(FuseElementwise, MergesChainsAndDiamonds) {
 
 TEST(FuseElementwise, SplitsAChainThatIsTooLong) {
   std::string text = "%0 = input : float32[5]\n";
-  for (int step = 1; step <= 70; ++step) text += std::format("%{} = sin(%{})\n", step, step - 1);
+  for (int step = 1; step <= 70; ++step) text += formatted("%{} = sin(%{})\n", step, step - 1);
   EXPECT_EQ(std::ranges::count(outlineAfter(fuseElementwise, text + "output %70"), ' '), 2);
 }
 

@@ -58,9 +58,9 @@ TEST(CpuSchedule, KeepsEachValueUntilItsLastReader) {
     std::string text = "%0 = input : float32[16]\n";
     for (int node = 1; node < 30; ++node) {
       const Shape from = random.sizes(2, std::max(0, node - 6), node - 1);
-      text += random.flip() ? std::format("%{} = add(%{}, %{})\n", node, from[0], from[1])
-                            : std::format("%{} = reshape(%{}) shape=[16]\n", node, from[0]);
-      if (node == 29 || random.between(0, 9) == 0) text += std::format("output %{}\n", node);
+      text += random.flip() ? formatted("%{} = add(%{}, %{})\n", node, from[0], from[1])
+                            : formatted("%{} = reshape(%{}) shape=[16]\n", node, from[0]);
+      if (node == 29 || random.between(0, 9) == 0) text += formatted("output %{}\n", node);
     }
     const Graph graph = removeDeadCode(parseGraph(text));
     const Program program = scheduled(graph);

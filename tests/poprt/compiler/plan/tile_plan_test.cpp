@@ -78,42 +78,40 @@ std::string randomStep(Random& random, const std::string& type) {
   const int64_t b = size(40);
   const int64_t c = size(70);
   const int64_t d = size(40);
-  const std::string x = std::format("%x = input : {}[{},{},{}]\n", type, a, b, c);
+  const std::string x = formatted("%x = input : {}[{},{},{}]\n", type, a, b, c);
   const auto other = [&](const Shape& shape) {
-    return std::format("%w = {} : {}{}\n", random.pick({"input", "constant"}), type, toString(shape));
+    return formatted("%w = {} : {}{}\n", random.pick({"input", "constant"}), type, toString(shape));
   };
   const auto window = [&](int64_t rows, int64_t columns) {
-    return std::format("size=[{},{}] strides={} dilations={} pad_before={} pad_after=[{},{}]", rows, columns,
-                       toString(random.sizes(2, 1, 3)), toString(random.sizes(2, 1, 2)),
-                       toString(random.sizes(2, 0, 2)), random.between(0, 2), random.between(0, 2));
+    return formatted("size=[{},{}] strides={} dilations={} pad_before={} pad_after=[{},{}]", rows, columns,
+                     toString(random.sizes(2, 1, 3)), toString(random.sizes(2, 1, 2)), toString(random.sizes(2, 0, 2)),
+                     random.between(0, 2), random.between(0, 2));
   };
   switch (random.between(0, 11)) {
     case 0:
-      return x + other({c, d}) +
-             std::format("%b = constant : {}[{}]\n%y = matmul(%x, %w, %b) bias=true low=0", type, d);
+      return x + other({c, d}) + formatted("%b = constant : {}[{}]\n%y = matmul(%x, %w, %b) bias=true low=0", type, d);
     case 1: return x + other({size(2), 1, c, d}) + "%y = matmul(%x, %w)";
     case 2: {
       const auto [groups, channels, outputs] =
           random.pick<std::array<int64_t, 3>>({{1, c, d}, {3, size(20), size(20)}, {c, 1, 1}});
       const Shape taps = random.sizes(2, 1, 3);
-      return std::format("%x = input : {}[{},{},{},{}]\n", type, a, 4 + size(6), 4 + size(6), groups * channels) +
+      return formatted("%x = input : {}[{},{},{},{}]\n", type, a, 4 + size(6), 4 + size(6), groups * channels) +
              other({taps[0], taps[1], channels, groups * outputs}) +
-             std::format("%b = constant : {}[{}]\n%y = convolution(%x, %w, %b) bias=true groups={} {}", type,
-                         groups * outputs, groups, window(taps[0], taps[1]));
+             formatted("%b = constant : {}[{}]\n%y = convolution(%x, %w, %b) bias=true groups={} {}", type,
+                       groups * outputs, groups, window(taps[0], taps[1]));
     }
-    case 3: return std::format("%x = input : {}[{},9,11,{}]\n%y = pool(%x) {}", type, a, c, window(size(3), size(3)));
+    case 3: return formatted("%x = input : {}[{},9,11,{}]\n%y = pool(%x) {}", type, a, c, window(size(3), size(3)));
     case 4: return x + other({random.pick<int64_t>({1, b}), random.pick<int64_t>({1, c})}) + "%y = multiply(%x, %w)";
     case 5:
-      return x +
-             std::format("%y = copy(%x) shape=[{},{},{},2] strides=[-1,{},{},0] offset={}", c, a, b, b * c, c, c - 1);
+      return x + formatted("%y = copy(%x) shape=[{},{},{},2] strides=[-1,{},{},0] offset={}", c, a, b, b * c, c, c - 1);
     case 6: return x + other({a, d, c}) + "%y = concat(%w, %x, %w) axis=1";
     case 7:
-      return x + other({}) + std::format("%y = pad(%x, %w) before={} after=[0,1,9]", toString(random.sizes(3, 0, 9)));
-    case 8: return other({a, 10 + 40 * b, c}) + std::format("%i = input : int64[{}]\n%y = gather(%w, %i) axis=1", d);
+      return x + other({}) + formatted("%y = pad(%x, %w) before={} after=[0,1,9]", toString(random.sizes(3, 0, 9)));
+    case 8: return other({a, 10 + 40 * b, c}) + formatted("%i = input : int64[{}]\n%y = gather(%w, %i) axis=1", d);
     case 9:
-      return x + std::format("%y = reduce(%x) reduction={} axis={} axis_count=2",
-                             random.pick({"sum", "mean", "max", "arg_min"}), size(2) - 1);
-    case 10: return x + std::format("%y = cumulative_sum(%x) axis={}", size(2) - 1);
+      return x + formatted("%y = reduce(%x) reduction={} axis={} axis_count=2",
+                           random.pick({"sum", "mean", "max", "arg_min"}), size(2) - 1);
+    case 10: return x + formatted("%y = cumulative_sum(%x) axis={}", size(2) - 1);
     default: return x + other({c}) + "%n = layer_norm(%x, %w, %w) epsilon=0.1\n%y = softmax(%n)";
   }
 }
@@ -136,7 +134,7 @@ TEST(TilePlan, RandomStepsRunAsPlanned) {
     Random random(seed);
     const bool half = random.between(0, 3) == 0;
     const std::string text = randomStep(random, half ? "float16" : "float32") + "\noutput %y";
-    SCOPED_TRACE(std::format("seed {}:\n{}", seed, text));
+    SCOPED_TRACE(formatted("seed {}:\n{}", seed, text));
     Planned(text, randomOptions(random)).expectSameValuesAndCycles(half ? 5e-2 : 1e-4);
   }
 }
@@ -146,7 +144,7 @@ TEST(TilePlan, AnySplitGivesTheSameValues) {
   for (int seed = 0; seed < 150 && !HasFailure(); ++seed) {
     Random random(seed);
     const std::string text = randomStep(random, "float32") + "\noutput %y";
-    SCOPED_TRACE(std::format("seed {}:\n{}", seed, text));
+    SCOPED_TRACE(formatted("seed {}:\n{}", seed, text));
     const Planned planned(text, {.rearrangeStreamsOnHost = true});
     TilePlan& plan = *planned.plan;
     const ipu::Chip chip(plan);
@@ -310,7 +308,7 @@ TEST(PlanOptions, SteerHostTransfers) {
 
 TEST(PlanOptions, AnOffsetKeepsSmallInputsOffTileZero) {
   std::string text;
-  for (int input = 0; input < 200; ++input) text += std::format("%{0} = input : float32[8]\noutput %{0}\n", input);
+  for (int input = 0; input < 200; ++input) text += formatted("%{0} = input : float32[8]\noutput %{0}\n", input);
   CompilerOptions options{.groupHostSync = true, .rearrangeStreamsOnHost = true};
   const int64_t piledUp = Planned(text, options).report().maxTileBytes();
   options.createHostTransferableTensorWithOffset = true;
