@@ -129,6 +129,7 @@ struct PackSettings {
   std::int64_t maxRequests = 0;
   std::string maskName;
   std::string unpackInfoName;
+  std::int64_t maxLength = 0;  ///< Of a request, if Unpack has room for less than a row.
 };
 
 /// What a runtime must know about an executable without looking inside it.

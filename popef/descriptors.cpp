@@ -30,7 +30,7 @@ Offset<schema::Metadata> build(FlatBufferBuilder& builder, const Metadata& metad
     const auto mask = builder.CreateString(settings->maskName);
     const auto unpackInfo = builder.CreateString(settings->unpackInfoName);
     pack = schema::CreatePackSettings(builder, settings->automatic, settings->rows, settings->rowLength,
-                                      settings->maxRequests, mask, unpackInfo);
+                                      settings->maxRequests, mask, unpackInfo, settings->maxLength);
   }
   return schema::CreateMetadataDirect(builder, metadata.ipuVersion(), metadata.numIpus(), metadata.deviceIterations(),
                                       &anchors, pack);
@@ -64,7 +64,7 @@ Metadata read(const schema::Metadata& stored, const std::string& executable) {
   }
   if (const schema::PackSettings* pack = stored.pack()) {
     metadata.setPack(PackSettings{pack->automatic(), pack->rows(), pack->row_length(), pack->max_requests(),
-                                  pack->mask_name()->str(), pack->unpack_info_name()->str()});
+                                  pack->mask_name()->str(), pack->unpack_info_name()->str(), pack->max_length()});
   }
   return metadata;
 }

@@ -1,6 +1,7 @@
 #include "poprt/compiler/packing.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "poprt/compiler/pack/pack_graph.hpp"
 #include "poprt/compiler/pipeline.hpp"
@@ -78,6 +79,24 @@ class Sequences {
   Shape size_;
 };
 
+/// A constant that agrees at the two lengths is trusted, but a threshold could lie beyond them. So the ends are tried
+/// too.
+void refuseThresholds(const std::vector<ConstantUse>& full, const std::vector<ConstantUse>& shorter,
+                      const std::vector<ConstantUse>& other) {
+  constexpr int64_t kLargestChecked = 1 << 16;  // Of those whose shape is fixed. Larger ones are weights.
+  for (std::size_t index = 0; index < full.size(); ++index) {
+    const auto& [node, constant] = full[index];
+    const auto agreesWith = [&](const std::vector<ConstantUse>& uses) {
+      if (index >= uses.size() || uses[index].node != node) return false;
+      const Constant& part = uses[index].constant;
+      return (part.type() == constant.type() && part.type().bytes() > kLargestChecked) || isCornerOf(part, constant);
+    };
+    if (!agreesWith(other) && agreesWith(shorter)) {
+      fail("node '{}' cannot be packed: what it computes depends on the length of the sequence", node);
+    }
+  }
+}
+
 }  // namespace
 
 ImportedModel importForPacks(const std::string& model, const std::vector<std::string>& outputs,
@@ -96,12 +115,16 @@ ImportedModel importForPacks(const std::string& model, const std::vector<std::st
   ImportedModel imported = importOnnx(model, outputs, sequences.forOneRequest(length));
   if (imported.packing) fail("the model has been prepared for packing by hand; compile it without --pack");
   const Graph full = findPatterns(std::move(imported.graph), options, progress);
-  const int64_t shortLength = TwoLengths::shorterThan(length);
-  const Graph shorter = withContext(
-      [&] { return formatted("--pack needs the model to take any length, but at {} tokens", shortLength); },
-      [&] {
-        return findPatterns(importOnnx(model, outputs, sequences.forOneRequest(shortLength)).graph, options, progress);
-      });
+  const auto importAt = [&](int64_t tokens) {
+    return withContext(
+        [&] { return formatted("--pack needs the model to take any length, but at {} token(s)", tokens); },
+        [&] { return importOnnx(model, outputs, sequences.forOneRequest(tokens)); });
+  };
+  ImportedModel twin = importAt(TwoLengths::shorterThan(length));
+  for (const int64_t tokens : std::set<int64_t>{1, 2, length - 1}) {
+    refuseThresholds(imported.constantUses, twin.constantUses, importAt(tokens).constantUses);
+  }
+  const Graph shorter = findPatterns(std::move(twin.graph), options, progress);
   imported.graph = packGraph(TwoLengths(full, shorter, length, packing.settings.maskName), packing);
   imported.packing = std::move(packing);
   return imported;

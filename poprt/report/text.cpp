@@ -57,7 +57,8 @@ std::string toText(const Report& report) {
   for (const StepReport& step : steps) allCycles += step.cycles.total();
   std::ranges::stable_sort(steps, std::greater(), [](const StepReport& step) { return step.cycles.total(); });
   steps.resize(std::min(steps.size(), kStepsShown));
-  text += formatted("\nThe {} slowest of {} steps\n", steps.size(), report.steps.size());
+  text += formatted("\nThe {} slowest of {} steps{}\n", steps.size(), report.steps.size(),
+                    report.fusedModels.empty() ? "" : " in all models");
   text +=
       formatted("  {:>12} {:>6} {:>6} {:>6}  {:<15}{}\n", "Cycles", "Share", "Tiles", "Passes", "Primitive", "Node");
   for (const StepReport& step : steps) {

@@ -125,13 +125,15 @@ void LightRunner::updateWeights() {
   State& runner = state();
   const std::scoped_lock lock(runner.controlMutex);
   if (runner.newWeights.empty()) return;
+  detail::Replicas::Lease lease = runner.replicas.acquire();
   const auto model = std::make_shared<popef::Model>(*runner.model);
   for (popef::TensorReader& tensor : model->tensors) {
     if (auto replacement = runner.newWeights.extract(tensor.info.name())) tensor = std::move(replacement.mapped());
   }
+  // One replica tries it first, so that weights which cannot be loaded never come into use. The others load it before
+  // their next request.
+  lease.switchTo(model);
   runner.replicas.replaceModel(runner.model = model);
-  // Each replica loads it before its next request. An idle one may as well do so now.
-  if (auto lease = runner.replicas.tryAcquire()) lease->prepare();
 }
 
 void LightRunner::stop() {

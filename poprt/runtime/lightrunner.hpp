@@ -56,10 +56,12 @@ class LightRunner : public BaseRunner {
   void setInputAnchor(const std::string& name, const ConstTensorMemoryView& value);
 
   /// Switches to the new values, all at once: a request sees either the old weights or the new. They last through
-  /// stop() and resets, and never change the archive or another runner.
+  /// stop() and resets, and never change the archive or another runner. If they cannot be loaded, it throws and drops
+  /// them.
   void updateWeights();
 
-  /// Waits for the running requests, then frees the devices for other runners. Requests fail until reload().
+  /// Waits for the running requests, then unloads the devices, so that another runner can be given getDevices().
+  /// Requests fail until reload().
   void stop();
   void reload();
 

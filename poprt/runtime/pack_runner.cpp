@@ -15,7 +15,7 @@ const detail::PackLayout& layoutOf(const Server& server) {
 
 std::vector<DataDesc> describeRequest(const detail::PackLayout& layout,
                                       const std::vector<detail::PackedTensor>& tensors, int64_t length) {
-  if (length < 1 || length > layout.rowLength) fail("a request has 1 to {} tokens, not {}", layout.rowLength, length);
+  if (length < 1 || length > layout.maxLength) fail("a request has 1 to {} tokens, not {}", layout.maxLength, length);
   std::vector<DataDesc> descs;
   for (const detail::PackedTensor& tensor : tensors) {
     if (tensor.comesFromRequests()) descs.push_back(tensor.ofRequest(length));
@@ -80,7 +80,7 @@ std::vector<OutputDesc> PackRunner::getRequestOutputs(int64_t length) const {
   return describeRequest(layoutOf(server()), layoutOf(server()).outputs, length);
 }
 
-int64_t PackRunner::getMaxLength() const { return layoutOf(server()).rowLength; }
+int64_t PackRunner::getMaxLength() const { return layoutOf(server()).maxLength; }
 
 PackRunnerConfig PackRunner::getConfig() const { return layoutOf(server()).config; }
 

@@ -79,7 +79,7 @@ struct PackRunnerConfig {
   bool checkPackageHash = true;
   bool autoReset = false;
 
-  /// Runs a hand-prepared model on three trial packs when loading, and refuses it if one request affects another.
+  /// Runs a hand-prepared model on four trial packs when loading, and refuses it if one request affects another.
   bool checkIsolation = true;
 };
 

@@ -20,6 +20,8 @@ PackRunnerConfig forPacks(const RuntimeConfig& config) {
         {"ringBufferSizeMultiplier", config.ringBufferSizeMultiplier != defaults.ringBufferSizeMultiplier},
         {"flushOnWaitingOutputs", config.flushOnWaitingOutputs},
         {"isBatchSizeTimeoutEnabled", config.isBatchSizeTimeoutEnabled},
+        {"batchSizeTimeoutNS", config.batchSizeTimeoutNS != defaults.batchSizeTimeoutNS},
+        {"dataParallelTimeoutNS", config.dataParallelTimeoutNS != defaults.dataParallelTimeoutNS},
         {"flushByName", !config.flushByName.first.empty()}}) {
     if (isSet) fail("RuntimeConfig::{} does not apply to a PackRunner", name);
   }

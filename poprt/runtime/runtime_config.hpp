@@ -27,7 +27,8 @@ struct RuntimeConfig {
   /// How long a part-filled batch waits for more rows, from its first. 0 is for ever. A full batch never waits.
   std::chrono::nanoseconds timeoutNS = std::chrono::milliseconds(10);
 
-  /// If false, a request may carry extra tensors and oversized buffers. A missing or short one is always refused.
+  /// If false, a request may carry extra tensors, and buffers that are larger than its shortest input calls for.
+  /// A missing or short one is always refused.
   bool validateIOParams = true;
 
   /// The axis of every input and output along which a request may have any size. Rows of different callers then share

@@ -59,10 +59,15 @@ class ModelImporter {
 
     defineInitializers();
     defineInputs();
+    std::vector<ConstantUse> uses;
+    if (options_.pack)
+      importer.onConstantUse = [&](const std::string& node, const Constant& constant) {
+        uses.push_back({node, constant});
+      };
     for (const onnx::NodeProto* node : nodes) importer.import(*node, opsets, scope_);
     for (const std::string& name : outputs) graph_.outputs.emplace_back(name, scope_.get(name));
     std::optional<Packing> packing = packingByHand(nodes);
-    return {std::move(graph_), filesOfModel(), std::move(packing)};
+    return {std::move(graph_), filesOfModel(), std::move(packing), std::move(uses)};
   }
 
  private:
@@ -78,7 +83,11 @@ class ModelImporter {
       settings.rows = rows.dim(0);
       settings.rowLength = rows.dim(1);
       const Value table = scope_.get(node->input(unpacks ? 1 : 0));
-      if (unpacks) settings.maxRequests = builder_.typeOf(table).count();
+      if (unpacks) {
+        const TensorType& unpacked = builder_.typeOf(scope_.get(node->output(0)));
+        settings.maxRequests = unpacked.dim(0);
+        settings.maxLength = settings.maxLength == 0 ? unpacked.dim(1) : std::min(settings.maxLength, unpacked.dim(1));
+      }
       if (const auto inputs = builder_.inputsBehind(table); inputs.size() == 1)
         (unpacks ? settings.unpackInfoName : settings.maskName) = *inputs.begin();
     }

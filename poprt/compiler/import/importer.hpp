@@ -9,10 +9,17 @@
 
 namespace poprt::compiler {
 
+/// A constant where it enters a node that is not folded away.
+struct ConstantUse {
+  std::string node;
+  Constant constant;
+};
+
 struct ImportedModel {
   Graph graph;
   std::vector<std::string> files;  // The model and its external data.
   std::optional<Packing> packing;
+  std::vector<ConstantUse> constantUses;  // Only with CompilerOptions::pack.
 };
 
 std::vector<DeclaredInput> declaredInputsOf(const std::string& model);

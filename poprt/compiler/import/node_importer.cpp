@@ -167,6 +167,12 @@ void NodeImporter::import(const onnx::NodeProto& node, const Opsets& opsets, Sco
                 graph_.setKeepsFloat32(callerKeeps || std::ranges::count(float32OpTypes_, node.op_type()) > 0);
                 const std::vector<Value> results = lower(node, opsets, inputs);
                 graph_.setKeepsFloat32(callerKeeps);
+                const auto isConstant = [&](Value value) { return graph_[value].constant() != nullptr; };
+                if (onConstantUse && !std::ranges::all_of(results, isConstant)) {
+                  for (const std::optional<Value>& input : inputs) {
+                    if (input && isConstant(*input)) onConstantUse(displayName(node), *graph_[*input].constant());
+                  }
+                }
                 for (int index = 0; index < node.output_size(); ++index) {
                   const std::string& name = node.output(index);
                   if (name.empty()) continue;

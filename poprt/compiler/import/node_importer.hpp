@@ -54,6 +54,9 @@ class NodeImporter {
 
   void import(const onnx::NodeProto& node, const Opsets& opsets, Scope& scope);
 
+  /// If set, it sees each constant input of each node whose results are not all constant.
+  std::function<void(const std::string& node, const Constant& constant)> onConstantUse;
+
  private:
   using Arguments = std::vector<std::optional<Value>>;
   using Attributes = std::map<std::string, const onnx::AttributeProto*>;

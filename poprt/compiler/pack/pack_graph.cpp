@@ -267,6 +267,7 @@ class Packer {
 
   /// An operand with tokens as [M, its shape at the full length...].
   Value unpacked(Value value, std::optional<double> filler) {
+    if (!tokenAxis(value)) refuseMixing();
     const int64_t axis = *tokenAxis(value);
     const Value rows =
         reshapeRows(rowsOf(value, true), {typeOf(value).countBefore(axis), typeOf(value).countFrom(axis + 1)});
@@ -305,13 +306,28 @@ class Packer {
     for (const Value operand : std::span(node().operands).subspan(1)) operands.push_back(fixed(operand));
     return graph_.emit(*node().primitive(), operands);
   }
-  Value packed(const Softmax& /*softmax*/) { return alongLastAxis(); }
+  Value packed(const Softmax& softmax) {
+    const int64_t last = node().type.rank() - 1;
+    if (tokenAxis(current_) != last) return alongLastAxis();
+    const Value weights =
+        graph_.emit(softmax, {unpacked(node().operands[0], -std::numeric_limits<double>::infinity())});
+    const Value rows = graph_.transpose(reshapeRows(weights, {node().type.countBefore(last), length_}), {0, 2, 1});
+    return unpacker().repack(rows, places_);
+  }
   Value packed(const LayerNorm& /*norm*/) { return alongLastAxis(); }
 
   Value packed(const MatMul& matMul) {
     const std::vector<Value>& given = node().operands;
-    if (tokenAxis(given[0]) == typeOf(given[0]).rank() - 1) refuseMixing();
-    std::vector<Value> operands = alignedOperands(2);
+    std::vector<Value> operands;
+    if (tokenAxis(given[0]) != typeOf(given[0]).rank() - 1) {
+      operands = alignedOperands(2);
+    } else {  // A weighted sum of the tokens.
+      for (const Value operand : std::span(given).first(2)) {
+        Shape shape = typeOf(operand).shape;
+        shape.insert(shape.begin(), node().type.rank() - shape.size(), 1);
+        operands.push_back(reshapeRows(unpacked(operand, 0), shape));
+      }
+    }
     if (isFixed(given[1])) operands[1] = fixed(given[1]);
     if (matMul.epilogue.bias) operands.push_back(fixed(given[2]));
     if (matMul.epilogue.residual) operands.push_back(rowsOf(given.back(), hasTokens()));

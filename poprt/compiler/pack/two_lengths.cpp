@@ -7,7 +7,8 @@
 namespace poprt::compiler {
 namespace {
 
-/// Each value that follows from constants and a mask of ones.
+/// Each value that follows from constants and a mask of ones. A sum over the mask is left to each request: it is the
+/// length, and what follows from that could agree at two lengths and not at a third.
 std::vector<std::optional<Constant>> foldWithMask(const Graph& graph, const std::string& mask) {
   std::vector<std::optional<Constant>> known;
   for (const Node& node : graph.nodes) {
@@ -18,7 +19,8 @@ std::vector<std::optional<Constant>> foldWithMask(const Graph& graph, const std:
     std::optional<Constant>& value = known.emplace_back();
     if (node.isInput() && node.name == mask) value = Constant::of(node.type, std::vector(node.type.count(), 1));
     if (node.constant() != nullptr) value = *node.constant();
-    if (node.primitive() != nullptr && operands.size() == node.operands.size()) {
+    const bool sums = node.as<Reduce>() != nullptr || node.as<MatMul>() != nullptr;
+    if (node.primitive() != nullptr && !sums && operands.size() == node.operands.size()) {
       value = Constant::fold(node.name, *node.primitive(), std::move(operands));
     }
   }
@@ -90,11 +92,16 @@ std::optional<Shape> TwoLengths::tokenAxes(Value value) const {
 std::optional<Constant> TwoLengths::asTable(Value value) const {
   const std::optional<Constant>& table = known_[indexOf(value)];
   if (!table || !tokenAxes(value)) return std::nullopt;
-  const Constant& shorter = *knownOfShorter_[indexOf(*twins_[indexOf(value)])];
-  const View corner{shorter.type().shape, stridesOf(table->type().shape)};
-  const Bytes expected =
-      (table->type() == shorter.type() ? *table : Constant::fold("", Copy{corner}, {*table})).evaluate();
-  return expected.text() == shorter.evaluate().text() ? table : std::nullopt;
+  return isCornerOf(*knownOfShorter_[indexOf(*twins_[indexOf(value)])], *table) ? table : std::nullopt;
+}
+
+bool isCornerOf(const Constant& part, const Constant& whole) {
+  const TensorType& type = part.type();
+  if (type.element != whole.type().element || !std::ranges::equal(type.shape, whole.type().shape, std::less_equal()))
+    return false;
+  const Copy corner{{type.shape, stridesOf(whole.type().shape)}};
+  return (type == whole.type() ? whole : Constant::fold("", corner, {whole})).evaluate().text() ==
+         part.evaluate().text();
 }
 
 }  // namespace poprt::compiler

@@ -39,4 +39,7 @@ class TwoLengths {
   std::vector<std::optional<Constant>> knownOfShorter_;
 };
 
+/// Whether `part` is the start of `whole` along each axis.
+bool isCornerOf(const Constant& part, const Constant& whole);
+
 }  // namespace poprt::compiler

@@ -21,6 +21,9 @@ std::optional<Value> withoutNanGuard(const Rewriter& graph, Value value) {
   return select[2];
 }
 
+constexpr double kVanishes = -1e4;   // Beside any real score, softmax gives this no weight.
+constexpr double kSwallows = -1e30;  // Adding a score to this does not change it.
+
 /// Something that is done to the scaled scores, and amounts to adding a mask.
 struct Masking {
   Value scores;
@@ -33,11 +36,10 @@ std::vector<Masking> maskingsOf(const Rewriter& graph, Value value) {
   if (graph.useCount(value) != 1) return {};
   std::vector<Masking> ways;
   for (const auto& [scores, mask] : inEitherOrder(graph, value, Opcode::kAdd)) ways.push_back({scores, mask});
-  // A number this low swallows any score that it is added to, so adding it and selecting it are the same.
-  constexpr double kSwallows = -1e30;
+
   const auto select = argumentsOf(graph, value, Opcode::kSelect);
   for (std::size_t filler = 1; filler < select.size(); ++filler) {
-    if (graph.scalarOf(select[filler]).value_or(0) <= kSwallows)
+    if (graph.scalarOf(select[filler]).value_or(0) <= kVanishes)
       ways.push_back({select[3 - filler], select[filler], select[0], filler == 1});
   }
   return ways;
@@ -48,13 +50,24 @@ struct Scores {
   std::vector<Masking> maskings;
 };
 
+/// Selecting a number is adding it, if it swallows the score. With no other masking, any that vanishes acts as one that
+/// swallows: a row has no weight there, or equal weights if it has nothing else.
+bool amountToAdding(const Builder& graph, const std::vector<Masking>& maskings) {
+  return std::ranges::all_of(maskings, [&](const Masking& masking) {
+    return !masking.condition || *graph.scalarOf(masking.mask) <= kSwallows ||
+           (maskings.size() == 1 && graph.typeOf(masking.mask).element == DataType::F32);
+  });
+}
+
 std::optional<Scores> matchScores(const Rewriter& graph, Value value) {
   constexpr std::size_t kMaxMaskings = 3;
   for (std::deque<Scores> pending(1); !pending.empty(); pending.pop_front()) {
     Scores& candidate = pending.front();
     const Value scores = candidate.maskings.empty() ? value : candidate.maskings.back().scores;
     candidate.product = withoutScale(graph, scores);
-    if (candidate.product.exclusive && isPlainMatMul(graph[candidate.product.value])) return candidate;
+    if (candidate.product.exclusive && isPlainMatMul(graph[candidate.product.value]) &&
+        amountToAdding(graph, candidate.maskings))
+      return candidate;
     if (candidate.maskings.size() == kMaxMaskings) continue;
     for (const Masking& masking : maskingsOf(graph, scores))
       pending.emplace_back(candidate).maskings.push_back(masking);
@@ -68,7 +81,8 @@ Value combinedMask(Builder& graph, const std::vector<Masking>& maskings) {
   for (const auto& [scores, mask, condition, fillsWhere] : maskings | std::views::reverse) {
     if (condition) {
       const Value kept = total ? *total : graph.scalarLike(mask, 0);
-      total = graph.apply(Opcode::kSelect, {*condition, fillsWhere ? mask : kept, fillsWhere ? kept : mask});
+      const Value filler = graph.scalarLike(mask, std::min(*graph.scalarOf(mask), kSwallows));
+      total = graph.apply(Opcode::kSelect, {*condition, fillsWhere ? filler : kept, fillsWhere ? kept : filler});
     } else {
       total = total ? graph.apply(Opcode::kAdd, {*total, mask}) : mask;
     }
@@ -89,7 +103,7 @@ std::optional<Value> matchAttention(Rewriter& graph, Value root) {
   const Scaled query = withoutScale(graph, product.operands[0]);
   const Scaled key = withoutScale(graph, product.operands[1]);
 
-  if (graph[weights].keepsFloat32 != node.keepsFloat32) return std::nullopt;
+  graph.setKeepsFloat32(graph[weights].keepsFloat32 || node.keepsFloat32);
 
   // Only the mask may broadcast.
   const auto hasAllHeads = [&](Value value) {

@@ -4,8 +4,8 @@
 
 namespace poprt::runtime::detail {
 
-/// Runs a pack of two short requests on a scratch device, then again with each changed, and throws if that changes the
-/// other's result. It catches a rewrite that was missed, though it cannot prove that none was.
+/// Runs trial packs of short requests on a scratch device. Throws if a request's result changes with its neighbour,
+/// and warns if it does with its place. That catches a rewrite that was missed, but cannot prove that none was.
 void checkIsolation(const std::shared_ptr<const popef::Model>& model, const PackBatcher& batcher);
 
 }  // namespace poprt::runtime::detail

@@ -69,8 +69,8 @@ std::pair<int64_t, int64_t> PackBatcher::lengthsOf(const InputMemoryView& inputs
   if (data == nullptr && padded > 0) fail("input '{}' is a null pointer", tensor.stored.name);
   const int64_t length = layout_.config.maskName.empty() ? padded : countTokens(tensor.stored, data, padded);
   if (length == 0) fail("the request is empty: input '{}' has no tokens", tensor.stored.name);
-  if (length > layout_.rowLength)
-    fail("the request is too long: it has {} tokens, and the model takes {}", length, layout_.rowLength);
+  if (length > layout_.maxLength)
+    fail("the request is too long: it has {} tokens, and the model takes {}", length, layout_.maxLength);
   return {padded, length};
 }
 

@@ -78,6 +78,7 @@ void PackLayout::findRows(const popef::PackSettings& recorded, const std::vector
     fail("compileBatchSize is {}, but the archive has {} rows", config.compileBatchSize, rows);
   }
   config.compileBatchSize = static_cast<int>(rows);
+  maxLength = recorded.maxLength > 0 ? std::min(recorded.maxLength, rowLength) : rowLength;
   if (config.maxValidNum == 0 || config.maxValidNum > rows * rowLength)
     config.maxValidNum = static_cast<int>(rows * rowLength);
 }

@@ -34,6 +34,7 @@ class PackLayout {
   bool automatic = false;
   int64_t rows = 0;
   int64_t rowLength = 0;
+  int64_t maxLength = 0;             // Of a request.
   std::vector<PackedTensor> inputs;  // In the device's order.
   std::vector<PackedTensor> outputs;
   std::size_t lengthInput = 0;  // The one whose size gives a request's length: the mask, if there is one.

@@ -33,6 +33,11 @@ class Replicas {
     /// Resets the device and loads the model, if either is due.
     void prepare();
 
+    void switchTo(std::shared_ptr<const popef::Model> model) {
+      model_ = std::move(model);
+      prepare();
+    }
+
     /// `fill` is the share of the batch that requests have taken.
     void run(const model_runtime::Batch& batch, double fill);
 

@@ -94,6 +94,18 @@ TEST(LightRunner, NoRequestSeesAMixtureOfWeights) {
   }
 }
 
+TEST(LightRunner, KeepsItsWeightsIfNewOnesCannotBeLoaded) {
+  LightRunner runner(
+      Compiler::compile(onnxModel(R"(g (float[1] x) => (float[1] y) <float[2] table = {5, 7}, int64[1] index = {1}> {
+    found = Gather(table, index) y = Add(x, found) })"),
+                        {}, {.constantWeights = false})
+          ->getPopefModel());
+  std::vector<int64_t> index = {2};
+  runner.setInputAnchor("index", viewOf(index));
+  EXPECT_ERROR(runner.updateWeights(), "index 2 is out of range");
+  EXPECT_TRUE(isClose(execute(runner, {floats({1}, {0})})[0], floats({1}, {7})));
+}
+
 TEST(LightRunner, StopsSoThatAnotherCanUseItsDevice) {
   const LightRunnerConfig config{.replicaIdToDevice = {{0, DeviceManager().getDevice(1)}}};
   LightRunner first(rowModel()->getPopefModel(), config);

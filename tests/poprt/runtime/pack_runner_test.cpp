@@ -201,6 +201,14 @@ TEST(PackRunner, RunsAttentionMaskAndUnpack) {
   }
 }
 
+TEST(PackRunner, RefusesARequestThatUnpackWouldCutShort) {
+  PackRunner runner(Compiler::compile(onnxModel(R"(g (float[2,8] x, int32[3] info) => (float y) {
+    y = ai.graphcore.Unpack<max_valid_num = 3, segment_max_size = [4]>(x, info) })"),
+                                      {}),
+                    PackRunnerConfig(0, 0, "x"));
+  EXPECT_ERROR(Sequence(runner, 4, {floats({5}, {1, 1, 1, 1, 1})}).send(runner), "the model takes 4");
+}
+
 TEST(PackRunner, RefusesAModelWhosePreparationMissedItsAttention) {
   const auto model = preparedByHand(
       "real = Cast<to = 9>(mask) number = Cast<to = 1>(real) row = Log(number) confined = Unsqueeze(row, two)");

@@ -98,7 +98,10 @@ TEST(Pack, ConfinesAttentionPositionsAndPooling) {
   options.enableGatherSimplifier = false;
   expectPackable(decoder(), options);
   options.precision = "fp16";
+  options.fp16SkipOpTypes = {"Softmax"};
   expectPackable(encoder(), options, 3e-2);
+  expectPackable(modelWith("float y", "h = Identity(x)" + attention(R"(
+    low = Constant<value = float {-1e9}>()  isPadding = Less(mask, low)  masked = Where(isPadding, low, scores))")));
 }
 
 TEST(Pack, FollowsTheTokenAxisWhereverItGoes) {
@@ -112,6 +115,10 @@ TEST(Pack, FollowsTheTokenAxisWhereverItGoes) {
            "m = ReduceMean(x, axis1)  y = Sub(x, m)",
            "y = ReduceMean(x, axes12)",
            "y = ReduceMax(x, axis1)",
+           "y = Softmax<axis = 1>(x)",
+           "t = Transpose<perm = [0,2,1]>(x)  y = MatMul(t, x)",
+           "count = ReduceSum(attention_mask)  few = Less(count, axis2)  most = ReduceMax(x, axis1)  mean = "
+           "ReduceMean(x, axis1)  y = Where(few, most, mean)",
            "y = ReduceProd(x, axis1)",
            "y = CumSum(x, one)",
            "y = CumSum(x, last)",
@@ -128,8 +135,8 @@ TEST(Pack, FollowsTheTokenAxisWhereverItGoes) {
 
 TEST(Pack, RefusesWhateverElseMixesTokensByName) {
   for (const char* body : {
-           "[culprit] y = Softmax<axis = 1>(x)",
-           "t = Transpose<perm = [0,2,1]>(x)  [culprit] y = MatMul(t, x)",
+           "[culprit] y = LayerNormalization<axis = 1>(x, ones)",
+
            "t = Transpose<perm = [0,2,1]>(x)  [culprit] y = MatMul(x, t)",
            "[culprit] y = Concat<axis = 1>(x, x)",
            "[culprit] y = Slice(x, axis1, length, axis1)",
@@ -137,12 +144,15 @@ TEST(Pack, RefusesWhateverElseMixesTokensByName) {
            "[culprit] y = CumSum<reverse = 1>(x, one)",
            "[culprit] y = CumSum<exclusive = 1>(x, one)",
            "t = Transpose<perm = [0,2,1]>(x)  [culprit] y = AveragePool<kernel_shape = [3], pads = [1,1]>(t)",
-           "swapped = Concat<axis = 0>(axis1, eight, length)  r = Reshape(x, swapped)  [culprit] y = Neg(r)",
+           "five = Slice(x, axis0, ends, axis2)  swapped = Concat<axis = 0>(axis1, ends, length)  r = Reshape(five, "
+           "swapped)  [culprit] y = Neg(r)",
+           "capped = Min(length, axis2)  count = Cast<to = 1>(capped)  [culprit] y = Div(x, count)",
+           "several = Greater(length, one)  n = Neg(x)  [culprit] y = Where(several, x, n)",
            "[culprit] count = Cast<to = 1>(length)  y = Div(x, count)",
            "r = Range(zero, length, one)  fromEnd = Sub(length, r)  [culprit] own = Gather(places, fromEnd)  y = "
            "Add(x, own)",
        }) {
-    const std::string model = modelWith("float y", std::string("eight = Constant<value = int64[1] {8}>() ") + body);
+    const std::string model = modelWith("float y", std::string("ends = Constant<value = int64[1] {5}>() ") + body);
     EXPECT_THAT(errorFrom([&] { Compiler::compile(model, {}, packing()); }), HasSubstr("'culprit' cannot be packed"))
         << body;
   }
