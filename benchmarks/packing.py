@@ -22,7 +22,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         program = programs.build("packing.cpp", settings.poprt, Path(folder))
         commands = [
-            [program, job, *map(fetch_models.fetch, names)]
+            [str(program), job, *(str(fetch_models.fetch(name)) for name in names)]
             for job, names in models.items()
             if settings.only in (None, job)
         ]
