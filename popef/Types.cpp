@@ -27,6 +27,8 @@ constexpr auto kTypes = std::to_array<TypeFacts>({
     {DataType::U16, "uint16", 16},
     {DataType::U8, "uint8", 8},
     {DataType::U4, "uint4", 4},
+    {DataType::S2, "int2", 2},
+    {DataType::U2, "uint2", 2},
     {DataType::F64, "float64", 64},
     {DataType::F16, "float16", 16},
     {DataType::BF16, "bfloat16", 16},

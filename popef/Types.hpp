@@ -39,6 +39,8 @@ enum class DataType : std::int32_t {
   S4 = 22,
   F4E2M1 = 23,
   F8E8M0 = 24,
+  U2 = 25,
+  S2 = 26,
   // Graphcore's names for the IPU's two 8-bit floating-point types.
   F8143 = F8E4M3FNUZ,
   F8152 = F8E5M2FNUZ,
@@ -63,7 +65,7 @@ class TensorInfo {
   const std::vector<std::int64_t>& shape() const { return shape_; }
   void setShape(std::vector<std::int64_t> shape) { shape_ = std::move(shape); }
 
-  /// Both throw if a dimension is negative or the result overflows. 4-bit elements go two to a byte.
+  /// Both throw if a dimension is negative or the result overflows. Elements under 8 bits share bytes.
   std::int64_t numElements() const;
   std::int64_t sizeInBytes() const;
 

@@ -131,4 +131,10 @@ void writeNpy(const Array& array, std::ostream& out) {
   out << kMagic << versionAndLength << header << array.data.text();
 }
 
+popef::TensorInfo asStoredInNpy(const popef::TensorInfo& info) {
+  if (!program::isNarrow(info.dataType())) return info;
+  const int bits = popef::sizeInBits(info.dataType());
+  return {bits == 16 ? DataType::U16 : DataType::U8, bits < 8 ? Shape{info.sizeInBytes()} : info.shape()};
+}
+
 }  // namespace poprt::cli

@@ -45,7 +45,7 @@ Request::Request(const std::map<std::string, std::string>& files, const runtime:
     inputs[name] = {array.data.data(), array.data.size()};
     const auto expected = std::ranges::find(inputDescs_, name, &runtime::InputDesc::name);
     if (expected == inputDescs_.end()) continue;  // Unknown and missing names are left to the runner.
-    const popef::TensorInfo info(expected->dataType, expected->shape);
+    const popef::TensorInfo info = asStoredInNpy({expected->dataType, expected->shape});
     if (array.info == info) continue;
     fail("input '{}' has the wrong {}: the model takes {}, but '{}' holds {}", name,
          array.info.dataType() == info.dataType() ? "shape" : "element type", toString(info), files.at(name),

@@ -74,7 +74,7 @@ void writeArchive(const CompiledModel& model, const CompilerOptions& options, st
     popef::TensorDataInfo info;
     info.setName(name);
     info.setExecutable(executable);
-    info.setTensorInfo(constant.type().info());
+    info.setTensorInfo(constant.type().blobInfo());
     const Bytes bytes = constant.evaluate();
     writer.write(info, bytes.data(), bytes.size());
     written += static_cast<double>(bytes.size());

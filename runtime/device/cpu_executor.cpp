@@ -5,6 +5,8 @@
 
 #include "runtime/base/parallel.hpp"
 #include "runtime/base/text.hpp"
+#include "runtime/program/narrow_types.hpp"
+#include "runtime/program/tile_plan.hpp"
 
 namespace poprt::device {
 
@@ -94,19 +96,35 @@ void CpuExecutor::run(const model_runtime::Batch& batch) {
   prepareFor(batch.tokens, batch.requests);
   const base::BusyThread busy;
   for (auto buffer = batch.inputs.begin(); const TensorIndex tensor : model.inputs.of(program.inputs)) {
-    copyInput(inUse_[tensor], *buffer++, addressInArena(tensor));
+    unpackElements(inUse_[tensor], *buffer++, addressInArena(tensor));
   }
 
+  const auto isTrue = [&](TensorIndex tensor) { return *static_cast<const uint8_t*>(addressOf(tensor)) != 0; };
+  branches_.clear();
   for (int64_t index = model.steps.begin; index < model.steps.end; ++index) {
+    const program::Step& described = program.steps[index];
+    if (!program.runs(described, [&](const program::Guard& guard) { return isTrue(guard.condition); })) continue;
+    if (const auto* choose = std::get_if<program::Choose>(&described.primitive)) branches_[choose->branch] = isTrue(described.operands[0]);
     const BoundStep& step = steps_[index];
-    withContext([&] { return "node " + inQuotes(program.steps[index].name); },
+    withContext([&] { return "node " + inQuotes(described.name); },
                 [&] { step.kernel.run({step.operands, step.result, scratch_.get(), scratchBytes_}); });
   }
 
   for (auto buffer = batch.outputs.begin(); const TensorIndex tensor : model.outputs.of(program.outputs)) {
-    std::copy_n(static_cast<const std::byte*>(addressOf(tensor)), inUse_[tensor].bytes(),
-                static_cast<std::byte*>(*buffer++));
+    packElements(inUse_[tensor], static_cast<const std::byte*>(addressOf(tensor)), *buffer++);
   }
+}
+
+int64_t CpuExecutor::plannedCycles(std::size_t model) const {
+  const program::TilePlan* plan = linked_.program.tilePlan.get();
+  if (plan == nullptr) return 0;
+  const auto taken = [&](const program::Guard& guard) { return branches_.contains(guard.branch) ? branches_.at(guard.branch) : guard.runsIf; };
+  int64_t cycles = 0;
+  const program::Range steps = plan->program.model(model).steps;
+  for (int64_t step = steps.begin; step < steps.end; ++step) {
+    if (!plan->steps[step].servesHost && plan->program.runs(plan->program.steps[step], taken)) cycles += plan->steps[step].cycles.total();
+  }
+  return cycles;
 }
 
 std::byte* CpuExecutor::addressInArena(TensorIndex tensor) const {

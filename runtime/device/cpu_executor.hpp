@@ -17,6 +17,9 @@ class CpuExecutor {
   /// As model_runtime::Device::run.
   void run(const model_runtime::Batch& batch);
 
+  /// The tile plan's cycles along the path that the latest run took.
+  int64_t plannedCycles(std::size_t model) const;
+
  private:
   struct BoundStep {
     kernels::Kernel kernel;
@@ -37,6 +40,7 @@ class CpuExecutor {
   std::shared_ptr<std::byte> scratch_;
   int64_t scratchBytes_ = 0;  // For each worker.
   std::vector<BoundStep> steps_;
+  std::unordered_map<int64_t, bool> branches_;  // Of the latest run.
   std::vector<program::TensorType> inUse_;  // For each tensor.
   std::optional<std::pair<int64_t, int64_t>> preparedFor_;
 };

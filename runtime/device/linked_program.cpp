@@ -46,7 +46,7 @@ std::vector<const void*> findConstants(const popef::Model& model, const Program&
     constants.push_back(nullptr);
     if (!tensor.constant || tensor.isDerived()) continue;
     const popef::TensorReader& blob = blobs.at(*tensor.constant);
-    if (blob.info.tensorInfo() != tensor.type.info() || std::cmp_not_equal(blob.size(), tensor.type.bytes())) {
+    if (blob.info.tensorInfo() != tensor.type.blobInfo() || std::cmp_not_equal(blob.size(), tensor.type.bytes())) {
       fail("the data for '{}' is not {}", *tensor.constant, toString(tensor.type));
     }
     constants.back() = blob.data();
@@ -89,15 +89,6 @@ program::ModelRanges modelOf(const Program& program, const model_runtime::Batch&
     fail("a batch needs {} inputs and {} outputs", model.inputs.size(), model.outputs.size());
   }
   return model;
-}
-
-void copyInput(const program::TensorType& type, const void* from, std::byte* to) {
-  const std::span given(static_cast<const std::byte*>(from), type.bytes());
-  if (type.element == popef::DataType::BOOL) {
-    std::ranges::transform(given, to, [](std::byte value) { return std::min(value, std::byte{1}); });
-  } else {
-    std::ranges::copy(given, to);
-  }
 }
 
 }  // namespace poprt::device

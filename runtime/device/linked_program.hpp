@@ -35,7 +35,6 @@ void verifyWeights(const popef::Model& model);
 /// Throws unless the batch has a buffer for each tensor of its model.
 program::ModelRanges modelOf(const program::Program& program, const model_runtime::Batch& batch);
 
-/// Takes in a caller's tensor. Any byte but 0 is a true bool.
-void copyInput(const program::TensorType& type, const void* from, std::byte* to);
+
 
 }  // namespace poprt::device

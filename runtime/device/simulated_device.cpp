@@ -27,9 +27,6 @@ class SimulatedDevice final : public model_runtime::Device {
     unload();
     LinkedProgram linked = link(std::move(model));
     const auto plan = linked.program.tilePlan;
-    for (std::size_t index = 0; index < linked.program.modelCount(); ++index) {
-      plannedCycles_.push_back(plan ? plan->cycles(index).total() : 0);
-    }
     if (!tilesAreAskedFor()) {
       fast_.emplace(std::move(linked));
     } else if (plan) {
@@ -42,13 +39,12 @@ class SimulatedDevice final : public model_runtime::Device {
   void unload() noexcept override {
     fast_.reset();
     tiles_.reset();
-    plannedCycles_.clear();
   }
 
   void run(const model_runtime::Batch& batch) override {
     if (fast_) {
       fast_->run(batch);
-      cycles_ += plannedCycles_[batch.model];
+      cycles_ += fast_->plannedCycles(batch.model);
     } else if (tiles_) {
       cycles_ += tiles_->run(batch);
     } else {
@@ -64,7 +60,6 @@ class SimulatedDevice final : public model_runtime::Device {
   int64_t numIpus_;
   std::optional<CpuExecutor> fast_;
   std::optional<TileExecutor> tiles_;
-  std::vector<int64_t> plannedCycles_;  // For each model.
   int64_t cycles_ = 0;
 };
 

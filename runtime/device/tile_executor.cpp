@@ -5,6 +5,7 @@
 
 #include "runtime/base/text.hpp"
 #include "runtime/kernels/kernel.hpp"
+#include "runtime/program/narrow_types.hpp"
 
 namespace poprt::device {
 namespace {
@@ -17,7 +18,7 @@ Bytes plainBytesOf(const popef::TensorReader& blob, const TensorType& plain) {
   const TensorType stored = TensorType::from(blob.info.tensorInfo());
   checkType(stored);
   Bytes bytes = Bytes::borrow(blob.data(), blob.size());
-  if (stored == plain) return bytes;
+  if (blob.info.tensorInfo() == plain.blobInfo()) return bytes;
   if (stored.element != plain.element || stored.rank() < 3 || stored.count() == 0 || plain.rank() < 2) {
     fail("the data for '{}' is not {}", blob.info.name(), toString(plain));
   }
@@ -63,13 +64,18 @@ int64_t TileExecutor::run(const model_runtime::Batch& batch) {
     for (auto [arrival, end] = arrivals.equal_range(time); arrival != end; ++arrival) {
       const TensorIndex tensor = program.inputs[model.inputs.begin + arrival->second];
       std::vector<std::byte> bytes(program.tensors[tensor].type.bytes());
-      copyInput(program.tensors[tensor].type, batch.inputs[arrival->second], bytes.data());
+      unpackElements(program.tensors[tensor].type, batch.inputs[arrival->second], bytes.data());
       write(tensor, bytes);
     }
     for (auto [departure, end] = departures.equal_range(time); departure != end; ++departure) {
       results[departure->second] = read(program.outputs[model.outputs.begin + departure->second]);
     }
     if (time == model.steps.end) break;
+    if (const Step& step = program.steps[time]; !program.runs(step, [&](const Guard& guard) { return read(guard.condition).front() != std::byte{0}; })) {
+      // A Choose is sent both of its operands, so the one that it drops must be there to send.
+      write(step.result, std::vector<std::byte>(program.tensors[step.result].type.bytes()));
+      continue;
+    }
 
     const auto execute = [&](ipu::TileInstruction instruction) {
       if (interceptor_) interceptor_(instruction);
@@ -79,7 +85,7 @@ int64_t TileExecutor::run(const model_runtime::Batch& batch) {
     withContext([&] { return "node " + inQuotes(program.steps[time].name); }, [&] { expander_.expand(time, execute); });
   }
   for (std::size_t index = 0; index < results.size(); ++index)
-    std::ranges::copy(results[index], static_cast<std::byte*>(batch.outputs[index]));
+    packElements(program.tensors[program.outputs[model.outputs.begin + index]].type, results[index].data(), batch.outputs[index]);
   return cycles;
 }
 

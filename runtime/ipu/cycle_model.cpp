@@ -24,6 +24,9 @@ class VectorWork {
   double operator()(const Softmax& /*softmax*/) const { return target_.softmax.of(inHalf_) * count(); }
   double operator()(const LayerNorm& /*norm*/) const { return target_.layerNormPasses * additions(); }
   double operator()(const CumulativeSum& /*sum*/) const { return additions(); }
+  double operator()(const TopPositions& top) const {  // ASSUMED: a heap, at one addition for each level.
+    return target_.rateOf(Opcode::kAdd).single * input_.count() * std::log2(top.count + 1);
+  }
   double operator()(const Reduce& /*reduce*/) const { return chip_.reduceCyclesPerByte() * input_.bytes(); }
   double operator()(const Pool& pool) const {
     return target_.multiplyAdd.of(inHalf_) * product(pool.window.size) * count();
@@ -102,6 +105,7 @@ VertexModel::VertexModel(const Chip& chip, const Primitive& primitive, OperandTy
   const TensorType result = infer(primitive, operands);
   inHalf_ = result.element == DataType::F16;
   if (const Epilogue* epilogue = epilogueOf(primitive)) {
+    // The chip has no integer matrix unit. ASSUMED: other types than float16 cost as float32 does.
     unit_ = !inHalf_                 ? &target.floatUnit
             : epilogue->halfPartials ? &target.halfUnit
                                      : &target.halfUnitWithFloatPartials;

@@ -25,7 +25,17 @@ Rate Target::rateOf(program::Opcode opcode) const {
     case kGelu:
       return {1.25, 5};  // The tanh form. ASSUMED to be what PopRT runs, since the erf form takes a flag there.
     case kPower: return {325, 312};
+    // ASSUMED: the other circular and hyperbolic functions cost as much as these two.
     case kSin:
+    case kTan:
+    case kAsin:
+    case kAcos:
+    case kAtan:
+    case kSinh:
+    case kCosh:
+    case kAsinh:
+    case kAcosh:
+    case kAtanh:
     case kCos: return {25, 2300};
     default: return {0.75, 1.5};
   }

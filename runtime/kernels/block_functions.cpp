@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "runtime/kernels/simd/simd.hpp"
+#include "runtime/program/narrow_types.hpp"
 
 namespace poprt::kernels {
 namespace {
@@ -56,6 +57,11 @@ T power(T base, T exponent) {
   return result;
 }
 
+template <std::integral T>
+bool isShift(T distance) {
+  return std::cmp_greater_equal(distance, 0) && std::cmp_less(distance, 8 * sizeof(T));
+}
+
 template <std::floating_point T>
 BlockFunction functionOfKind(Opcode opcode) {
   switch (opcode) {
@@ -71,6 +77,15 @@ BlockFunction functionOfKind(Opcode opcode) {
     case Opcode::kSin: return over<T>([](T x) { return std::sin(x); });
     case Opcode::kCos: return over<T>([](T x) { return std::cos(x); });
     case Opcode::kTanh: return over<T>([](T x) { return std::tanh(x); });
+    case Opcode::kTan: return over<T>([](T x) { return std::tan(x); });
+    case Opcode::kAsin: return over<T>([](T x) { return std::asin(x); });
+    case Opcode::kAcos: return over<T>([](T x) { return std::acos(x); });
+    case Opcode::kAtan: return over<T>([](T x) { return std::atan(x); });
+    case Opcode::kSinh: return over<T>([](T x) { return std::sinh(x); });
+    case Opcode::kCosh: return over<T>([](T x) { return std::cosh(x); });
+    case Opcode::kAsinh: return over<T>([](T x) { return std::asinh(x); });
+    case Opcode::kAcosh: return over<T>([](T x) { return std::acosh(x); });
+    case Opcode::kAtanh: return over<T>([](T x) { return std::atanh(x); });
     case Opcode::kErf: return over<T>([](T x) { return std::erf(x); });
     case Opcode::kSigmoid: return over<T>([](T x) { return 1 / (1 + std::exp(-x)); });
     case Opcode::kGelu: return over<T>([](T x) { return x / 2 * std::erfc(-x / std::sqrt(T{2})); });
@@ -88,6 +103,12 @@ BlockFunction functionOfKind(Opcode opcode) {
     case Opcode::kDivide: return over<T, T>([](T a, T b) { return divide(a, b); });
     case Opcode::kRemainder: return over<T, T>([](T a, T b) -> T { return a - divide(a, b) * b; });
     case Opcode::kPower: return over<T, T>([](T a, T b) { return power(a, b); });
+    case Opcode::kNot: return over<T>([](T x) -> T { return ~x; });
+    case Opcode::kAnd: return over<T, T>([](T a, T b) -> T { return a & b; });
+    case Opcode::kOr: return over<T, T>([](T a, T b) -> T { return a | b; });
+    case Opcode::kXor: return over<T, T>([](T a, T b) -> T { return a ^ b; });
+    case Opcode::kShiftLeft: return over<T, T>([](T a, T b) -> T { return isShift(b) ? a << b : 0; });
+    case Opcode::kShiftRight: return over<T, T>([](T a, T b) -> T { return isShift(b) ? a >> b : 0; });
     case Opcode::kWrapIndex: return over<T, T>([](T index, T size) { return static_cast<T>(wrapIndex(index, size)); });
     default: return nullptr;
   }
@@ -123,9 +144,37 @@ BlockFunction functionOfType<bool>(Opcode opcode) {
   }
 }
 
+template <program::DataType kType, typename Wide, typename Bits = uint8_t>
+BlockFunction narrowCast(bool encodes) {
+  return encodes ? over<Wide>([](Wide x) { return static_cast<Bits>(program::encodeNarrow(kType, x)); })
+                 : over<Bits>([](Bits bits) { return static_cast<Wide>(program::decodeNarrow(kType, bits)); });
+}
+
+BlockFunction narrowCast(program::DataType type, bool encodes) {
+  using enum program::DataType;
+  switch (type) {
+    case BF16: return narrowCast<BF16, float, uint16_t>(encodes);
+    case F8E4M3FN: return narrowCast<F8E4M3FN, float>(encodes);
+    case F8E4M3FNUZ: return narrowCast<F8E4M3FNUZ, float>(encodes);
+    case F8E5M2: return narrowCast<F8E5M2, float>(encodes);
+    case F8E5M2FNUZ: return narrowCast<F8E5M2FNUZ, float>(encodes);
+    case F8E8M0: return narrowCast<F8E8M0, float>(encodes);
+    case F4E2M1: return narrowCast<F4E2M1, float>(encodes);
+    case S4: return narrowCast<S4, int8_t>(encodes);
+    case S2: return narrowCast<S2, int8_t>(encodes);
+    case U4: return narrowCast<U4, uint8_t>(encodes);
+    default: return narrowCast<U2, uint8_t>(encodes);
+  }
+}
+
 }  // namespace
 
 BlockFunction blockFunction(const program::Instruction& instruction, program::DataType type) {
+  if (instruction.opcode == Opcode::kCast) {
+    if (program::isNarrow(type)) return narrowCast(type, false);
+    if (program::isNarrow(instruction.castTo)) return narrowCast(instruction.castTo, true);
+    if (const BlockFunction vectorised = simd::castFunction(type, instruction.castTo)) return vectorised;
+  }
   if (type == program::DataType::F32) {
     if (const BlockFunction vectorised = simd::floatFunction(instruction.opcode)) return vectorised;
   }

@@ -10,7 +10,7 @@ namespace {
 using popef::io::Bytes;
 
 bool needsWidening(const program::Primitive& primitive, OperandTypes operands) {
-  return !movesOnly(primitive) && !std::holds_alternative<program::Elementwise>(primitive) && !operands.empty() &&
+  return !takesAnyType(primitive) && !operands.empty() &&
          operands[0].element == DataType::F16;
 }
 

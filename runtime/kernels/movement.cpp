@@ -68,6 +68,38 @@ Kernel prepare(const program::Reshape& reshape, OperandTypes operands, const Ten
   return prepare(program::Copy{View::whole(reshape.shape)}, operands, result);
 }
 
+Kernel prepare(const program::Reinterpret& /*reinterpret*/, OperandTypes operands, const TensorType& result) {
+  return prepare(program::Reshape{result.shape}, operands, result);
+}
+
+Kernel prepare(const program::Choose& /*choose*/, OperandTypes /*operands*/, const TensorType& result) {
+  return {[bytes = result.bytes()](const Buffers& buffers) {
+    std::copy_n(buffers.operand<std::byte>(*buffers.operand<uint8_t>(0) != 0 ? 1 : 2), bytes, buffers.result<std::byte>());
+  }};
+}
+
+// One thread takes all updates in order, since several may name one row.
+Kernel prepare(const program::Scatter& scatter, OperandTypes operands, const TensorType& result) {
+  const BlockFunction combine = scatter.combine ? blockFunction({*scatter.combine}, result.element) : nullptr;
+  return {[=, updates = operands[1].count()](const Buffers& buffers) {
+    const int64_t rows = result.dim(0);
+    const int64_t width = result.dim(1);
+    const int64_t rowBytes = width * result.elementSize();
+    std::copy_n(buffers.operand<std::byte>(0), rows * rowBytes, buffers.result<std::byte>());
+    for (int64_t update = 0; update < updates; ++update) {
+      const int64_t row = wrapIndex(buffers.operand<int64_t>(1)[update], scatter.before + rows + scatter.after) - scatter.before;
+      if (row < 0 || row >= rows) continue;
+      std::byte* target = buffers.result<std::byte>() + row * rowBytes;
+      const std::byte* source = buffers.operand<std::byte>(2) + update * rowBytes;
+      if (combine == nullptr) {
+        std::copy_n(source, rowBytes, target);
+      } else {
+        combine({target, source}, target, width);
+      }
+    }
+  }};
+}
+
 Kernel prepare(const program::Concat& concat, OperandTypes operands, const TensorType& result) {
   // A row of the result is one row of each operand, side by side. This is where each begins, in bytes.
   std::vector<int64_t> starts = {0};

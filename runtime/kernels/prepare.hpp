@@ -17,6 +17,10 @@ constexpr int64_t kFloatBytes = sizeof(float);
 
 Kernel prepare(const program::Elementwise& elementwise, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Reshape& reshape, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Reinterpret& reinterpret, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Choose& choose, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Scatter& scatter, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::TopPositions& top, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Copy& copy, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Concat& concat, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Pad& pad, OperandTypes operands, const TensorType& result);

@@ -115,7 +115,7 @@ Kernel prepare(const program::Reduce& reduce, OperandTypes operands, const Tenso
 }
 
 Kernel prepare(const program::CumulativeSum& sum, OperandTypes /*operands*/, const TensorType& result) {
-  const BlockFunction add = blockFunction({Opcode::kAdd}, result.element);
+  const BlockFunction add = blockFunction({sum.multiplies ? Opcode::kMultiply : Opcode::kAdd}, result.element);
   return {[add, extents = Extents(result, sum.axis, 1), size = result.elementSize()](const Buffers& buffers) {
     extents.forEachStrip([&](int64_t index, int64_t column, int64_t width, int) {
       const int64_t rowBytes = extents.inner * size;

@@ -17,6 +17,7 @@ std::string print(int64_t value) { return std::to_string(value); }
 std::string print(float value) { return formatted("{}", value); }  // The shortest text that reads back exactly.
 std::string print(const Shape& value) { return toString(value); }
 std::string print(const Expression& value) { return toString(value); }
+std::string print(DataType value) { return popef::toString(value); }
 std::string print(Reduction value) { return std::string(kReductionNames.at(static_cast<std::size_t>(value))); }
 std::string print(std::optional<Opcode> value) { return std::string(value ? nameOf(*value) : "none"); }
 
@@ -39,6 +40,8 @@ void parse(std::string_view text, Shape& value) {
 }
 
 void parse(std::string_view text, Expression& value) { value = parseExpression(text); }
+
+void parse(std::string_view text, DataType& value) { value = dataTypeNamed(text); }
 
 void parse(std::string_view text, Reduction& value) {
   const auto* found = std::ranges::find(kReductionNames, text);

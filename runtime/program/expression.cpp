@@ -9,7 +9,7 @@ namespace poprt::program {
 namespace {
 
 bool isAny(DataType /*type*/) { return true; }
-bool isBool(DataType type) { return type == DataType::BOOL; }
+bool hasBits(DataType type) { return !isFloat(type); }
 bool isFloat32(DataType type) { return type == DataType::F32; }
 bool isNumber(DataType type) { return type != DataType::BOOL; }
 
@@ -26,7 +26,7 @@ constexpr auto kOpcodes = std::to_array<OpcodeFacts>({
     {Opcode::kNegate, "negate", 1, isNumber},
     {Opcode::kAbs, "abs", 1, isNumber},
     {Opcode::kSign, "sign", 1, isNumber},
-    {Opcode::kNot, "not", 1, isBool},
+    {Opcode::kNot, "not", 1, hasBits},
     {Opcode::kIsNan, "is_nan", 1, isFloat, true},
     {Opcode::kFloor, "floor", 1, isFloat},
     {Opcode::kCeil, "ceil", 1, isFloat},
@@ -39,6 +39,15 @@ constexpr auto kOpcodes = std::to_array<OpcodeFacts>({
     {Opcode::kSin, "sin", 1, isFloat},
     {Opcode::kCos, "cos", 1, isFloat},
     {Opcode::kTanh, "tanh", 1, isFloat},
+    {Opcode::kTan, "tan", 1, isFloat},
+    {Opcode::kAsin, "asin", 1, isFloat},
+    {Opcode::kAcos, "acos", 1, isFloat},
+    {Opcode::kAtan, "atan", 1, isFloat},
+    {Opcode::kSinh, "sinh", 1, isFloat},
+    {Opcode::kCosh, "cosh", 1, isFloat},
+    {Opcode::kAsinh, "asinh", 1, isFloat},
+    {Opcode::kAcosh, "acosh", 1, isFloat},
+    {Opcode::kAtanh, "atanh", 1, isFloat},
     {Opcode::kErf, "erf", 1, isFloat},
     {Opcode::kSigmoid, "sigmoid", 1, isFloat},
     {Opcode::kGelu, "gelu", 1, isFloat},
@@ -53,9 +62,11 @@ constexpr auto kOpcodes = std::to_array<OpcodeFacts>({
     {Opcode::kEqual, "equal", 2, isAny, true},
     {Opcode::kLess, "less", 2, isNumber, true},
     {Opcode::kLessOrEqual, "less_or_equal", 2, isNumber, true},
-    {Opcode::kAnd, "and", 2, isBool},
-    {Opcode::kOr, "or", 2, isBool},
-    {Opcode::kXor, "xor", 2, isBool},
+    {Opcode::kAnd, "and", 2, hasBits},
+    {Opcode::kOr, "or", 2, hasBits},
+    {Opcode::kXor, "xor", 2, hasBits},
+    {Opcode::kShiftLeft, "shift_left", 2, isInteger},
+    {Opcode::kShiftRight, "shift_right", 2, isInteger},
     {Opcode::kWrapIndex, "wrap_index", 2, isIndex},
     {Opcode::kSelect, "select", 3, isAny},
 });
@@ -73,10 +84,13 @@ DataType resultType(const Instruction& instruction, std::span<const DataType> ea
   const DataType type = types.back();
   std::vector expected(facts.arity, type);
   if (instruction.opcode == Opcode::kSelect) expected.front() = DataType::BOOL;
-  if (types != expected || !facts.accepts(type)) {
+  const bool casts = instruction.opcode == Opcode::kCast;
+  const bool narrowIsMisused = (isNarrow(type) || (casts && isNarrow(instruction.castTo))) &&
+                               (!casts || type == instruction.castTo || wideTypeOf(type) != wideTypeOf(instruction.castTo));
+  if (types != expected || !facts.accepts(type) || narrowIsMisused) {
     fail("{} does not take {}", facts.name, join(types, " and ", [](DataType t) { return popef::toString(t); }));
   }
-  if (instruction.opcode == Opcode::kCast) return instruction.castTo;
+  if (casts) return instruction.castTo;
   return facts.givesBool ? DataType::BOOL : type;
 }
 

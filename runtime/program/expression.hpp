@@ -29,6 +29,15 @@ enum class Opcode {
   kSin,
   kCos,
   kTanh,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
   kErf,
   kSigmoid,
   kGelu,
@@ -43,9 +52,11 @@ enum class Opcode {
   kEqual,
   kLess,
   kLessOrEqual,
-  kAnd,
+  kAnd,  // On integers, these three and kNot work bit by bit.
   kOr,
   kXor,
+  kShiftLeft,  // By the width of the type or more, both give 0.
+  kShiftRight,
   kWrapIndex,  // (index, size): counts a negative index from the end, and fails if it is out of range.
   kSelect,     // (condition, ifTrue, ifFalse)
 };

@@ -1,6 +1,7 @@
 #include "runtime/program/primitives.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "runtime/base/integers.hpp"
 
@@ -15,7 +16,7 @@ void expectCount(OperandTypes operands, std::size_t count) {
 void expectFloats(OperandTypes operands, bool packed = false) {
   for (const TensorType& operand : operands) {
     if (computeType(operand.element) != DataType::F32) {
-      fail("only float32 and float16 are supported yet, not {}", toString(operand));
+      fail("only float32, float16 and bfloat16 are supported, not {}", toString(operand));
     }
     const bool mayDiffer = packed && &operand == &operands[1];
     if (operand.element != operands[0].element && !mayDiffer) {
@@ -63,6 +64,43 @@ TensorType Reshape::infer(OperandTypes operands) const {
   checkShape(shape);
   if (product(shape) != operands[0].count()) fail("cannot reshape {} to {}", toString(operands[0]), toString(shape));
   return {operands[0].element, shape};
+}
+
+TensorType Reinterpret::infer(OperandTypes operands) const {
+  expectCount(operands, 1);
+  if (popef::sizeInBits(element) != popef::sizeInBits(operands[0].element) || element == DataType::BOOL) {
+    fail("cannot read {} as {}", toString(operands[0]), popef::toString(element));
+  }
+  return {element, operands[0].shape};
+}
+
+TensorType Choose::infer(OperandTypes operands) const {
+  expectCount(operands, 3);
+  if (operands[0].element != DataType::BOOL || operands[0].count() != 1) fail("a condition is one bool, not {}", toString(operands[0]));
+  if (operands[1] != operands[2]) {
+    fail("the result would be {} or {}, depending on data, but shapes must be static", toString(operands[1]), toString(operands[2]));
+  }
+  return operands[1];
+}
+
+TensorType Scatter::infer(OperandTypes operands) const {
+  expectCount(operands, 3);
+  const TensorType& data = operands[0];
+  if (data.rank() != 2 || operands[1].element != DataType::S64 || operands[1].rank() != 1 ||
+      operands[2] != TensorType{data.element, {operands[1].dim(0), data.dim(1)}} || !allWithin(Shape{before, after}, 0, kMaxElements)) {
+    fail("cannot update {} with {}", toString(data), toString(operands[2]));
+  }
+  if (combine && valueTypes({{*combine, {0, 1}}}, std::array{data, data}).back() != data.element) fail("{} cannot combine updates", nameOf(*combine));
+  return data;
+}
+
+TensorType TopPositions::infer(OperandTypes operands) const {
+  expectCount(operands, 1);
+  expectAxis(operands[0], 0);
+  if (count < 0 || count > operands[0].dim(-1)) fail("cannot take {} of {}", count, operands[0].dim(-1));
+  TensorType result{DataType::S64, operands[0].shape};
+  result.shape.back() = count;
+  return result;
 }
 
 TensorType Copy::infer(OperandTypes operands) const {
@@ -157,14 +195,18 @@ bool Epilogue::isActivation(Opcode opcode) {
 }
 
 TensorType MatMul::infer(OperandTypes operands) const {
-  expectProductOperands(epilogue, operands, packedColumns);
+  const bool bytes = operands.size() == 2 && operands[0].element == DataType::U8 && operands[1].element == DataType::S8;
+  const bool plain = operands.size() == 2 && computeType(operands[0].element) != DataType::F32 && operands[0].element == operands[1].element &&
+                     operands[0].element != DataType::BOOL && packedColumns == 0;
+  if ((!bytes && !plain) || epilogue != Epilogue()) expectProductOperands(epilogue, operands, packedColumns);
   const TensorType& left = operands[0];
   expectAxis(left, 1);
   Shape right = operands[1].shape;
   if (packedColumns != 0) {
     right = {left.dim(-1), packedColumns};
     checkShape(right);
-    expectShape("packed matrix", operands[1], {ceilDiv(packedColumns, kPanelWidth), left.dim(-1), kPanelWidth});
+    const int64_t panels = ceilDiv(packedColumns, kPanelWidth);
+    expectShape("packed matrix", operands[1], bytes ? Shape{panels, ceilDiv(left.dim(-1), kQuad), kPanelWidth, kQuad} : Shape{panels, left.dim(-1), kPanelWidth});
   }
   if (right.size() < 2 || right[right.size() - 2] != left.dim(-1)) {
     fail("cannot multiply {} by {}: the inner sizes differ", toString(left.shape), toString(right));
@@ -172,7 +214,7 @@ TensorType MatMul::infer(OperandTypes operands) const {
   Shape shape =
       broadcastShapes(Dimensions(left.shape).first(left.rank() - 2), Dimensions(right).first(right.size() - 2));
   shape.insert(shape.end(), {left.dim(-2), right.back()});
-  return applyEpilogue(epilogue, operands, shape);
+  return bytes ? TensorType{DataType::S32, shape} : applyEpilogue(epilogue, operands, shape);
 }
 
 void Window::check() const {
@@ -281,7 +323,11 @@ std::string_view nameOf(const Primitive& primitive) {
 bool movesOnly(const Primitive& primitive) {
   return std::holds_alternative<Reshape>(primitive) || std::holds_alternative<Copy>(primitive) ||
          std::holds_alternative<Concat>(primitive) || std::holds_alternative<Pad>(primitive) ||
-         std::holds_alternative<Gather>(primitive);
+         std::holds_alternative<Gather>(primitive) || std::holds_alternative<Choose>(primitive);
+}
+
+bool takesAnyType(const Primitive& primitive) {
+  return movesOnly(primitive) || std::holds_alternative<Elementwise>(primitive) || std::holds_alternative<Reinterpret>(primitive);
 }
 
 Epilogue* epilogueOf(Primitive& primitive) {
@@ -293,6 +339,9 @@ Epilogue* epilogueOf(Primitive& primitive) {
 const Epilogue* epilogueOf(const Primitive& primitive) { return epilogueOf(const_cast<Primitive&>(primitive)); }
 
 TensorType infer(const Primitive& primitive, OperandTypes operands) {
+  if (!takesAnyType(primitive)) {
+    for (const TensorType& operand : operands) withStoredType(operand.element, []<typename T>() {});
+  }
   TensorType result = std::visit([&](const auto& chosen) { return chosen.infer(operands); }, primitive);
   checkType(result);
   return result;

@@ -38,6 +38,24 @@ struct Reshape {
   TensorType infer(OperandTypes operands) const;
 };
 
+/// Gives the same bits another element type of the same size.
+struct Reinterpret {
+  static constexpr std::string_view kName = "reinterpret";
+  DataType element = DataType::F32;
+
+  void describe(auto& attribute) { attribute("element", element); }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// (condition, ifTrue, ifFalse), with one bool for the whole. What only the other operand needs is not computed.
+struct Choose {
+  static constexpr std::string_view kName = "choose";
+  int64_t branch = 0;  // Numbers the condition, alike for the CPU and for the tiles.
+
+  void describe(auto& attribute) { attribute("branch", branch); }
+  TensorType infer(OperandTypes operands) const;
+};
+
 /// Reads its operand through a strided view.
 struct Copy {
   static constexpr std::string_view kName = "copy";
@@ -88,6 +106,35 @@ struct Gather {
   TensorType infer(OperandTypes operands) const;
 };
 
+/// (data [N, W], int64 indices [U], updates [U, W]): the data with those rows replaced or combined, in order.
+struct Scatter {
+  static constexpr std::string_view kName = "scatter";
+  std::optional<Opcode> combine;
+  int64_t before = 0;  // As in Gather. An update outside the part is dropped.
+  int64_t after = 0;
+
+  void describe(auto& attribute) {
+    attribute("combine", combine);
+    attribute("before", before);
+    attribute("after", after);
+  }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// The positions of the `count` largest or smallest along the last axis, in order. Of equals the first comes first, and
+/// NaN is larger than all else.
+struct TopPositions {
+  static constexpr std::string_view kName = "top_positions";
+  int64_t count = 0;
+  bool largest = true;
+
+  void describe(auto& attribute) {
+    attribute("count", count);
+    attribute("largest", largest);
+  }
+  TensorType infer(OperandTypes operands) const;
+};
+
 /// kArgMax and kArgMin give the first position of the extreme.
 enum class Reduction { kSum, kMean, kProduct, kMax, kMin, kArgMax, kArgMin };
 
@@ -106,12 +153,13 @@ struct Reduce {
   TensorType infer(OperandTypes operands) const;
 };
 
-/// Each element becomes the sum of itself and those before it along the axis.
+/// Each element becomes the sum, or the product, of itself and those before it along the axis.
 struct CumulativeSum {
   static constexpr std::string_view kName = "cumulative_sum";
   int64_t axis = 0;
+  bool multiplies = false;
 
-  void describe(auto& attribute) { attribute("axis", axis); }
+  void describe(auto& attribute) { attribute("axis", axis); attribute("multiplies", multiplies); }
   TensorType infer(OperandTypes operands) const;
 };
 
@@ -164,7 +212,11 @@ struct Epilogue {
 /// A packed matrix may be float16 in a float32 product.
 constexpr int64_t kPanelWidth = 16;
 
-/// (left [..., M, K], right [..., K, N]) -> [..., M, N], with the leading axes broadcast.
+/// A packed int8 matrix is [ceil(N / 16), ceil(K / 4), 16, 4].
+constexpr int64_t kQuad = 4;
+
+/// (left [..., M, K], right [..., K, N]) -> [..., M, N], with the leading axes broadcast. Only float32 and float16 have
+/// an epilogue. uint8 by int8 gives int32.
 struct MatMul {
   static constexpr std::string_view kName = "matmul";
   Epilogue epilogue;
@@ -270,12 +322,15 @@ struct PackedAttention {
 };
 
 using Primitive = std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax,
-                               LayerNorm, MatMul, Convolution, Pool, Attention, PackedAttention>;
+                               LayerNorm, MatMul, Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose, Scatter, TopPositions>;
 
 std::string_view nameOf(const Primitive& primitive);
 
 /// Whether each element of the result is an element of an operand, wherever it came from.
 bool movesOnly(const Primitive& primitive);
+
+/// Whether its kernel takes float16 and narrow operands as they are.
+bool takesAnyType(const Primitive& primitive);
 
 /// Null unless the primitive is a matmul or a convolution.
 Epilogue* epilogueOf(Primitive& primitive);

@@ -58,10 +58,17 @@ TensorIndex Program::append(Program other) {
   if (!outputs.empty()) laterModels.push_back({std::ssize(steps), std::ssize(inputs), std::ssize(outputs)});
   arenaBytes = std::max(arenaBytes, other.arenaBytes);
   std::ranges::move(other.tensors, std::back_inserter(tensors));
+  const auto shiftGuard = [first = static_cast<int32_t>(guards.size())](int32_t& guard) { guard += guard == Guard::kNone ? 0 : first; };
+  for (Guard& guard : other.guards) {
+    shiftGuard(guard.parent);
+    guard.condition += shift;
+    guards.push_back(guard);
+  }
   for (const auto list : {&Program::steps, &Program::derivations}) {
     for (Step& step : other.*list) {
       for (TensorIndex& operand : step.operands) operand += shift;
       step.result += shift;
+      shiftGuard(step.guard);
       (this->*list).push_back(std::move(step));
     }
   }
@@ -70,7 +77,17 @@ TensorIndex Program::append(Program other) {
   return shift;
 }
 
-void verifyModels(const Program& program) {
+void verifyStructure(const Program& program) {
+  std::vector<int> depths;
+  for (const Guard& guard : program.guards) {
+    const TensorType& condition = tensorAt(program, guard.condition).type;
+    if (guard.parent < Guard::kNone || guard.parent >= std::ssize(depths) || condition.bytes() != 1) fail("a guard is invalid");
+    depths.push_back(guard.parent == Guard::kNone ? 1 : depths[guard.parent] + 1);
+    if (depths.back() > kMaxGuardDepth) fail("guards are nested past the limit of {}", kMaxGuardDepth);
+  }
+  for (const Step& step : program.steps) {
+    if (step.guard < Guard::kNone || step.guard >= std::ssize(depths)) fail("a step's guard does not exist");
+  }
   for (std::size_t index = 0; index < program.modelCount(); ++index) {
     const auto [steps, inputs, outputs] = program.model(index);
     for (const Range range : {steps, inputs, outputs}) {
@@ -108,7 +125,7 @@ void verify(const Program& program) {
     withContext([&] { return "step " + inQuotes(step.name); }, [&] { verifyStep(program, step, false); });
   }
   verifyDerivations(program);
-  verifyModels(program);
+  verifyStructure(program);
 }
 
 }  // namespace poprt::program

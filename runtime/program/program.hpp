@@ -12,6 +12,7 @@
 namespace poprt::program {
 
 constexpr int64_t kArenaAlignment = 64;
+constexpr int kMaxGuardDepth = 64;
 
 /// What the first axis of a tensor in a pack counts. Only the start of such an axis is in use.
 enum class Extent { kFixed, kTokens, kRequests };
@@ -30,11 +31,22 @@ struct Tensor {
 /// A position in Program::tensors.
 using TensorIndex = uint32_t;
 
+/// A condition under which steps run, within that of an earlier guard.
+struct Guard {
+  static constexpr int32_t kNone = -1;
+
+  int32_t parent = kNone;
+  TensorIndex condition = 0;
+  bool runsIf = true;
+  int64_t branch = 0;  // As in Choose.
+};
+
 struct Step {
   std::string name;  // Of the ONNX node that it came from.
   Primitive primitive;
   std::vector<TensorIndex> operands;
   TensorIndex result = 0;
+  int32_t guard = Guard::kNone;
 };
 
 /// The positions in a program's lists at which one of several fused models starts.
@@ -66,10 +78,18 @@ struct Program {
   std::vector<ModelStart> laterModels;  // Each fused model after the first. They take turns in the arena.
   std::vector<Step> derivations;        // What follows from replaceable weights alone, and is computed on loading.
 
+  std::vector<Guard> guards;
+
   std::shared_ptr<const TilePlan> tilePlan;  // Null for the cpu target.
 
   std::size_t modelCount() const { return laterModels.size() + 1; }
   ModelRanges model(std::size_t index) const;
+
+  /// Whether a step runs. `valueOf(guard)` is that of a guard's condition, and is asked only within its parent.
+  bool runs(const Step& step, const auto& valueOf) const { return holds(step.guard, valueOf); }
+  bool holds(int32_t guard, const auto& valueOf) const {  // NOLINT(misc-no-recursion): to kMaxGuardDepth.
+    return guard == Guard::kNone || (holds(guards[guard].parent, valueOf) && valueOf(guards[guard]) == guards[guard].runsIf);
+  }
 
   /// Adds another program of one model, and returns the index that its first tensor gets.
   TensorIndex append(Program other);
@@ -77,8 +97,8 @@ struct Program {
   std::vector<TensorType> operandTypes(const Step& step) const;
 };
 
-/// Throws unless each model's ranges lie in the lists.
-void verifyModels(const Program& program);
+/// Throws unless each model's ranges lie in the lists, and the guards are sound.
+void verifyStructure(const Program& program);
 
 /// Throws unless every step can run without touching memory outside its tensors, or overwriting its own operands.
 void verify(const Program& program);

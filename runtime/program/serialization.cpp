@@ -22,7 +22,11 @@ Offset<schema::Step> build(FlatBufferBuilder& builder, const Step& step) {
     attributes.push_back(schema::CreateAttributeDirect(builder, attribute.name.c_str(), attribute.value.c_str()));
   }
   return schema::CreateStepDirect(builder, step.name.c_str(), std::string(nameOf(step.primitive)).c_str(), &attributes,
-                                  &step.operands, step.result);
+                                  &step.operands, step.result, step.guard);
+}
+
+Offset<schema::Guard> build(FlatBufferBuilder& builder, const Guard& guard) {
+  return schema::CreateGuard(builder, guard.parent, guard.condition, guard.runsIf, guard.branch);
 }
 
 template <typename T>
@@ -51,8 +55,10 @@ Step read(const schema::Step& stored) {
     attributes.emplace_back(attribute->name()->str(), attribute->value()->str());
   }
   return {stored.name()->str(), makePrimitive(stored.primitive()->string_view(), attributes), read(stored.operands()),
-          stored.result()};
+          stored.result(), stored.guard()};
 }
+
+Guard read(const schema::Guard& stored) { return {stored.parent(), stored.condition(), stored.runs_if(), stored.branch()}; }
 
 Offset<schema::StepPlan> build(FlatBufferBuilder& builder, const StepPlan& step) {
   return schema::CreateStepPlanDirect(builder, &step.split.perTile, &step.split.perPass, step.scratchOffset,
@@ -108,11 +114,12 @@ Offset<schema::Program> build(FlatBufferBuilder& builder, const Program& program
   const auto tensors = buildEach(builder, program.tensors);
   const auto steps = buildEach(builder, program.steps);
   const auto derivations = buildEach(builder, program.derivations);
+  const auto guards = buildEach(builder, program.guards);
   std::vector<schema::ModelStart> models;
   models.reserve(program.laterModels.size());
   for (const auto& [step, input, output] : program.laterModels) models.emplace_back(step, input, output);
   return schema::CreateProgramDirect(builder, program.arenaBytes, &tensors, &steps, &program.inputs, &program.outputs,
-                                     plan, &models, &derivations);
+                                     plan, &models, &derivations, &guards);
 }
 
 Program read(const schema::Program& stored) {
@@ -121,6 +128,7 @@ Program read(const schema::Program& stored) {
   for (const schema::ModelStart& start : read(stored.later_models()))
     program.laterModels.push_back({start.step(), start.input(), start.output()});
   if (stored.derivations() != nullptr) program.derivations = readEach(stored.derivations());
+  if (stored.guards() != nullptr) program.guards = readEach(stored.guards());
   return program;
 }
 

@@ -49,7 +49,7 @@ std::string toString(const TensorType& type) { return popef::toString(type.info(
 
 void checkType(const TensorType& type) {
   checkShape(type.shape);
-  withStoredType(type.element, []<typename T>() {});
+  if (!popef::isKnown(type.element)) fail("unknown element type {}", static_cast<int>(type.element));
 }
 
 DataType dataTypeNamed(std::string_view name) {

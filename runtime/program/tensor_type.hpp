@@ -52,7 +52,7 @@ struct TensorType {
 
   int64_t rank() const { return std::ssize(shape); }
   int64_t count() const { return product(shape); }
-  int64_t elementSize() const { return popef::sizeInBits(element) / 8; }
+  int64_t elementSize() const { return (popef::sizeInBits(element) + 7) / 8; }  // Within a program, none shares a byte.
   int64_t bytes() const { return count() * elementSize(); }
 
   /// A negative axis counts from the end.
@@ -63,6 +63,8 @@ struct TensorType {
   int64_t countFrom(int64_t axis) const { return product(Dimensions(shape).subspan(axis)); }
 
   popef::TensorInfo info() const { return {element, shape}; }
+  /// As a blob of constant data has it.
+  popef::TensorInfo blobInfo() const { return {popef::sizeInBits(element) < 8 ? DataType::U8 : element, shape}; }
   static TensorType from(const popef::TensorInfo& info) { return {info.dataType(), info.shape()}; }
 
   bool operator==(const TensorType&) const = default;
@@ -70,7 +72,7 @@ struct TensorType {
 
 std::string toString(const TensorType& type);
 
-/// Refuses what checkShape does, and element types that no kernel takes.
+/// Refuses what checkShape does, and unknown element types.
 void checkType(const TensorType& type);
 
 DataType dataTypeNamed(std::string_view name);
@@ -83,6 +85,16 @@ constexpr bool isFloat(DataType type) {
   return type == DataType::F32 || type == DataType::F16 || type == DataType::F64;
 }
 constexpr DataType computeType(DataType stored) { return stored == DataType::F16 ? DataType::F32 : stored; }
+/// What a narrow type is cast to and from, which is all that can be done with one apart from moving it. Any other type
+/// is its own.
+constexpr DataType wideTypeOf(DataType type) {
+  using enum DataType;
+  if (type == S4 || type == S2) return S8;
+  if (type == U4 || type == U2) return U8;
+  return type >= BF16 ? F32 : type;
+}
+constexpr bool isNarrow(DataType type) { return wideTypeOf(type) != type; }
+constexpr bool isInteger(DataType type) { return !isFloat(type) && !isNarrow(type) && type != DataType::BOOL; }
 constexpr bool isIndex(DataType type) { return type == DataType::S32 || type == DataType::S64; }
 
 /// Calls `action.template operator()<T>()` with the C++ type of a computeType. A stored bool is always 0 or 1.
@@ -100,11 +112,11 @@ decltype(auto) withElementType(DataType type, const Action& action) {
     case DataType::U16: return action.template operator()<uint16_t>();
     case DataType::U32: return action.template operator()<uint32_t>();
     case DataType::U64: return action.template operator()<uint64_t>();
-    default: fail("element type {} is not supported yet", popef::toString(type));
+    default: fail("element type {} can only be cast and moved", popef::toString(type));
   }
 }
 
-/// The same for any type that a tensor can have.
+/// The same for any type that is not narrow.
 template <typename Action>
 decltype(auto) withStoredType(DataType type, const Action& action) {
   return type == DataType::F16 ? action.template operator()<Half>() : withElementType(type, action);

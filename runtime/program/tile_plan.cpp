@@ -1,6 +1,8 @@
 #include "runtime/program/tile_plan.hpp"
 
 #include <algorithm>
+#include <array>
+#include <map>
 
 #include "runtime/program/tiling.hpp"
 
@@ -20,7 +22,7 @@ void verifyStep(const Program& program, const Step& step, const StepPlan& plan) 
          "results");
   const std::vector<Loop> loops = tilingOf(step.primitive, operands).loops;
   const auto& [perTile, perPass] = plan.split;
-  expect(perTile.size() == loops.size() && perPass.size() == loops.size() && isSize(plan.scratchOffset), "splits");
+  expect(perTile.size() == loops.size() && perPass.size() == loops.size() && isSize(plan.scratchOffset) && std::ranges::all_of(std::array{plan.cycles.sync, plan.cycles.exchange, plan.cycles.compute}, [](int64_t cycles) { return cycles >= 0 && cycles < kMaxElements << 6; }), "splits");
   for (std::size_t loop = 0; loop < loops.size(); ++loop) {
     expect(perPass[loop] >= 1 && perPass[loop] <= perTile[loop] &&
                perTile[loop] <= std::max<int64_t>(loops[loop].extent, 1) &&
@@ -41,9 +43,27 @@ void TilePlan::append(TilePlan other) {
   for (const int64_t time : other.outputTimes) outputTimes.push_back(start + time);
 }
 
+Cycles TilePlan::cycles(std::size_t model) const {
+  std::map<int32_t, Cycles, std::greater<>> under = {{Guard::kNone, {}}};  // Each guard after all those within it.
+  const Range own = program.model(model).steps;
+  for (int64_t step = own.begin; step < own.end; ++step) {
+    if (!steps[step].servesHost) under[program.steps[step].guard] += steps[step].cycles;
+  }
+  std::map<std::pair<int32_t, TensorIndex>, Cycles> counted;  // Of a condition's two sides, the slower so far.
+  for (const auto& [index, cycles] : under) {
+    if (index == Guard::kNone) break;
+    const Guard& guard = program.guards[index];
+    Cycles& other = counted[{guard.parent, guard.condition}];
+    if (cycles.total() <= other.total()) continue;
+    under[guard.parent] += {cycles.sync - other.sync, cycles.exchange - other.exchange, cycles.compute - other.compute};
+    other = cycles;
+  }
+  return under[Guard::kNone];
+}
+
 void verify(const TilePlan& plan) {
   const Program& program = plan.program;
-  verifyModels(program);
+  verifyStructure(program);
   const auto isTensor = [&](TensorIndex index) { return index < program.tensors.size(); };
   expect(plan.homes.size() == program.tensors.size() && plan.owners.size() == program.tensors.size() &&
              plan.steps.size() == program.steps.size() && plan.inputTimes.size() == program.inputs.size() &&

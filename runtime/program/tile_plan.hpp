@@ -88,13 +88,8 @@ struct TilePlan {
   /// Adds the plan of another model, before offsets and splits are decided.
   void append(TilePlan other);
 
-  /// One batch of a model, without host transfers.
-  Cycles cycles(std::size_t model = 0) const {
-    Cycles sum;
-    const Range own = program.model(model).steps;
-    for (const StepPlan& step : own.of(steps)) sum += step.servesHost ? Cycles() : step.cycles;
-    return sum;
-  }
+  /// One batch of a model, without host transfers, along the slowest path through its branches.
+  Cycles cycles(std::size_t model = 0) const;
 };
 
 /// Checks that the parts of a plan agree. Whether they make a correct program is for the tile machine to find.

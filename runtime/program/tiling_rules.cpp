@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "runtime/program/tiling.hpp"
 
@@ -48,7 +49,7 @@ Shape aroundAxes(const TensorType& type, int64_t axis, int64_t count = 1) {
   return {type.countBefore(axis), product(Dimensions(type.shape).subspan(axis, count)), type.countFrom(axis + count)};
 }
 
-TilingRule ruleOf(const Elementwise& elementwise, OperandTypes operands, const TensorType& result) {
+TilingRule overElements(const Primitive& primitive, OperandTypes operands, const TensorType& result) {
   // Neighbouring axes along which the same operands are broadcast make one loop.
   Shape extents;
   std::vector<Shape> shapes(operands.size());
@@ -66,10 +67,18 @@ TilingRule ruleOf(const Elementwise& elementwise, OperandTypes operands, const T
       shapes[index].back() *= varies[index] ? result.dim(axis) : 1;
   }
   extents = withRank(extents, std::max<std::size_t>(extents.size(), 1));
-  TilingRule rule = overResult(extents, elementwise, operands.size());
+  TilingRule rule = overResult(extents, primitive, operands.size());
   for (const Shape& shape : shapes) rule.operands.push_back(broadcastOver(withRank(shape, extents.size()), rule.loops));
   rule.isPointwise = extents.size() == 1;
   return rule;
+}
+
+TilingRule ruleOf(const Elementwise& elementwise, OperandTypes operands, const TensorType& result) { return overElements(elementwise, operands, result); }
+
+TilingRule ruleOf(const Reinterpret& reinterpret, OperandTypes operands, const TensorType& result) { return overElements(reinterpret, operands, result); }
+
+TilingRule ruleOf(const Choose& choose, OperandTypes operands, const TensorType& result) {
+  return overElements(choose, std::array{TensorType{DataType::BOOL}, operands[1], operands[2]}, result);
 }
 
 // Fetching the region does the work, and leaves the tile nothing to do.
@@ -123,6 +132,16 @@ TilingRule ruleOf(const Gather& gather, OperandTypes operands, const TensorType&
           }};
 }
 
+// Any update may concern any part, so each part sees them all.
+TilingRule ruleOf(const Scatter& scatter, OperandTypes operands, const TensorType& result) {
+  TilingRule rule = overResult(result.shape, scatter, 3);
+  rule.operands = {rule.result, whole(operands[1]), dense(operands[2].shape, {kWhole, 1})};
+  rule.part = [scatter, size = result.dim(0)](const TilingRule&, Ranges ranges) {
+    return Part{Scatter{scatter.combine, scatter.before + ranges[0].begin, scatter.after + size - ranges[0].end}, 3};
+  };
+  return rule;
+}
+
 TilingRule ruleOf(const Reduce& reduce, OperandTypes operands, const TensorType& result) {
   const Shape shape = aroundAxes(operands[0], reduce.axis, reduce.axisCount);
   TilingRule rule = overResult({shape[0], shape[2]}, Reduce{reduce.reduction, 1}, 1);
@@ -139,7 +158,7 @@ TilingRule ruleOf(const Reduce& reduce, OperandTypes operands, const TensorType&
 
 TilingRule ruleOf(const CumulativeSum& sum, OperandTypes /*operands*/, const TensorType& result) {
   const Shape shape = aroundAxes(result, sum.axis);
-  TilingRule rule = overResult({shape[0], shape[2]}, CumulativeSum{1}, 1);
+  TilingRule rule = overResult({shape[0], shape[2]}, CumulativeSum{1, sum.multiplies}, 1);
   rule.result = dense(shape, {0, kWhole, 1});
   rule.operands = {rule.result};
   return rule;
@@ -149,7 +168,7 @@ TilingRule overRows(const Primitive& primitive, OperandTypes operands, const Ten
   const int64_t rows = result.countBefore(result.rank() - 1);
   TilingRule rule = overResult({rows}, primitive, operands.size());
   rule.result = dense({rows, result.dim(-1)}, {0, kWhole});
-  rule.operands = {rule.result};
+  rule.operands = {dense({rows, operands[0].dim(-1)}, {0, kWhole})};
   for (const TensorType& operand : operands.subspan(1)) rule.operands.push_back(whole(operand));
   return rule;
 }
@@ -157,6 +176,8 @@ TilingRule overRows(const Primitive& primitive, OperandTypes operands, const Ten
 TilingRule ruleOf(const Softmax& softmax, OperandTypes operands, const TensorType& result) {
   return overRows(softmax, operands, result);
 }
+
+TilingRule ruleOf(const TopPositions& top, OperandTypes operands, const TensorType& result) { return overRows(top, operands, result); }
 
 TilingRule ruleOf(const LayerNorm& norm, OperandTypes operands, const TensorType& result) {
   return overRows(norm, operands, result);

@@ -1,6 +1,6 @@
 // Runs ONNX's backend tests and our own cases/. Each must give the expected values in both simulators, or be refused.
-// passing.txt lists those that must pass, and any other that does pass must be added to it.
-#include <set>
+// refused.txt and random.txt list the refusals. Any other fails the test, and so does a listed one that passes.
+#include <map>
 
 #include <onnx/onnx_pb.h>
 
@@ -15,10 +15,11 @@ Array readTensor(const fs::path& path) {
   onnx::TensorProto tensor;
   EXPECT_TRUE(tensor.ParseFromString(readFile(path))) << path;
   const TensorType type{static_cast<DataType>(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
-  if (tensor.has_raw_data())
-    return {type, popef::io::Bytes::copyOf(tensor.raw_data().data(), tensor.raw_data().size())};
-  if (type.element == DataType::F16)
-    return {type, Array::of({DataType::U16, type.shape}, tensor.int32_data()).evaluate()};
+  if (tensor.has_raw_data()) return fromRawBytes(type, tensor.raw_data().data());
+  if (type.element == DataType::F16 || isNarrow(type.element)) {
+    const TensorType raw{type.elementSize() == 2 ? DataType::U16 : DataType::U8, {tensor.int32_data_size()}};
+    return fromRawBytes(type, Array::of(raw, tensor.int32_data()).evaluate().data());
+  }
   if (type.element == DataType::F32) return Array::of(type, tensor.float_data());
   return type.element == DataType::S64 ? Array::of(type, tensor.int64_data()) : Array::of(type, tensor.int32_data());
 }
@@ -33,7 +34,7 @@ std::vector<std::string> inputNames(const fs::path& modelPath) {
 }
 
 /// Returns the refusal, if there is one. An input is bound only where the compiler asks for that.
-std::optional<std::string> runCase(const fs::path& model, const fs::path& data) {
+std::optional<std::string> runCase(const fs::path& model, const fs::path& data, int& withBoundInputs) {
   const std::vector<std::string> names = inputNames(model);
   const auto input = [&](std::size_t index) { return readTensor(data / formatted("input_{}.pb", index)); };
   CompilerOptions options;
@@ -52,13 +53,14 @@ std::optional<std::string> runCase(const fs::path& model, const fs::path& data) 
     if (!executable && options.boundInputs.size() + options.inputShapes.size() == given) return refusal;
   }
 
+  withBoundInputs += options.boundInputs.empty() ? 0 : 1;
   std::vector<Array> inputs;
   for (std::size_t index = 0; index < names.size(); ++index) {
     if (!options.boundInputs.contains(names[index])) inputs.push_back(input(index));
   }
   for (const std::vector<Array>& outputs : runOnBothSimulators(executable, inputs)) {
     for (int index = 0; const Array& output : outputs) {
-      const bool half = output.type().element == DataType::F16;
+      const bool half = output.type().element == DataType::F16 || output.type().element == DataType::BF16;
       EXPECT_TRUE(isClose(output, readTensor(data / formatted("output_{}.pb", index++)), half ? 1e-2 : 1e-3,
                           half ? 1e-2 : 1e-5));
     }
@@ -66,24 +68,34 @@ std::optional<std::string> runCase(const fs::path& model, const fs::path& data) 
   return std::nullopt;
 }
 
-void runSuite(const fs::path& folder) {
-  std::set<std::string> expected;
-  std::istringstream list(readFile("tests/conformance/passing.txt"));
-  for (std::string name; list >> name;) {
-    if (fs::path(name).parent_path() == folder.filename()) expected.insert(name);
+/// Each line of a list is a test's name, and the start of its refusal.
+std::map<std::string, std::string> expectedRefusals(const fs::path& suite) {
+  std::map<std::string, std::string> expected;
+  std::istringstream list(readFile("tests/conformance/refused.txt") + readFile("tests/conformance/random.txt"));
+  for (std::string name, reason; list >> name >> std::ws && std::getline(list, reason);) {
+    if (fs::path(name).parent_path() == suite) expected[name] = reason;
   }
-  EXPECT_FALSE(expected.empty());
+  return expected;
+}
 
+void runSuite(const fs::path& folder) {
+  std::map<std::string, std::string> expected = expectedRefusals(folder.filename());
+  int passed = 0;
+  int withBoundInputs = 0;
   for (const auto& entry : fs::directory_iterator(folder)) {
     if (!entry.is_directory()) continue;
     const std::string name = folder.filename() / entry.path().filename();
     SCOPED_TRACE(name);
     std::optional<std::string> refusal;
-    EXPECT_NO_THROW(refusal = runCase(entry.path() / "model.onnx", entry.path() / "test_data_set_0"));
-    if (refusal) std::cout << "refused " << name << ": " << *refusal << '\n';
-    if (!refusal && expected.erase(name) == 0) ADD_FAILURE() << "add to passing.txt: " << name;
+    EXPECT_NO_THROW(refusal = runCase(entry.path() / "model.onnx", entry.path() / "test_data_set_0", withBoundInputs));
+    passed += refusal ? 0 : 1;
+    const auto listed = expected.extract(name);
+    if (refusal && (!listed || !refusal->starts_with(listed.mapped()))) ADD_FAILURE() << "refused " << name << ' ' << *refusal;
+    if (!refusal && listed) ADD_FAILURE() << "passes, so take it off the list: " << name;
   }
-  EXPECT_THAT(expected, testing::IsEmpty()) << "these no longer pass";
+  EXPECT_THAT(expected, testing::IsEmpty()) << "these do not exist";
+  EXPECT_GT(passed, 0);
+  std::cout << folder.filename() << ": " << passed << " pass, " << withBoundInputs << " of them with inputs bound\n";
 }
 
 const fs::path kOnnxTests = "external/environment/onnx_tests";

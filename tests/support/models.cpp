@@ -2,6 +2,8 @@
 
 #include <onnx/defs/parser.h>
 
+#include "runtime/program/narrow_types.hpp"
+
 namespace poprt::test {
 namespace {
 
@@ -36,17 +38,17 @@ std::vector<Array> execute(runtime::BaseRunner& runner, const std::vector<Array>
   for (const runtime::InputDesc& desc : runner.getExecuteInputs()) {
     const Array& input = inputs.at(inputBytes.size());
     EXPECT_EQ(toString(input.type()), toString(TensorType{desc.dataType, desc.shape}));
-    const popef::io::Bytes& bytes = inputBytes.emplace_back(input.evaluate());
+    const auto packed = popef::io::allocate(desc.sizeInBytes);
+    packElements(input.type(), input.evaluate().data(), packed.get());
+    const popef::io::Bytes& bytes = inputBytes.emplace_back(packed, desc.sizeInBytes);
     inputViews[desc.name] = {bytes.data(), bytes.size()};
   }
-  std::vector<Array> outputs;
+  std::vector<runtime::TensorMemory> memory;
   runtime::OutputMemoryView outputViews;
-  for (const runtime::OutputDesc& desc : runner.getExecuteOutputs()) {
-    const auto memory = popef::io::allocate(desc.sizeInBytes);
-    outputViews[desc.name] = {memory.get(), static_cast<uint64_t>(desc.sizeInBytes)};
-    outputs.emplace_back(TensorType{desc.dataType, desc.shape}, popef::io::Bytes(memory, desc.sizeInBytes));
-  }
+  for (const runtime::OutputDesc& desc : runner.getExecuteOutputs()) outputViews[desc.name] = memory.emplace_back(desc.sizeInBytes).getView();
   runner.execute(inputViews, outputViews);
+  std::vector<Array> outputs;
+  for (const runtime::OutputDesc& desc : runner.getExecuteOutputs()) outputs.push_back(fromRawBytes({desc.dataType, desc.shape}, outputViews[desc.name].data));
   return outputs;
 }
 

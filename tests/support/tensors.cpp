@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "runtime/kernels/kernel.hpp"
+#include "runtime/program/narrow_types.hpp"
 
 namespace poprt::test {
 
@@ -13,6 +14,12 @@ Array randomArray(Random& random, const TensorType& type) {
                                   : static_cast<double>(random.between(0, type.element == DataType::BOOL ? 1 : 9));
   }
   return Array::of(type, values);
+}
+
+Array fromRawBytes(const TensorType& type, const void* data) {
+  const auto unpacked = popef::io::allocate(type.bytes());
+  unpackElements(type, data, unpacked.get());
+  return {type, popef::io::Bytes(unpacked, type.bytes())};
 }
 
 Array runKernel(const Primitive& primitive, const std::vector<Array>& operands) {
@@ -29,10 +36,14 @@ testing::AssertionResult isClose(const Array& actual, const Array& expected, dou
   if (actual.type() != expected.type()) {
     return testing::AssertionFailure() << toString(actual.type()) << " is not " << toString(expected.type());
   }
-  const auto got = actual.values<long double>();  // It holds every 64-bit integer exactly.
-  const auto wanted = expected.values<long double>();
+  const auto widened = [](const Array& array) {
+    const DataType type = array.type().element;
+    return isNarrow(type) ? runKernel(Elementwise{{{Opcode::kCast, {0}, wideTypeOf(type)}}}, {array}) : array;
+  };
+  const auto got = widened(actual).values<long double>();  // It holds every 64-bit integer exactly.
+  const auto wanted = widened(expected).values<long double>();
   for (std::size_t index = 0; index < got.size(); ++index) {
-    const bool inexact = isFloat(expected.type().element) && std::isfinite(wanted[index]);
+    const bool inexact = (isFloat(expected.type().element) || expected.type().element == DataType::BF16) && std::isfinite(wanted[index]);
     const bool close = inexact ? std::abs(got[index] - wanted[index]) <= absolute + relative * std::abs(wanted[index])
                                : got[index] == wanted[index] || (std::isnan(got[index]) && std::isnan(wanted[index]));
     if (!close) {

@@ -22,6 +22,9 @@ inline Array integers(const Shape& shape, const std::vector<int64_t>& values) {
 Array randomArray(Random& random, const TensorType& type);
 inline Array randomFloats(Random& random, const Shape& shape) { return randomArray(random, {DataType::F32, shape}); }
 
+/// From ONNX's layout.
+Array fromRawBytes(const TensorType& type, const void* data);
+
 Array runKernel(const Primitive& primitive, const std::vector<Array>& operands);
 
 /// Types, integers, infinities and NaNs must be the same.

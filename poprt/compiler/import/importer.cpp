@@ -24,17 +24,6 @@ DeclaredInput declarationOf(const onnx::ValueInfoProto& input) {
   return declared;
 }
 
-/// Old models list their weights as inputs too.
-std::vector<const onnx::ValueInfoProto*> inputsOf(const onnx::GraphProto& graph) {
-  std::unordered_set<std::string_view> initializers;
-  for (const onnx::TensorProto& initializer : graph.initializer()) initializers.insert(initializer.name());
-  std::vector<const onnx::ValueInfoProto*> inputs;
-  for (const onnx::ValueInfoProto& input : graph.input()) {
-    if (!initializers.contains(input.name())) inputs.push_back(&input);
-  }
-  return inputs;
-}
-
 std::vector<DeclaredInput> declarationsOf(const std::vector<const onnx::ValueInfoProto*>& inputs) {
   std::vector<DeclaredInput> declared;
   declared.reserve(inputs.size());
@@ -142,7 +131,7 @@ class ModelImporter {
             withContext([&] { return "initializer " + inQuotes(name); },
                         [&] { return tensors_.read(source_.initializer(index), file_.rawData[index]); });
         // A scalar is part of a formula, and fusions need its value.
-        const bool replaceable = !options_.constantWeights && value.type().rank() > 0 && value.type().count() > 0;
+        const bool replaceable = !options_.constantWeights && value.type().rank() > 0 && value.type().count() > 0 && popef::sizeInBits(value.type().element) >= 8;
         Node node{.name = name, .definition = value, .type = value.type()};
         if (replaceable) node.definition = Weight{value};
         return graph_.add(std::move(node));

@@ -55,6 +55,7 @@ OnnxNode::Attribute convert(const onnx::AttributeProto& attribute, TensorReader&
     case onnx::AttributeProto::STRING: return attribute.s();
     case onnx::AttributeProto::INTS: return Shape(attribute.ints().begin(), attribute.ints().end());
     case onnx::AttributeProto::FLOATS: return std::vector(attribute.floats().begin(), attribute.floats().end());
+    case onnx::AttributeProto::STRINGS: return std::vector(attribute.strings().begin(), attribute.strings().end());
     case onnx::AttributeProto::TENSOR: return tensors.read(attribute.t());
     default: fail("attribute '{}' is of a kind that is not supported", attribute.name());
   }
@@ -66,6 +67,33 @@ onnx::TypeProto toProto(const TensorType& type) {
   onnx::TensorShapeProto& shape = *proto.mutable_tensor_type()->mutable_shape();
   for (const int64_t size : type.shape) shape.add_dim()->set_dim_value(size);
   return proto;
+}
+
+/// Gives a node of a function, and those of its subgraphs, the caller's attributes and leaves out its absent inputs.
+// NOLINTNEXTLINE(misc-no-recursion): Protobuf bounds the nesting.
+void bind(onnx::NodeProto& node, const std::map<std::string, const onnx::AttributeProto*>& given, const std::set<std::string>& absent) {
+  for (std::string& name : *node.mutable_input()) {
+    if (absent.contains(name)) name.clear();
+  }
+  google::protobuf::RepeatedPtrField<onnx::AttributeProto> written;
+  written.Swap(node.mutable_attribute());
+  for (onnx::AttributeProto& attribute : written) {
+    if (const auto value = given.find(attribute.ref_attr_name()); value != given.end()) {
+      (*node.add_attribute() = *value->second).set_name(attribute.name());
+    } else if (attribute.ref_attr_name().empty()) {
+      for (int index = 0; index < attribute.g().node_size(); ++index) bind(*attribute.mutable_g()->mutable_node(index), given, absent);
+      *node.add_attribute() = std::move(attribute);
+    }
+  }
+}
+
+bool seesTypesAsTheyAre(std::string_view opType) {
+  constexpr auto kTypes = std::to_array<std::string_view>({"BitCast", "Cast", "CastLike", "DequantizeLinear", "EyeLike", "Identity", "If", "Loop", "QuantizeLinear", "Scan"});
+  return std::ranges::count(kTypes, opType) > 0;
+}
+
+std::string adviceOnShape(const onnx::NodeProto& node) {
+  return "the shape of its result depends on data, and shapes must be static; ask for its inputs instead, with --outputs " + join(node.input(), " ");
 }
 
 /// libonnx reports a bad node with exceptions of its own.
@@ -102,8 +130,10 @@ void Scope::defineLazily(const std::string& name, std::function<Value()> make) {
 }
 
 Value Scope::get(const std::string& name) {
-  const auto entry = entries_.find(name);
-  if (entry == entries_.end()) fail("tensor '{}' is used but never defined", name);
+  Scope* owner = this;
+  while (owner != nullptr && !owner->contains(name)) owner = owner->outer_;
+  if (owner == nullptr) fail("tensor '{}' is used but never defined", name);
+  const auto entry = owner->entries_.find(name);
   if (const auto* make = std::get_if<std::function<Value()>>(&entry->second)) entry->second = (*make)();
   return std::get<Value>(entry->second);
 }
@@ -136,7 +166,8 @@ void NodeImporter::refuseUnsupported(std::span<const onnx::NodeProto* const> nod
     if (const onnx::FunctionProto* function = localFunction(node)) {
       if (seen.insert(function).second) pending.push_back(function);
     } else if (!isForeignWithLowering(node) && !isSupported(node, versions)) {
-      unsupported.try_emplace(operatorName(node), displayName(node));
+      const bool shapesByData = node.op_type() == "Unique" || node.op_type() == "NonMaxSuppression";
+      unsupported.try_emplace(operatorName(node), inQuotes(displayName(node)) + (shapesByData ? ": " + adviceOnShape(node) : ""));
     }
   };
   for (const onnx::NodeProto* node : nodes) check(*node, opsets);
@@ -148,7 +179,7 @@ void NodeImporter::refuseUnsupported(std::span<const onnx::NodeProto* const> nod
   }
   if (unsupported.empty()) return;
   fail("unsupported operators: {}", join(unsupported, ", ", [](const auto& entry) {
-         return formatted("{} (node '{}')", entry.first, entry.second);
+         return formatted("{} (node {})", entry.first, entry.second);
        }));
 }
 
@@ -165,7 +196,7 @@ void NodeImporter::import(const onnx::NodeProto& node, const Opsets& opsets, Sco
                 graph_.setName(callers_.empty() ? displayName(node) : callers_.front());
                 const bool callerKeeps = graph_.keepsFloat32();
                 graph_.setKeepsFloat32(callerKeeps || std::ranges::count(float32OpTypes_, node.op_type()) > 0);
-                const std::vector<Value> results = lower(node, opsets, inputs);
+                const std::vector<Value> results = lower(node, opsets, inputs, scope);
                 graph_.setKeepsFloat32(callerKeeps);
                 const auto isConstant = [&](Value value) { return graph_[value].constant() != nullptr; };
                 if (onConstantUse && !std::ranges::all_of(results, isConstant)) {
@@ -186,29 +217,77 @@ void NodeImporter::import(const onnx::NodeProto& node, const Opsets& opsets, Sco
               });
 }
 
-std::vector<Value> NodeImporter::lower(const onnx::NodeProto& node, const Opsets& opsets, const Arguments& inputs) {
+std::vector<Value> NodeImporter::lower(const onnx::NodeProto& node, const Opsets& opsets, const Arguments& inputs, Scope& scope) {
   if (const onnx::FunctionProto* function = localFunction(node)) {
     Attributes defaults;
     for (const onnx::AttributeProto& attribute : function->attribute_proto()) defaults[attribute.name()] = &attribute;
     return call(*function, node, defaults, inputs);
   }
 
-  const Lowering lowering = findLowering(operatorName(node));
-  const int opset = opsets.contains("") ? opsets.at("") : 0;
-  if (!isForeignWithLowering(node)) {
-    const onnx::OpSchema* schema = usableSchema(node, opsets);
-    if (schema == nullptr) fail("the operator is not supported");
-    askOnnx([&] { schema->Verify(node); });
-    if (!lowering) return expand(node, *schema, opset, inputs);
-  }
+  if (isForeignWithLowering(node)) return lowerOwn(node, opsets, inputs, scope);
+  const onnx::OpSchema* schema = usableSchema(node, opsets);
+  if (schema == nullptr) fail("the operator is not supported");
+  askOnnx([&] { schema->Verify(node); });
+  return findLowering(node.op_type()) ? lowerOwn(node, opsets, inputs, scope) : expand(node, *schema, opsets.at(""), inputs);
+}
 
+std::vector<Value> NodeImporter::lowerOwn(const onnx::NodeProto& node, const Opsets& opsets, Arguments inputs, Scope& scope) {
+  if (operatorName(node) == "NonZero" && !graph_.inputsBehind(inputs.at(0).value()).empty()) fail("{}", adviceOnShape(node));
   std::map<std::string, OnnxNode::Attribute, std::less<>> attributes;
   for (const onnx::AttributeProto& attribute : node.attribute()) {
-    attributes.emplace(attribute.name(), convert(attribute, tensors_));
+    if (attribute.name() == "consumed_inputs") continue;  // Before opset 6, a hint about memory.
+    const auto call = [&](const std::vector<Value>& arguments) { return callSubgraph(attribute.g(), arguments, opsets, scope); };
+    attributes.emplace(attribute.name(), attribute.type() == onnx::AttributeProto::GRAPH ? Subgraph{call} : convert(attribute, tensors_));
   }
-  OnnxNode view(graph_, opset, inputs, node.output_size(), std::move(attributes));
-  std::vector<Value> results = lowering(view).values;
+
+  // bfloat16 is a way to store numbers. Operators compute in float32, and round their results.
+  const auto isBrainFloat = [&](std::optional<Value> input) { return input && graph_.typeOf(*input).element == DataType::BF16; };
+  const bool widens = std::ranges::any_of(inputs, isBrainFloat) && !seesTypesAsTheyAre(node.op_type());
+  const bool rounds = widens && std::ranges::none_of(std::span(inputs).first(1), [&](std::optional<Value> first) { return first && graph_.typeOf(*first).element == DataType::F32; });
+  for (std::optional<Value>& input : inputs) {
+    if (widens && isBrainFloat(input)) input = graph_.cast(*input, DataType::F32);
+  }
+  OnnxNode view(graph_, opsets.contains("") ? opsets.at("") : 0, std::move(inputs), node.output_size(), std::move(attributes));
+  std::vector<Value> results = findLowering(operatorName(node))(view).values;
   view.refuseUnreadAttributes();
+  // The later outputs of a layer norm are statistics, and stay float32.
+  for (Value& result : std::span(results).first(node.op_type() == "LayerNormalization" ? 1 : results.size())) {
+    if (rounds && graph_.typeOf(result).element == DataType::F32) result = graph_.cast(result, DataType::BF16);
+  }
+  return results;
+}
+
+void NodeImporter::countExpansion(int64_t nodes) {
+  if (depth_ >= kMaxCallDepth) fail("functions and subgraphs are nested past the limit of {}", kMaxCallDepth);
+  expandedNodes_ += nodes;
+  if (expandedNodes_ > kMaxExpandedNodes) fail("functions and loops expand past the limit of {} nodes", kMaxExpandedNodes);
+}
+
+std::vector<Value> NodeImporter::callSubgraph(const onnx::GraphProto& body, const std::vector<Value>& inputs, const Opsets& opsets, Scope& outer) {
+  countExpansion(1 + body.node_size() + body.initializer_size());
+  if (body.sparse_initializer_size() > 0) fail("sparse initializers are not supported");
+  const std::vector<const onnx::ValueInfoProto*> parameters = inputsOf(body);
+  if (parameters.size() != inputs.size()) fail("its subgraph takes {} inputs, not {}", parameters.size(), inputs.size());
+  Scope scope(&outer);
+  for (std::size_t index = 0; index < inputs.size(); ++index) scope.define(parameters[index]->name(), inputs[index]);
+  for (const onnx::TensorProto& initializer : body.initializer()) {
+    // Read once, however often a loop's body is lowered.
+    auto entry = subgraphConstants_.find(&initializer);
+    const Value value = entry != subgraphConstants_.end() ? entry->second : graph_.constant(tensors_.read(initializer));
+    if (callers_.empty()) subgraphConstants_.emplace(&initializer, value);  // A function's nodes are short-lived copies.
+    scope.define(initializer.name(), value);
+  }
+
+  std::vector<std::string> outputs;
+  for (const onnx::ValueInfoProto& output : body.output()) outputs.push_back(output.name());
+  const std::string name = graph_.name();
+  ++depth_;
+  for (const onnx::NodeProto* node : nodesNeededFor(body, outputs)) import(*node, opsets, scope);
+  --depth_;
+  graph_.setName(name);
+  std::vector<Value> results;
+  results.reserve(outputs.size());
+  for (const std::string& output : outputs) results.push_back(scope.get(output));
   return results;
 }
 
@@ -238,9 +317,7 @@ std::vector<Value> NodeImporter::expand(const onnx::NodeProto& node, const onnx:
 
 std::vector<Value> NodeImporter::call(const onnx::FunctionProto& function, const onnx::NodeProto& node,
                                       Attributes defaults, const Arguments& inputs) {
-  if (callers_.size() >= kMaxCallDepth) fail("functions are nested past the limit of {}", kMaxCallDepth);
-  expandedNodes_ += function.node_size();
-  if (expandedNodes_ > kMaxExpandedNodes) fail("functions expand past the limit of {} nodes", kMaxExpandedNodes);
+  countExpansion(function.node_size());
   if (std::ssize(inputs) > function.input_size()) fail("the function takes only {} inputs", function.input_size());
 
   Attributes attributes = std::move(defaults);
@@ -257,19 +334,12 @@ std::vector<Value> NodeImporter::call(const onnx::FunctionProto& function, const
 
   const Opsets opsets = opsetsOf(function.opset_import());
   callers_.push_back(displayName(node));
-  for (const onnx::NodeProto& written : function.node()) {
-    onnx::NodeProto bound = written;
-    for (std::string& name : *bound.mutable_input()) {
-      if (absent.contains(name)) name.clear();
-    }
-    bound.clear_attribute();
-    for (const onnx::AttributeProto& attribute : written.attribute()) {
-      const onnx::AttributeProto* value =
-          attribute.ref_attr_name().empty() ? &attribute : attributes[attribute.ref_attr_name()];
-      if (value != nullptr) (*bound.add_attribute() = *value).set_name(attribute.name());
-    }
-    import(bound, opsets, scope);
+  ++depth_;
+  for (onnx::NodeProto step : function.node()) {
+    bind(step, attributes, absent);
+    import(step, opsets, scope);
   }
+  --depth_;
   callers_.pop_back();
 
   std::vector<Value> results;

@@ -30,6 +30,9 @@ std::string operatorName(const onnx::NodeProto& node);
 /// The tensors of a graph or of one call of a function, by name.
 class Scope {
  public:
+  /// A subgraph's scope lies within that of its node.
+  explicit Scope(Scope* outer = nullptr) : outer_(outer) {}
+
   /// `make` runs at the first use, if there is one. That is also when an output that cannot be computed fails.
   void defineLazily(const std::string& name, std::function<Value()> make);
   void define(const std::string& name, Value value) {
@@ -40,6 +43,7 @@ class Scope {
   Value get(const std::string& name);
 
  private:
+  Scope* outer_;
   std::unordered_map<std::string, std::variant<Value, std::function<Value()>>> entries_;
 };
 
@@ -62,7 +66,10 @@ class NodeImporter {
   using Attributes = std::map<std::string, const onnx::AttributeProto*>;
 
   const onnx::FunctionProto* localFunction(const onnx::NodeProto& node) const;
-  std::vector<Value> lower(const onnx::NodeProto& node, const Opsets& opsets, const Arguments& inputs);
+  std::vector<Value> lower(const onnx::NodeProto& node, const Opsets& opsets, const Arguments& inputs, Scope& scope);
+  std::vector<Value> lowerOwn(const onnx::NodeProto& node, const Opsets& opsets, Arguments inputs, Scope& scope);
+  std::vector<Value> callSubgraph(const onnx::GraphProto& body, const std::vector<Value>& inputs, const Opsets& opsets, Scope& outer);
+  void countExpansion(int64_t nodes);
   std::vector<Value> expand(const onnx::NodeProto& node, const onnx::OpSchema& schema, int opset,
                             const Arguments& inputs);
   std::vector<Value> call(const onnx::FunctionProto& function, const onnx::NodeProto& node, Attributes defaults,
@@ -73,7 +80,9 @@ class NodeImporter {
   const std::vector<std::string>& float32OpTypes_;
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*> functions_;
   std::vector<std::string> callers_;  // The names of the nodes whose functions are being expanded.
+  std::map<const onnx::TensorProto*, Value> subgraphConstants_;
   int64_t expandedNodes_ = 0;
+  std::size_t depth_ = 0;  // Of functions and subgraphs.
 };
 
 }  // namespace poprt::compiler

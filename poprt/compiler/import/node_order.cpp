@@ -1,11 +1,36 @@
 #include "poprt/compiler/import/node_order.hpp"
 
+#include <algorithm>
 #include <queue>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "runtime/base/fail.hpp"
 
 namespace poprt::compiler {
+
+namespace {
+
+/// Its inputs, and what its subgraphs take from around them.
+std::vector<std::string> namesReadBy(const onnx::NodeProto& node) {  // NOLINT(misc-no-recursion): Protobuf bounds it.
+  std::vector<std::string> names(node.input().begin(), node.input().end());
+  for (const onnx::AttributeProto& attribute : node.attribute()) {
+    const onnx::GraphProto& body = attribute.g();
+    std::unordered_set<std::string> own;
+    std::vector<std::string> read;
+    for (const onnx::ValueInfoProto& input : body.input()) own.insert(input.name());
+    for (const onnx::TensorProto& initializer : body.initializer()) own.insert(initializer.name());
+    for (const onnx::ValueInfoProto& output : body.output()) read.push_back(output.name());
+    for (const onnx::NodeProto& inner : body.node()) {
+      own.insert(inner.output().begin(), inner.output().end());
+      std::ranges::move(namesReadBy(inner), std::back_inserter(read));
+    }
+    std::ranges::copy_if(read, std::back_inserter(names), [&](const std::string& name) { return !own.contains(name); });
+  }
+  return names;
+}
+
+}  // namespace
 
 std::vector<const onnx::NodeProto*> nodesNeededFor(const onnx::GraphProto& graph,
                                                    const std::vector<std::string>& outputs) {
@@ -34,7 +59,7 @@ std::vector<const onnx::NodeProto*> nodesNeededFor(const onnx::GraphProto& graph
   std::priority_queue<int, std::vector<int>, std::greater<>> ready;
   for (std::size_t next = 0; next < needed.size(); ++next) {  // NOLINT(modernize-loop-convert): `needed` grows.
     const int index = needed[next];
-    for (const std::string& name : graph.node(index).input()) {
+    for (const std::string& name : namesReadBy(graph.node(index))) {
       if (Links* producer = need(name)) {
         producer->readers.push_back(index);
         ++links[index].waitingFor;
@@ -56,6 +81,16 @@ std::vector<const onnx::NodeProto*> nodesNeededFor(const onnx::GraphProto& graph
     if (links[index].waitingFor > 0) fail("node '{}' depends on a cycle in the graph", displayName(graph.node(index)));
   }
   return order;
+}
+
+std::vector<const onnx::ValueInfoProto*> inputsOf(const onnx::GraphProto& graph) {
+  std::unordered_set<std::string_view> initializers;
+  for (const onnx::TensorProto& initializer : graph.initializer()) initializers.insert(initializer.name());
+  std::vector<const onnx::ValueInfoProto*> inputs;
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    if (!initializers.contains(input.name())) inputs.push_back(&input);
+  }
+  return inputs;
 }
 
 std::string displayName(const onnx::NodeProto& node) {

@@ -14,4 +14,7 @@ std::vector<const onnx::NodeProto*> nodesNeededFor(const onnx::GraphProto& graph
 /// A node's own name or, since names are optional, that of its first output.
 std::string displayName(const onnx::NodeProto& node);
 
+/// Without those that have initializers: old models list their weights as inputs too.
+std::vector<const onnx::ValueInfoProto*> inputsOf(const onnx::GraphProto& graph);
+
 }  // namespace poprt::compiler

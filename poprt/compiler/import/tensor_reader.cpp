@@ -5,6 +5,7 @@
 #include "poprt/compiler/import/onnx_file.hpp"
 #include "poprt/compiler/import/operators/onnx_node.hpp"
 #include "runtime/base/text.hpp"
+#include "runtime/program/narrow_types.hpp"
 
 namespace poprt::compiler {
 namespace {
@@ -16,9 +17,13 @@ bool liesIn(const fs::path& path, const fs::path& folder) {
 }
 
 Constant fromTypedField(const TensorType& type, const onnx::TensorProto& tensor) {
+  if (isNarrow(type.element) || type.element == DataType::F16) {  // Each number holds raw bits.
+    const TensorType raw{type.elementSize() == 2 ? DataType::U16 : DataType::U8, {tensor.int32_data_size()}};
+    return constantFromRawBytes(type, Constant::of(raw, tensor.int32_data()).evaluate());
+  }
   switch (type.element) {
     case DataType::F32: return Constant::of(type, tensor.float_data());
-    case DataType::F16: return {type, Constant::of({DataType::U16, type.shape}, tensor.int32_data()).evaluate()};
+    
     case DataType::F64: return Constant::of(type, tensor.double_data());
     case DataType::S64: return Constant::of(type, tensor.int64_data());
     case DataType::U32:
@@ -30,8 +35,13 @@ Constant fromTypedField(const TensorType& type, const onnx::TensorProto& tensor)
 }  // namespace
 
 Constant constantFromRawBytes(const TensorType& type, const Bytes& bytes) {
-  if (type.element == DataType::BOOL) return Constant::of(type, bytes.as<uint8_t>());
-  return {type, bytes};
+  if (type.element != DataType::BOOL && popef::sizeInBits(type.element) >= 8) return {type, bytes};
+  if (const int64_t size = type.info().sizeInBytes(); std::cmp_not_equal(bytes.size(), size)) {
+    fail("{} takes {} bytes, but its data has {}", toString(type), size, bytes.size());
+  }
+  const auto unpacked = popef::io::allocate(type.bytes());
+  unpackElements(type, bytes.data(), unpacked.get());
+  return {type, Bytes(unpacked, type.bytes())};
 }
 
 Constant TensorReader::read(const onnx::TensorProto& tensor, const std::optional<Bytes>& rawData) {
@@ -39,7 +49,7 @@ Constant TensorReader::read(const onnx::TensorProto& tensor, const std::optional
   checkType(type);
   if (tensor.has_segment()) fail("tensors in segments are not supported");
   if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
-    return constantFromRawBytes(type, readExternal(tensor, type.bytes()));
+    return constantFromRawBytes(type, readExternal(tensor, type.info().sizeInBytes()));
   }
   if (rawData) return constantFromRawBytes(type, *rawData);
   if (!tensor.has_raw_data()) return fromTypedField(type, tensor);

@@ -7,7 +7,7 @@ namespace poprt::compiler {
 
 std::optional<double> Builder::scalarOf(Value value) const {
   const Constant* constant = graph_[value].constant();
-  if (constant == nullptr || constant->type().count() != 1) return std::nullopt;
+  if (constant == nullptr || constant->type().count() != 1 || isNarrow(constant->type().element)) return std::nullopt;
   return constant->values<double>().front();
 }
 
@@ -54,7 +54,7 @@ Value Builder::constant(Constant constant) {
 }
 
 Value Builder::filled(const TensorType& type, double number) {
-  return broadcast(constant(Constant::of({type.element}, {number})), type.shape);
+  return broadcast(cast(constant(Constant::of({wideTypeOf(type.element)}, {number})), type.element), type.shape);
 }
 
 Value Builder::indices(const Shape& shape, const std::vector<int64_t>& values) {
@@ -78,7 +78,33 @@ Value Builder::apply(Opcode opcode, std::vector<Value> operands) {
 
 Value Builder::cast(Value value, DataType element) {
   if (typeOf(value).element == element) return value;
-  return emit(Elementwise{{{Opcode::kCast, {0}, element}}}, {value});
+  for (const DataType next : {wideTypeOf(typeOf(value).element), wideTypeOf(element), element}) {
+    if (typeOf(value).element != next) value = emit(Elementwise{{{Opcode::kCast, {0}, next}}}, {value});
+  }
+  return value;
+}
+
+Value Builder::choose(Value condition, Value ifTrue, Value ifFalse) {
+  if (const std::optional<double> known = scalarOf(condition)) return *known != 0 ? ifTrue : ifFalse;
+  return ifTrue == ifFalse ? ifTrue : emit(Choose{static_cast<int64_t>(condition)}, {condition, ifTrue, ifFalse});
+}
+
+Value Builder::concat(const std::vector<Value>& values, int64_t axis) {
+  return values.size() == 1 ? values.front() : emit(Concat{axis}, values);
+}
+
+Value Builder::ramp(int64_t rank, int64_t axis, int64_t count, int64_t stride) {
+  Shape shape(rank, 1);
+  shape[axis] = count;
+  // As a recipe, so that a long one is not held.
+  const Value fromOne = emit(CumulativeSum{axis}, {filled({DataType::S64, shape}, 1)});
+  return apply(Opcode::kMultiply, {apply(Opcode::kSubtract, fromOne, 1), indices({}, {stride})});
+}
+
+Value Builder::moveAxis(Value value, int64_t from, int64_t to) {
+  Shape permutation = identityPermutation(typeOf(value).rank());
+  permutation.insert(permutation.erase(permutation.begin() + from) + (to - from), from);
+  return transpose(value, permutation);
 }
 
 Value Builder::reshape(Value value, const Shape& shape) {

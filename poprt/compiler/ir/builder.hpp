@@ -18,6 +18,7 @@ class Builder {
 
   /// The name that new nodes get.
   void setName(std::string name) { name_ = std::move(name); }
+  const std::string& name() const { return name_; }
   void setKeepsFloat32(bool keeps) { keepsFloat32_ = keeps; }
   bool keepsFloat32() const { return keepsFloat32_; }
 
@@ -44,12 +45,19 @@ class Builder {
   Value scalarLike(Value like, double number) { return filled({typeOf(like).element}, number); }
   Value indices(const Shape& shape, const std::vector<int64_t>& values);
 
+  /// int64 0, stride, 2 * stride, ... along one axis of a tensor of this rank.
+  Value ramp(int64_t rank, int64_t axis, int64_t count, int64_t stride = 1);
+
   Value emit(const Primitive& primitive, std::vector<Value> operands);
 
   /// One elementwise operation, with broadcasting.
   Value apply(Opcode opcode, std::vector<Value> operands);
   Value apply(Opcode opcode, Value left, double right) { return apply(opcode, {left, scalarLike(left, right)}); }
   Value cast(Value value, DataType element);
+  Value clamp(Value value, double low, double high) { return apply(Opcode::kMin, apply(Opcode::kMax, value, low), high); }
+
+  /// As the primitive.
+  Value choose(Value condition, Value ifTrue, Value ifFalse);
 
   /// As float32 if it is float16, for a formula whose intermediate values could overflow.
   Value widened(Value value) { return cast(value, computeType(typeOf(value).element)); }
@@ -60,6 +68,8 @@ class Builder {
   Value broadcast(Value value, const Shape& shape);
   Value slice(Value value, int64_t axis, int64_t start, int64_t count, int64_t step = 1);
   Value reverse(Value value, int64_t axis);
+  Value moveAxis(Value value, int64_t from, int64_t to);
+  Value concat(const std::vector<Value>& values, int64_t axis);
 
   /// Adds leading axes of size 1.
   Value withRank(Value value, int64_t rank);

@@ -19,7 +19,7 @@ std::string escaped(std::string_view name) {
 
 std::string describe(const Constant& constant) {
   constexpr int64_t kMostValuesShown = 8;
-  if (constant.type().count() > kMostValuesShown) return "constant";
+  if (constant.type().count() > kMostValuesShown || isNarrow(constant.type().element)) return "constant";
   return withElementType(computeType(constant.type().element), [&]<typename T>() {
     return "constant {" + join(constant.values<T>(), ",", [](T value) { return formatted("{}", +value); }) + '}';
   });

@@ -295,9 +295,9 @@ class Packer {
   Value packed(const CumulativeSum& sum) {
     const Value x = node().operands[0];
     const Value rows = rowsOf(x, hasTokens());
-    if (tokenAxis(x) != sum.axis) return graph_.emit(CumulativeSum{sum.axis + 1}, {rows});
+    if (tokenAxis(x) != sum.axis) return graph_.emit(CumulativeSum{sum.axis + 1, sum.multiplies}, {rows});
     const Unpacker requests = unpacker();
-    return requests.repack(graph_.emit(CumulativeSum{1}, {requests.unpack(rows)}), places_);
+    return requests.repack(graph_.emit(CumulativeSum{1, sum.multiplies}, {requests.unpack(rows)}), places_);
   }
 
   Value alongLastAxis() {

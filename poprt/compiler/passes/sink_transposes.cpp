@@ -36,6 +36,11 @@ class Untransposed {
                       node_.operands[1]);
   }
 
+  std::optional<Value> operator()(const Gather& gather) const {
+    if (graph_.typeOf(node_.operands[1]).rank() != 1) return std::nullopt;
+    return graph_.emit(Gather{permutation_[gather.axis]}, {back(node_.operands[0]), node_.operands[1]});
+  }
+
   std::optional<Value> operator()(const Reduce& reduce) const {
     const bool searches = reduce.reduction == Reduction::kArgMax || reduce.reduction == Reduction::kArgMin;
     if (searches && reduce.axisCount > 1) return std::nullopt;
@@ -75,8 +80,8 @@ std::optional<Value> sink(Rewriter& graph, Value root) {
   if (const auto* copy = node.as<Copy>()) return graph.view(node.operands[0], copy->view);
   if (const auto* reshape = node.as<Reshape>()) return graph.reshape(node.operands[0], reshape->shape);
 
-  // The largest operand decides, and a pad's filler never does.
-  const auto candidates = std::span(node.operands).first(node.as<Pad>() != nullptr ? 1 : node.operands.size());
+  // The largest operand decides, and a pad's filler or a gather's indices never do.
+  const auto candidates = std::span(node.operands).first(node.as<Pad>() != nullptr || node.as<Gather>() != nullptr ? 1 : node.operands.size());
   const auto weight = [&](Value operand) {
     return std::pair(graph.typeOf(operand).count(), permutationOf(graph, operand).has_value());
   };

@@ -1,6 +1,7 @@
 #include "poprt/compiler/plan/cpu_schedule.hpp"
 
 #include "poprt/compiler/plan/arena.hpp"
+#include "poprt/compiler/plan/guards.hpp"
 
 namespace poprt::compiler {
 namespace {
@@ -64,7 +65,8 @@ void markExtents(const Graph& graph, std::vector<Tensor>& tensors) {
 
 Program scheduleForCpu(const Graph& graph, ConstantPool& constants) {
   const std::vector<bool> known = findKnownOnLoading(graph);
-  Program program;
+  const auto [guards, guardOf] = findGuards(graph);
+  Program program{.guards = guards};
   for (const Node& node : graph.nodes) {
     const auto index = static_cast<TensorIndex>(program.tensors.size());
     Tensor& tensor = program.tensors.emplace_back(node.type);
@@ -75,7 +77,7 @@ Program scheduleForCpu(const Graph& graph, ConstantPool& constants) {
     } else if (node.weight() != nullptr) {
       tensor.constant = node.name;
     } else if (known[index] || node.as<Reshape>() == nullptr) {
-      Step step{.name = node.name, .primitive = *node.primitive(), .result = index};
+      Step step{.name = node.name, .primitive = *node.primitive(), .result = index, .guard = guardOf[index]};
       for (const Value operand : node.operands) step.operands.push_back(tensorOf(operand));
       if (known[index]) tensor.constant = "";
       (known[index] ? program.derivations : program.steps).push_back(std::move(step));

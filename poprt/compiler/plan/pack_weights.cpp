@@ -19,6 +19,15 @@ Value pack(Builder& graph, Value weights, int64_t groups) {
   return graph.transpose(graph.reshape(padded, {depth, groups, panels, kPanelWidth}), {1, 2, 0, 3});
 }
 
+/// [depth, columns] -> [panels, quads, 16, 4]
+Value packBytes(Builder& graph, Value weights) {
+  const TensorType& type = graph.typeOf(weights);
+  const int64_t quads = ceilDiv(type.dim(0), kQuad);
+  const int64_t panels = ceilDiv(type.dim(1), kPanelWidth);
+  const Value padded = graph.pad(weights, {0, 0}, {quads * kQuad - type.dim(0), panels * kPanelWidth - type.dim(1)}, graph.scalarLike(weights, 0));
+  return graph.transpose(graph.reshape(padded, {quads, kQuad, panels, kPanelWidth}), {2, 0, 3, 1});
+}
+
 }  // namespace
 
 Graph packWeights(Graph source, ConstantPool& constants) {
@@ -29,6 +38,8 @@ Graph packWeights(Graph source, ConstantPool& constants) {
     const Node& node = graph[root];
     if (node.operands.size() < 2 || !graph.isKnownOnLoading(node.operands[1])) return std::nullopt;
     const Value weights = node.operands[1];
+    const bool bytes = graph.typeOf(node.operands[0]).element == DataType::U8 && node.type.element == DataType::S32;
+    if (!bytes && computeType(node.type.element) != DataType::F32) return std::nullopt;
     Primitive primitive = *node.primitive();
     int64_t groups = 0;
     if (auto* matMul = std::get_if<MatMul>(&primitive); matMul != nullptr && graph.typeOf(weights).rank() == 2) {
@@ -42,7 +53,8 @@ Graph packWeights(Graph source, ConstantPool& constants) {
     }
 
     const auto [entry, isNew] = packed.try_emplace({weights, groups});
-    if (isNew) {
+    if (isNew && bytes) entry->second = packBytes(graph, weights);
+    if (isNew && !bytes) {
       entry->second = pack(graph, weights, std::max<int64_t>(groups, 1));
       const Shape& shape = graph.shapeOf(entry->second);
       if (groups == 0) entry->second = graph.reshape(entry->second, {shape.begin() + 1, shape.end()});

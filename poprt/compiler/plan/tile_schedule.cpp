@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "poprt/compiler/plan/guards.hpp"
+
 namespace poprt::compiler {
 namespace {
 
@@ -43,6 +45,8 @@ class Scheduler {
       std::ranges::fill(plan_.inputTimes, 0);
       std::ranges::fill(plan_.outputTimes, std::ssize(program_.steps));
     }
+    program_.guards = guards_.guards;
+    for (Guard& guard : program_.guards) guard.condition = *tensors_[guard.condition];
     return std::move(plan_);
   }
 
@@ -122,7 +126,9 @@ class Scheduler {
 
   void define(Value value) {
     const Node& node = graph_[value];
-    Step step{node.name, *node.primitive()};
+    Step step{.name = node.name, .primitive = *node.primitive(), .guard = guards_.ofValue[indexOf(value)]};
+    // An input arrives at its first use, and a step that is guarded by one uses it.
+    for (int32_t guard = step.guard; guard != Guard::kNone; guard = guards_.guards[guard].parent) tensorOf(static_cast<Value>(guards_.guards[guard].condition));
     for (const Value operand : node.operands) step.operands.push_back(tensorOf(operand));
     if (node.as<Reshape>() == nullptr || program_.tensors[step.operands[0]].constant) {
       tensors_[indexOf(value)] = addStep(std::move(step), node.type, usualHome(node.type), false);
@@ -133,6 +139,7 @@ class Scheduler {
   }
 
   const Graph& graph_;
+  const Guards guards_ = findGuards(graph_);
   const ipu::Chip& chip_;
   bool spreadsInputs_;
   ConstantPool& constants_;

@@ -28,7 +28,8 @@ Value emitWidened(Builder& graph, const Expression& expression, std::vector<Valu
   return values.back();
 }
 
-Value widen(Builder& graph, const Node& node, std::vector<Value> operands) {
+Value widen(Builder& graph, const Graph& source, const Node& node, std::vector<Value> operands) {
+  if (node.as<Reinterpret>() != nullptr) return graph.emit(*node.primitive(), {graph.cast(operands[0], source[node.operands[0]].type.element)});
   for (std::size_t index = 0; index < operands.size(); ++index) {
     const bool staysHalf = index == 0 ? node.as<Gather>() != nullptr : index == 1 && isPacked(node);
     if (!staysHalf) operands[index] = graph.widened(operands[index]);
@@ -51,7 +52,7 @@ Graph widenHalves(const Graph& source) {
   if (std::ranges::none_of(source.nodes, [](const Node& node) { return node.type.element == DataType::F16; }))
     return source;
   return fuseElementwise(translateGraph(source, [&](Builder& graph, Value original, std::vector<Value> operands) {
-    return widen(graph, source[original], std::move(operands));
+    return widen(graph, source, source[original], std::move(operands));
   }));
 }
 

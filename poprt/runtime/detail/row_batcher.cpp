@@ -51,6 +51,9 @@ RowBatcher::Model RowBatcher::layOut(const Signature::Model& tensors) {
            desc.name, typeOf(desc));
     }
     const int64_t outer = std::max<int64_t>(1, program::product(std::span(desc.shape).first(*axis_)));
+    if (program::product(std::span(desc.shape).subspan(*axis_ + 1)) * popef::sizeInBits(desc.dataType) % 8 != 0) {
+      fail("batchingDim is {}, but the rows of '{}' {} are not whole bytes", *axis_, desc.name, typeOf(desc));
+    }
     return {outer, desc.sizeInBytes / outer / model.rows, std::exchange(offset, offset + desc.sizeInBytes)};
   };
   std::ranges::transform(tensors.inputs, std::back_inserter(model.inputs), layOutTensor);

@@ -70,6 +70,8 @@ HWY_INLINE Vector gelu(Vector x) {
 HWY_INLINE Vector sigmoid(Vector x) { return hn::Div(splat(1), hn::Add(splat(1), exp(hn::Neg(x)))); }
 HWY_INLINE Vector tanh(Vector x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(Floats(), x)); }
 HWY_INLINE Vector sqrt(Vector x) { return hn::Sqrt(x); }
+HWY_INLINE Vector round(Vector x) { return hn::Round(x); }
+HWY_INLINE Vector floor(Vector x) { return hn::Floor(x); }
 HWY_INLINE Vector add(Vector a, Vector b) { return hn::Add(a, b); }
 HWY_INLINE Vector subtract(Vector a, Vector b) { return hn::Sub(a, b); }
 HWY_INLINE Vector multiply(Vector a, Vector b) { return hn::Mul(a, b); }
@@ -110,6 +112,8 @@ BlockFunction floatFunction(program::Opcode opcode) {
   using enum program::Opcode;
   switch (opcode) {
     case kRoundToHalf: return unary<roundToHalf>;
+    case kRound: return unary<round>;
+    case kFloor: return unary<floor>;
     case kSqrt: return unary<sqrt>;
     case kExp: return unary<exp>;
     case kTanh: return unary<tanh>;
@@ -124,6 +128,31 @@ BlockFunction floatFunction(program::Opcode opcode) {
     case kMax: return binary<maximum>;
     default: return nullptr;
   }
+}
+
+/// Through int32, which saturates, and with 0 for NaN.
+void floatsToBytes(const BlockArguments& arguments, void* result, int64_t count) {
+  const hn::RebindToSigned<Floats> wide;
+  const hn::Rebind<uint8_t, Floats> narrow;
+  forEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
+    const Vector x = lanes.load(static_cast<const float*>(arguments[0]) + i);
+    const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats>(), hn::ConvertTo(wide, hn::IfThenZeroElse(hn::IsNaN(x), x)));
+    hn::StoreN(hn::TruncateTo(narrow, bits), narrow, static_cast<uint8_t*>(result) + i, count - i);
+  });
+}
+
+template <typename From>
+void integersToFloats(const BlockArguments& arguments, void* result, int64_t count) {
+  const auto* in = static_cast<const From*>(arguments[0]);
+  auto* out = static_cast<float*>(result);
+  for (int64_t i = 0; i < count; ++i) out[i] = in[i];  // The compiler vectorises it for each target.
+}
+
+BlockFunction castFunction(program::DataType from, program::DataType to) {
+  using enum program::DataType;
+  if (from == F32) return to == U8 || to == S8 ? floatsToBytes : nullptr;
+  if (to != F32) return nullptr;
+  return from == S32 ? integersToFloats<int32_t> : from == U8 ? integersToFloats<uint8_t> : from == S8 ? integersToFloats<int8_t> : nullptr;
 }
 
 void widenHalves(const program::Half* in, float* out, int64_t count) {
@@ -192,12 +221,15 @@ HWY_AFTER_NAMESPACE();
 namespace poprt::kernels::simd {
 
 HWY_EXPORT(floatFunction);
+HWY_EXPORT(castFunction);
 HWY_EXPORT(widenHalves);
 HWY_EXPORT(narrowToHalves);
 HWY_EXPORT(softmax);
 HWY_EXPORT(layerNorm);
 
 BlockFunction floatFunction(program::Opcode opcode) { return HWY_DYNAMIC_DISPATCH(floatFunction)(opcode); }
+
+BlockFunction castFunction(program::DataType from, program::DataType to) { return HWY_DYNAMIC_DISPATCH(castFunction)(from, to); }
 
 void widenHalves(const BlockArguments& arguments, void* result, int64_t count) {
   HWY_DYNAMIC_DISPATCH(widenHalves)(static_cast<const program::Half*>(arguments[0]), static_cast<float*>(result),

@@ -11,6 +11,7 @@ namespace poprt::kernels::simd {
 
 /// Null if the opcode has no vector version.
 BlockFunction floatFunction(program::Opcode opcode);
+BlockFunction castFunction(program::DataType from, program::DataType to);
 
 /// BlockFunctions between float16 and float32.
 void widenHalves(const BlockArguments& arguments, void* result, int64_t count);
@@ -64,6 +65,19 @@ struct PanelProduct {
 };
 
 void multiplyPanels(const PanelProduct& product);
+
+/// result [rows, columns] = left [rows, 4 * quads] x a packed int8 matrix, from a column that starts a panel.
+struct ByteProduct {
+  const uint8_t* left;
+  const int8_t* panels;
+  int32_t* result;
+  int64_t resultStride;
+  int64_t rows;
+  int64_t columns;
+  int64_t quads;
+};
+
+void multiplyBytes(const ByteProduct& product);
 
 enum class WindowOperation { kFilter, kMax, kMean };
 

@@ -51,8 +51,7 @@ Results range(OnnxNode& node) {
   if (!(steps <= kMaxElements) || std::isinf(steps)) fail("the range does not end within {} elements", kMaxElements);
 
   const auto count = static_cast<int64_t>(std::max(steps, 0.0));
-  const Value fromOne = graph.emit(CumulativeSum{0}, {graph.filled({DataType::S64, {count}}, 1)});
-  const Value positions = graph.cast(graph.apply(Opcode::kSubtract, fromOne, 1), graph.typeOf(start).element);
+  const Value positions = graph.cast(graph.ramp(1, 0, count), graph.typeOf(start).element);
   return graph.cast(graph.apply(Opcode::kAdd, {start, graph.apply(Opcode::kMultiply, {positions, delta})}),
                     node.inputType().element);
 }

@@ -2,6 +2,7 @@
 #include <limits>
 #include <numbers>
 
+#include "poprt/compiler/import/operators/formulas.hpp"
 #include "poprt/compiler/import/operators/registry.hpp"
 
 namespace poprt::compiler {
@@ -9,12 +10,37 @@ namespace {
 
 using enum Opcode;
 
+/// Before opset 7, a second input could line up with the first from any axis.
+Value secondInput(OnnxNode& node) {
+  const bool broadcasts = node.flag("broadcast");
+  const std::optional<int64_t> axis = node.attribute<int64_t>("axis");
+  Shape shape = node.inputType(1).shape;
+  const int64_t rank = node.inputType().rank();
+  if (broadcasts && axis) shape.resize(std::max<int64_t>(std::ssize(shape), rank - normalizeAxis(*axis, rank)), 1);
+  return node.graph.reshape(node.input(1), shape);
+}
+
 Lowering direct(Opcode opcode) {
-  return [=](OnnxNode& node) { return node.graph.apply(opcode, node.inputs()); };
+  return [=](OnnxNode& node) {
+    return node.graph.apply(opcode, node.inputCount() == 2 ? std::vector{node.input(0), secondInput(node)} : node.inputs());
+  };
 }
 
 Lowering swapped(Opcode opcode) {
-  return [=](OnnxNode& node) { return node.graph.apply(opcode, {node.input(1), node.input(0)}); };
+  return [=](OnnxNode& node) { return node.graph.apply(opcode, {secondInput(node), node.input(0)}); };
+}
+
+Lowering logical(Opcode opcode) {
+  return [=](OnnxNode& node) {
+    if (node.inputType().element != DataType::BOOL) fail("it takes bools, not {}", toString(node.inputType()));
+    return direct(opcode)(node);
+  };
+}
+
+Results bitShift(OnnxNode& node) {
+  const auto direction = node.required<std::string>("direction");
+  if (direction != "LEFT" && direction != "RIGHT") fail("unknown direction '{}'", direction);
+  return node.graph.apply(direction == "LEFT" ? kShiftLeft : kShiftRight, node.inputs());
 }
 
 Value combineAll(OnnxNode& node, Opcode opcode) {
@@ -56,8 +82,8 @@ Results leakyRelu(OnnxNode& node) {
 }
 
 Results pRelu(OnnxNode& node) {
-  if (node.opset < 7 && node.inputType(1).count() != 1) fail("a slope for each channel needs opset 7 or later");
-  return leak(node.graph, node.input(), node.input(1));
+  const bool perChannel = node.opset < 7 && node.inputType(1).rank() == 1 && node.inputType().rank() > 2;
+  return leak(node.graph, node.input(), perChannel ? alongChannels(node.graph, node.input(1), node.inputType().rank()) : node.input(1));
 }
 
 Results clip(OnnxNode& node) {
@@ -79,10 +105,7 @@ Results gelu(OnnxNode& node) {
   const std::string approximation = node.text("approximate", "none");
   if (approximation == "none") return graph.apply(kGelu, {x});
   if (approximation != "tanh") fail("unknown approximation '{}'", approximation);
-  // (1 + tanh(u)) / 2 is sigmoid(2u).
-  const Value cubic = graph.apply(kAdd, graph.apply(kMultiply, graph.apply(kMultiply, {x, x}), 0.044715), 1);
-  const Value twiceU = graph.apply(kMultiply, graph.apply(kMultiply, {x, cubic}), std::sqrt(8 / std::numbers::pi));
-  return graph.apply(kMultiply, {x, graph.apply(kSigmoid, {twiceU})});
+  return geluByTanh(graph, x);
 }
 
 // ONNX's own body, log(1 + exp(x)), overflows from x = 89 on.
@@ -124,7 +147,7 @@ Results mod(OnnxNode& node) {
 Results power(OnnxNode& node) {
   Builder& graph = node.graph;
   const Value base = node.input(0);
-  const Value exponent = node.input(1);
+  const Value exponent = secondInput(node);
   const DataType element = node.inputType().element;
   if (const std::optional<double> small = graph.scalarOf(exponent); small == 2.0 || small == 3.0) {
     const Value square = graph.apply(kMultiply, {base, base});
@@ -134,22 +157,11 @@ Results power(OnnxNode& node) {
   return graph.cast(graph.apply(kPower, {graph.cast(base, working), graph.cast(exponent, working)}), element);
 }
 
-Value castTo(OnnxNode& node, DataType element) {
-  // These two apply to 8-bit floats alone, and those are refused.
-  node.flag("saturate");
-  node.text("round_mode", "up");
-  return node.graph.cast(node.input(), element);
-}
-
-Results cast(OnnxNode& node) { return castTo(node, elementTypeOf(node.required<int64_t>("to"))); }
-
-Results castLike(OnnxNode& node) { return castTo(node, node.inputType(1).element); }
-
 Results dropout(OnnxNode& node) {
-  const bool training = node.opset < 7
-                            ? !node.flag("is_test")
-                            : node.optionalInput(2) && node.constantInput(2).values<bool>() != std::vector{false};
-  if (training) fail("training mode is not supported");
+  const bool training = node.opset < 7 ? !node.flag("is_test") : node.optionalInput(2) && node.constantInput(2).values<bool>() != std::vector{false};
+  if (training && (!node.optionalInput(1) || node.constantInput(1).values<double>() != std::vector{0.0})) {
+    fail("training mode is random, and is not supported");
+  }
   // Outside training nothing is dropped, whatever these are.
   node.number("ratio", 0);
   node.integer("seed", 0);
@@ -163,14 +175,24 @@ Results dropout(OnnxNode& node) {
 LoweringTable elementwiseOperators() {
   return {
       {"Abs", direct(kAbs)},
+      {"Acos", direct(kAcos)},
+      {"Acosh", direct(kAcosh)},
       {"Add", direct(kAdd)},
-      {"And", direct(kAnd)},
-      {"Cast", cast},
-      {"CastLike", castLike},
+      {"And", logical(kAnd)},
+      {"Asin", direct(kAsin)},
+      {"Asinh", direct(kAsinh)},
+      {"Atan", direct(kAtan)},
+      {"Atanh", direct(kAtanh)},
+      {"BitShift", bitShift},
+      {"BitwiseAnd", direct(kAnd)},
+      {"BitwiseNot", direct(kNot)},
+      {"BitwiseOr", direct(kOr)},
+      {"BitwiseXor", direct(kXor)},
       {"Ceil", direct(kCeil)},
       {"Celu", celu},
       {"Clip", clip},
       {"Cos", direct(kCos)},
+      {"Cosh", direct(kCosh)},
       {"Div", direct(kDivide)},
       {"Dropout", dropout},
       {"Equal", direct(kEqual)},
@@ -193,8 +215,8 @@ LoweringTable elementwiseOperators() {
       {"Mod", mod},
       {"Mul", direct(kMultiply)},
       {"Neg", direct(kNegate)},
-      {"Not", direct(kNot)},
-      {"Or", direct(kOr)},
+      {"Not", logical(kNot)},
+      {"Or", logical(kOr)},
       {"PRelu", pRelu},
       {"Pow", power},
       {"Reciprocal", reciprocal},
@@ -203,13 +225,15 @@ LoweringTable elementwiseOperators() {
       {"Sigmoid", direct(kSigmoid)},
       {"Sign", direct(kSign)},
       {"Sin", direct(kSin)},
+      {"Sinh", direct(kSinh)},
       {"Softplus", softplus},
       {"Sqrt", direct(kSqrt)},
       {"Sub", direct(kSubtract)},
       {"Sum", variadic(kAdd)},
+      {"Tan", direct(kTan)},
       {"Tanh", direct(kTanh)},
       {"Where", direct(kSelect)},
-      {"Xor", direct(kXor)},
+      {"Xor", logical(kXor)},
   };
 }
 

@@ -1,4 +1,5 @@
 // Operators that pick elements by position.
+#include "poprt/compiler/import/operators/formulas.hpp"
 #include "poprt/compiler/import/operators/registry.hpp"
 
 namespace poprt::compiler {
@@ -6,76 +7,14 @@ namespace {
 
 using enum Opcode;
 
-/// 0, stride, 2 * stride, ... along one axis of a tensor of this rank.
-Value ramp(Builder& graph, int64_t rank, int64_t axis, int64_t count, int64_t stride) {
-  Shape shape(rank, 1);
-  shape[axis] = count;
-  Shape values(count);
-  for (int64_t index = 0; index < count; ++index) values[index] = index * stride;
-  return graph.indices(shape, values);
-}
-
-/// Checks each index against its own axis, since a flattened one could be wrong and still in range.
-Value offsetsOf(Builder& graph, Value indices, int64_t size, int64_t stride) {
-  if (!isIndex(graph.typeOf(indices).element))
-    fail("indices must be integers, not {}", toString(graph.typeOf(indices)));
-  const Value wrapped = graph.apply(kWrapIndex, {graph.cast(indices, DataType::S64), graph.indices({}, {size})});
-  return graph.apply(kMultiply, {wrapped, graph.indices({}, {stride})});
-}
-
 Results gather(OnnxNode& node) {
   const int64_t axis = node.axis(0);
   // Folding this check finds a bad constant index now, rather than in every request.
   if (node.graph[node.input(1)].constant() != nullptr) {
-    node.graph[offsetsOf(node.graph, node.input(1), node.inputType().dim(axis), 1)].constant()->evaluate();
+    const Value size = node.graph.scalarLike(node.input(1), node.inputType().dim(axis));
+    node.graph[node.graph.apply(kWrapIndex, {node.input(1), size})].constant()->evaluate();
   }
   return node.graph.emit(Gather{axis}, node.inputs());
-}
-
-Results gatherElements(OnnxNode& node) {
-  Builder& graph = node.graph;
-  const TensorType& data = node.inputType(0);
-  const TensorType& indices = node.inputType(1);
-  const int64_t chosen = node.axis(0);
-  const Shape strides = stridesOf(data.shape);
-  Value positions = offsetsOf(graph, node.input(1), data.dim(chosen), strides[chosen]);
-  for (int64_t axis = 0; axis < data.rank(); ++axis) {
-    if (indices.rank() != data.rank() || (axis != chosen && indices.dim(axis) > data.dim(axis))) {
-      fail("indices of {} do not suit {}", toString(indices.shape), toString(data));
-    }
-    if (axis == chosen) continue;
-    positions = graph.apply(kAdd, {positions, ramp(graph, data.rank(), axis, indices.dim(axis), strides[axis])});
-  }
-  return graph.emit(Gather{0}, {graph.reshape(node.input(), {data.count()}), positions});
-}
-
-Results gatherNd(OnnxNode& node) {
-  Builder& graph = node.graph;
-  const TensorType& data = node.inputType(0);
-  const TensorType& indices = node.inputType(1);
-  const int64_t batchAxes = node.integer("batch_dims", 0);
-  if (batchAxes < 0 || batchAxes >= indices.rank() || indices.dim(-1) < 1 ||
-      batchAxes + indices.dim(-1) > data.rank() ||
-      !std::equal(data.shape.begin(), data.shape.begin() + batchAxes, indices.shape.begin())) {
-    fail("indices of {} with {} batch axes do not suit {}", toString(indices.shape), batchAxes, toString(data));
-  }
-
-  // The batch axes and the indexed axes are flattened to one, which a plain Gather picks from.
-  const int64_t flattened = batchAxes + indices.dim(-1);
-  const Shape strides = stridesOf(Dimensions(data.shape).first(flattened));
-  const Shape lookups(indices.shape.begin(), indices.shape.end() - 1);
-  Value rows = graph.indices({}, {0});
-  for (int64_t axis = 0; axis < batchAxes; ++axis) {
-    rows = graph.apply(kAdd, {rows, ramp(graph, std::ssize(lookups), axis, data.dim(axis), strides[axis])});
-  }
-  for (int64_t axis = batchAxes; axis < flattened; ++axis) {
-    const Value coordinate =
-        graph.reshape(graph.slice(node.input(1), indices.rank() - 1, axis - batchAxes, 1), lookups);
-    rows = graph.apply(kAdd, {rows, offsetsOf(graph, coordinate, data.dim(axis), strides[axis])});
-  }
-  Shape table(data.shape.begin() + flattened, data.shape.end());
-  table.insert(table.begin(), data.countBefore(flattened));
-  return graph.emit(Gather{0}, {graph.reshape(node.input(), table), rows});
 }
 
 Results trilu(OnnxNode& node) {
@@ -83,17 +22,129 @@ Results trilu(OnnxNode& node) {
   const TensorType& type = node.inputType();
   if (type.rank() < 2) fail("{} is not a matrix", toString(type));
   const Value diagonal =
-      graph.apply(kSubtract, {ramp(graph, 2, 1, type.dim(-1), 1), ramp(graph, 2, 0, type.dim(-2), 1)});
+      graph.apply(kSubtract, {graph.ramp(2, 1, type.dim(-1), 1), graph.ramp(2, 0, type.dim(-2), 1)});
   const Value limit = graph.reshape(node.optionalInput(1).value_or(graph.indices({}, {0})), {});
   const Value kept = node.flag("upper", true) ? graph.apply(kLessOrEqual, {limit, diagonal})
                                               : graph.apply(kLessOrEqual, {diagonal, limit});
   return graph.apply(kSelect, {kept, node.input(), graph.scalarLike(node.input(), 0)});
 }
 
+Results gatherElements(OnnxNode& node) { return takeAlongAxis(node.graph, node.input(0), node.input(1), node.axis(0)); }
+
+Results gatherNd(OnnxNode& node) {
+  const TensorType& data = node.inputType();
+  const int64_t batchAxes = node.integer("batch_dims", 0);
+  const Value rows = flatRows(node.graph, data, node.input(1), batchAxes);
+  const int64_t flattened = batchAxes + node.inputType(1).dim(-1);
+  Shape table(data.shape.begin() + flattened, data.shape.end());
+  table.insert(table.begin(), data.countBefore(flattened));
+  return node.graph.emit(Gather{0}, {node.graph.reshape(node.input(), table), rows});
+}
+
+Results topK(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const int64_t axis = node.axis(-1);
+  const int64_t last = node.inputType().rank() - 1;
+  const Shape count = node.opset < 10 ? Shape{node.required<int64_t>("k")} : node.integers(1);
+  if (count.size() != 1) fail("k must be one number");
+  node.flag("sorted");  // Without it any order will do.
+  const Value top = graph.emit(TopPositions{count[0], node.flag("largest", true)}, {graph.moveAxis(node.input(), axis, last)});
+  const Value positions = graph.moveAxis(top, last, axis);
+  return std::vector{takeAlongAxis(graph, node.input(), positions, axis), positions};
+}
+
+/// The indices with a new axis, along which they are true at their own position.
+Value isAtPosition(Builder& graph, Value indices, int64_t axis, int64_t depth) {
+  Shape shape = graph.shapeOf(indices);
+  shape.insert(shape.begin() + axis, 1);
+  return graph.apply(kEqual, {graph.reshape(indices, shape), graph.ramp(std::ssize(shape), axis, depth)});
+}
+
+Results oneHot(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const Shape depth = node.constantInput(1).values<int64_t>();
+  if (depth.size() != 1 || node.inputType(2).shape != Shape{2}) fail("it takes one depth and two values");
+  const int64_t axis = normalizeAxis(node.integer("axis", -1), node.inputType().rank() + 1);
+  const Value given = graph.cast(node.input(), DataType::S64);
+  const Value indices = graph.apply(kSelect, {graph.apply(kLess, given, 0), graph.apply(kAdd, given, depth[0]), given});
+  return graph.apply(kSelect, {isAtPosition(graph, indices, axis, depth[0]), graph.slice(node.input(2), 0, 1, 1), graph.slice(node.input(2), 0, 0, 1)});
+}
+
+Results hardmax(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const TensorType& type = node.inputType();
+  const int64_t axis = node.axis(node.opset < 13 ? 1 : -1);
+  const int64_t length = node.opset < 13 ? type.countFrom(axis) : type.dim(axis);
+  const Value rows = graph.reshape(node.input(), {type.countBefore(axis), length, node.opset < 13 ? 1 : type.countFrom(axis + 1)});
+  const Value isFirstLargest = graph.apply(kEqual, {graph.reduce(rows, Reduction::kArgMax, {1}), graph.ramp(3, 1, length)});
+  return graph.reshape(graph.cast(isFirstLargest, type.element), type.shape);
+}
+
+Results eyeLike(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const TensorType& type = node.inputType();
+  if (type.rank() != 2) fail("{} is not a matrix", toString(type));
+  const Value diagonal = graph.apply(kSubtract, {graph.ramp(2, 1, type.dim(1)), graph.ramp(2, 0, type.dim(0))});
+  return graph.cast(graph.apply(kEqual, {diagonal, graph.indices({}, {node.integer("k", 0)})}), elementTypeOf(node.integer("dtype", static_cast<int>(type.element))));
+}
+
+Results reverseSequence(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const TensorType& type = node.inputType();
+  const Shape axes = normalizeAxes({node.integer("batch_axis", 1), node.integer("time_axis", 0)}, type.rank());
+  Shape column(type.rank(), 1);
+  column[axes[0]] = type.dim(axes[0]);
+  const Value lengths = graph.reshape(node.input(1), column);
+  const Value times = graph.ramp(type.rank(), axes[1], type.dim(axes[1]));
+  const Value mirrored = graph.apply(kSubtract, graph.apply(kSubtract, {lengths, times}), 1);
+  const Value sources = graph.apply(kSelect, {graph.apply(kLess, {times, lengths}), mirrored, times});
+  return takeAlongAxis(graph, node.input(), graph.broadcast(sources, type.shape), axes[1]);
+}
+
+Shape positionsOfTrue(const Constant& constant) {
+  Shape positions;
+  for (int64_t position = 0; const bool value : constant.values<bool>()) {
+    if (value) positions.push_back(position);
+    ++position;
+  }
+  return positions;
+}
+
+Results compress(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const Shape kept = positionsOfTrue(node.constantInput(1));
+  const auto axis = node.attribute<int64_t>("axis");
+  const Value data = axis ? node.input() : graph.reshape(node.input(), {node.inputType().count()});
+  return graph.emit(Gather{axis ? normalizeAxis(*axis, node.inputType().rank()) : 0}, {data, graph.indices({std::ssize(kept)}, kept)});
+}
+
+// The importer has refused all but a constant.
+Results nonZero(OnnxNode& node) {
+  const Shape positions = positionsOfTrue(node.constantInput(0));
+  const TensorType& type = node.inputType();
+  Shape coordinates;
+  for (int64_t axis = 0; axis < type.rank(); ++axis) {
+    for (const int64_t position : positions) coordinates.push_back(position / type.countFrom(axis + 1) % type.dim(axis));
+  }
+  return node.graph.indices({type.rank(), std::ssize(positions)}, coordinates);
+}
+
 }  // namespace
 
 LoweringTable indexingOperators() {
-  return {{"Gather", gather}, {"GatherElements", gatherElements}, {"GatherND", gatherNd}, {"Trilu", trilu}};
+  return {
+      {"Compress", compress},
+      {"EyeLike", eyeLike},
+      {"Gather", gather},
+      {"GatherElements", gatherElements},
+      {"GatherND", gatherNd},
+      {"Hardmax", hardmax},
+      {"NonZero", nonZero},
+      {"OneHot", oneHot},
+      {"ReverseSequence", reverseSequence},
+      {"TopK", topK},
+      {"Trilu", trilu},
+  };
 }
 
 }  // namespace poprt::compiler

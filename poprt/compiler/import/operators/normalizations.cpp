@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "poprt/compiler/import/operators/formulas.hpp"
 #include "poprt/compiler/import/operators/registry.hpp"
 
 namespace poprt::compiler {
@@ -34,17 +35,6 @@ Value logSoftmax(Builder& graph, Value x) {
   return graph.cast(graph.apply(kSubtract, {shifted, graph.apply(kLog, {sum})}), graph.typeOf(x).element);
 }
 
-/// Normalises over all the axes from `axis` on, with no scale or bias.
-Value standardize(Builder& graph, Value x, int64_t axis, float epsilon) {
-  const TensorType& type = graph.typeOf(x);
-  Shape rows(type.shape.begin(), type.shape.begin() + axis);
-  rows.push_back(type.countFrom(axis));
-  const TensorType row{type.element, {rows.back()}};
-  const Value result =
-      graph.emit(LayerNorm{epsilon}, {graph.reshape(x, rows), graph.filled(row, 1), graph.filled(row, 0)});
-  return graph.reshape(result, type.shape);
-}
-
 // fuseLayerNorm takes the scale and the bias into the primitive where they suit it.
 Results layerNormalization(OnnxNode& node) {
   Builder& graph = node.graph;
@@ -56,14 +46,8 @@ Results layerNormalization(OnnxNode& node) {
   if (const auto bias = node.optionalInput(2)) result = graph.apply(kAdd, {result, *bias});
   if (graph.typeOf(result) != node.inputType()) fail("the scale and the bias must broadcast to the input's shape");
   if (node.outputCount == 1) return result;
-
-  Shape axes = identityPermutation(node.inputType().rank());
-  axes.erase(axes.begin(), axes.begin() + axis);
-  const Value mean = graph.reduce(graph.widened(x), Reduction::kMean, axes);
-  const Value centred = graph.apply(kSubtract, {graph.widened(x), mean});
-  const Value variance = graph.reduce(graph.apply(kMultiply, {centred, centred}), Reduction::kMean, axes);
-  const Value deviation = graph.apply(kSqrt, {graph.apply(kAdd, variance, epsilon)});
-  return std::vector{result, mean, graph.apply(kDivide, {graph.scalarLike(mean, 1), deviation})};
+  const auto [mean, inverseDeviation] = statisticsOf(graph, x, axis, epsilon);
+  return std::vector{result, mean, inverseDeviation};
 }
 
 /// An input with one value for each channel, shaped to broadcast against the first.
@@ -102,14 +86,41 @@ Results instanceNormalization(OnnxNode& node) {
   return scaleAndShift(graph, standard, scale, perChannel(node, 2));
 }
 
+Results lpNormalization(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const int64_t p = node.integer("p", 2);
+  if (p != 1 && p != 2) fail("p must be 1 or 2, not {}", p);
+  const Value x = graph.widened(node.input());
+  Value norm = graph.reduce(p == 1 ? graph.apply(kAbs, {x}) : graph.apply(kMultiply, {x, x}), Reduction::kSum, {node.axis(-1)});
+  if (p == 2) norm = graph.apply(kSqrt, {norm});
+  const Value divisor = graph.apply(kSelect, {graph.apply(kEqual, norm, 0), graph.scalarLike(norm, 1), norm});
+  return graph.cast(graph.apply(kDivide, {x, divisor}), node.inputType().element);
+}
+
+Results localResponseNormalization(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const TensorType& type = node.inputType();
+  const auto size = node.required<int64_t>("size");
+  if (type.rank() < 2 || size < 1 || size > kMaxElements) fail("{} has no axis of channels, or the size is out of range", toString(type));
+  graph.setKeepsFloat32(true);
+  const Value x = graph.reshape(graph.widened(node.input()), {type.dim(0), type.dim(1), type.countFrom(2)});
+  const Value squares = graph.pad(graph.apply(kMultiply, {x, x}), {0, (size - 1) / 2, 0}, {0, size / 2, 0}, graph.scalarLike(x, 0));
+  const Value mean = graph.emit(Pool{Reduction::kMean, {{size}, {1}, {1}, {0}, {0}}}, {squares});
+  const Value base = graph.apply(kAdd, graph.apply(kMultiply, mean, node.number("alpha", 1e-4F)), node.number("bias", 1));
+  const Value result = graph.apply(kDivide, {x, graph.apply(kPower, base, node.number("beta", 0.75F))});
+  return graph.reshape(graph.cast(result, type.element), type.shape);
+}
+
 }  // namespace
 
 LoweringTable normalizationOperators() {
   return {
       {"BatchNormalization", batchNormalization},
       {"InstanceNormalization", instanceNormalization},
+      {"LRN", localResponseNormalization},
       {"LayerNormalization", layerNormalization},
       {"LogSoftmax", alongAxis(logSoftmax)},
+      {"LpNormalization", lpNormalization},
       {"Softmax", alongAxis(softmax)},
   };
 }

@@ -1,5 +1,6 @@
 #include "poprt/compiler/import/operators/onnx_node.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "runtime/base/text.hpp"
@@ -23,12 +24,19 @@ std::vector<Value> OnnxNode::inputs() const {
   return values;
 }
 
-const Constant& OnnxNode::constantInput(std::size_t index) const {
-  if (const std::set<std::string> inputs = graph.inputsBehind(input(index)); !inputs.empty()) {
-    fail("input {} must be known when compiling; make it so with --bind (boundInputs) for {}", index,
-         join(inputs, ", ", inQuotes));
+const Constant& OnnxNode::constantInput(std::size_t index) const { return known(input(index), formatted("input {}", index)); }
+
+const Constant& OnnxNode::known(Value value, std::string_view what) const {
+  if (const std::set<std::string> inputs = graph.inputsBehind(value); !inputs.empty()) {
+    fail("{} must be known when compiling; make it so with --bind (boundInputs) for {}", what, join(inputs, ", ", inQuotes));
   }
-  return graph.freeze(input(index));
+  return graph.freeze(value);
+}
+
+void OnnxNode::refuseInputsBut(std::initializer_list<std::size_t> supported) const {
+  for (std::size_t index = 0; index < inputs_.size(); ++index) {
+    if (inputs_[index] && std::ranges::count(supported, index) == 0) fail("input {} is not supported", index);
+  }
 }
 
 std::optional<Shape> OnnxNode::optionalIntegers(std::size_t index) const {

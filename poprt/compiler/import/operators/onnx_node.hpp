@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,10 +11,15 @@
 
 namespace poprt::compiler {
 
+/// A graph in an attribute. Each call lowers it anew, and it sees the tensors around its node.
+struct Subgraph {
+  std::function<std::vector<Value>(const std::vector<Value>& inputs)> call;
+};
+
 /// An ONNX node as a lowering sees it. It has passed its schema's check of input counts and attribute kinds.
 class OnnxNode {
  public:
-  using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>, Constant>;
+  using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>, std::vector<std::string>, Constant, Subgraph>;
 
   OnnxNode(Builder& graph, int opset, std::vector<std::optional<Value>> inputs, int outputCount,
            std::map<std::string, Attribute, std::less<>> attributes)
@@ -27,6 +33,7 @@ class OnnxNode {
   const int opset;
   const int outputCount;
 
+  std::size_t inputCount() const { return inputs_.size(); }
   std::optional<Value> optionalInput(std::size_t index) const;
   Value input(std::size_t index = 0) const;
   std::vector<Value> inputs() const;
@@ -34,6 +41,7 @@ class OnnxNode {
 
   /// An input that decides a shape. If it is not a constant, the error says which of the model's inputs to bind.
   const Constant& constantInput(std::size_t index) const;
+  const Constant& known(Value value, std::string_view what) const;
   std::optional<Shape> optionalIntegers(std::size_t index) const;
   Shape integers(std::size_t index) const;
 
@@ -65,6 +73,9 @@ class OnnxNode {
   std::optional<Shape> attributeOrInput(std::string_view name, std::size_t index);
 
   void refuseUnreadAttributes() const;
+
+  /// For an operator without a schema: refuses any input but these.
+  void refuseInputsBut(std::initializer_list<std::size_t> supported) const;
 
  private:
   std::vector<std::optional<Value>> inputs_;

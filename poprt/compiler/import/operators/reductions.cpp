@@ -74,7 +74,8 @@ Lowering search(Reduction kind) {
   };
 }
 
-Results cumulativeSum(OnnxNode& node) {
+template <bool kMultiplies>
+Results accumulate(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& type = node.inputType();
   const Shape axes = normalizeAxes(node.integers(1), type.rank());
@@ -86,9 +87,9 @@ Results cumulativeSum(OnnxNode& node) {
   if (node.flag("exclusive")) {
     Shape shift(type.rank());
     shift[axis] = 1;
-    x = graph.slice(graph.pad(x, shift, Shape(type.rank()), graph.scalarLike(x, 0)), axis, 0, type.dim(axis));
+    x = graph.slice(graph.pad(x, shift, Shape(type.rank()), graph.scalarLike(x, kMultiplies ? 1 : 0)), axis, 0, type.dim(axis));
   }
-  x = graph.emit(CumulativeSum{axis}, {x});
+  x = graph.emit(CumulativeSum{axis, kMultiplies}, {x});
   return reverse ? graph.reverse(x, axis) : x;
 }
 
@@ -98,7 +99,8 @@ LoweringTable reductionOperators() {
   return {
       {"ArgMax", search(Reduction::kArgMax)},
       {"ArgMin", search(Reduction::kArgMin)},
-      {"CumSum", cumulativeSum},
+      {"CumProd", accumulate<true>},
+      {"CumSum", accumulate<false>},
       {"ReduceL1", reduction(sumOfMagnitudes)},
       {"ReduceL2", reduction(length)},
       {"ReduceLogSum", reduction(logOfSum)},

@@ -1,21 +1,30 @@
 #include "poprt/compiler/import/operators/registry.hpp"
 
-#include <unordered_map>
-
 namespace poprt::compiler {
+namespace {
 
-Lowering findLowering(std::string_view opType) {
+const std::map<std::string_view, Lowering>& lowerings() {
   static const auto kLowerings = [] {
-    std::unordered_map<std::string_view, Lowering> all;
-    for (const auto table :
-         {constantOperators, elementwiseOperators, graphcoreOperators, indexingOperators, normalizationOperators,
-          productOperators, reductionOperators, shapeOperators, windowOperators}) {
+    std::map<std::string_view, Lowering> all;
+    for (const auto table : {castOperators, constantOperators, controlFlowOperators, einsumOperators, elementwiseOperators, graphcoreOperators, indexingOperators, microsoftOperators, normalizationOperators, productOperators, quantizationOperators, recurrentOperators, reductionOperators, resizeOperators, samplingOperators, scatterOperators, shapeOperators, signalOperators, transposedWindowOperators, windowOperators}) {
       for (auto& [name, lowering] : table()) all.emplace(name, std::move(lowering));
     }
     return all;
   }();
-  const auto found = kLowerings.find(opType);
-  return found == kLowerings.end() ? Lowering() : found->second;
+  return kLowerings;
+}
+
+}  // namespace
+
+Lowering findLowering(std::string_view opType) {
+  const auto found = lowerings().find(opType);
+  return found == lowerings().end() ? Lowering() : found->second;
+}
+
+std::vector<std::string_view> loweredOperators() {
+  std::vector<std::string_view> names;
+  for (const auto& [name, lowering] : lowerings()) names.push_back(name);
+  return names;
 }
 
 }  // namespace poprt::compiler

@@ -20,6 +20,17 @@ struct Results {
 using Lowering = std::function<Results(OnnxNode&)>;
 using LoweringTable = std::vector<std::pair<std::string_view, Lowering>>;
 
+LoweringTable castOperators();
+LoweringTable controlFlowOperators();
+LoweringTable einsumOperators();
+LoweringTable microsoftOperators();
+LoweringTable quantizationOperators();
+LoweringTable recurrentOperators();
+LoweringTable resizeOperators();
+LoweringTable samplingOperators();
+LoweringTable scatterOperators();
+LoweringTable signalOperators();
+LoweringTable transposedWindowOperators();
 LoweringTable constantOperators();
 LoweringTable elementwiseOperators();
 LoweringTable graphcoreOperators();
@@ -35,5 +46,8 @@ constexpr std::string_view kUnpack = "ai.graphcore::Unpack";
 
 /// Empty if the operator has no lowering of its own. One of another domain than ONNX's is named as those above are.
 Lowering findLowering(std::string_view opType);
+
+/// The names of all that have one, in order.
+std::vector<std::string_view> loweredOperators();
 
 }  // namespace poprt::compiler

@@ -131,8 +131,7 @@ Results split(OnnxNode& node) {
 }
 
 Results concat(OnnxNode& node) {
-  const Concat joined{node.axis(1)};
-  return node.inputs().size() == 1 ? node.input() : node.graph.emit(joined, node.inputs());
+  return node.graph.concat(node.inputs(), node.axis(1));
 }
 
 /// Which element of an axis appears at a position outside it.
@@ -185,13 +184,49 @@ Results pad(OnnxNode& node) {
   return graph.pad(data, before, after, node.optionalInput(2).value_or(graph.scalarLike(data, number)));
 }
 
+int64_t readBlockSize(OnnxNode& node) {
+  const auto size = node.required<int64_t>("blocksize");
+  if (node.inputType().rank() != 4 || size < 1 || size > 1 << 16) fail("blocks of {} do not suit {}", size, toString(node.inputType()));
+  return size;
+}
+
+Results depthToSpace(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const int64_t block = readBlockSize(node);
+  const Shape& in = node.inputType().shape;
+  const int64_t channels = in[1] / block / block;
+  const std::string mode = node.text("mode", "DCR");
+  if (mode != "DCR" && mode != "CRD") fail("unknown mode '{}'", mode);
+  const Value blocks = mode == "DCR" ? graph.transpose(graph.reshape(node.input(), {in[0], block, block, channels, in[2], in[3]}), {0, 3, 4, 1, 5, 2})
+                                     : graph.transpose(graph.reshape(node.input(), {in[0], channels, block, block, in[2], in[3]}), {0, 1, 4, 2, 5, 3});
+  return graph.reshape(blocks, {in[0], channels, in[2] * block, in[3] * block});
+}
+
+Results spaceToDepth(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const int64_t block = readBlockSize(node);
+  const Shape& in = node.inputType().shape;
+  const Value blocks = graph.reshape(node.input(), {in[0], in[1], in[2] / block, block, in[3] / block, block});
+  return graph.reshape(graph.transpose(blocks, {0, 3, 5, 1, 2, 4}), {in[0], in[1] * block * block, in[2] / block, in[3] / block});
+}
+
 }  // namespace
 
 LoweringTable shapeOperators() {
   return {
-      {"Concat", concat},   {"Expand", expand},       {"Flatten", flatten},     {"Pad", pad},
-      {"Reshape", reshape}, {"Slice", slice},         {"Split", split},         {"Squeeze", squeeze},
-      {"Tile", tile},       {"Transpose", transpose}, {"Unsqueeze", unsqueeze},
+      {"Concat", concat},
+      {"DepthToSpace", depthToSpace},
+      {"Expand", expand},
+      {"Flatten", flatten},
+      {"Pad", pad},
+      {"Reshape", reshape},
+      {"Slice", slice},
+      {"SpaceToDepth", spaceToDepth},
+      {"Split", split},
+      {"Squeeze", squeeze},
+      {"Tile", tile},
+      {"Transpose", transpose},
+      {"Unsqueeze", unsqueeze},
   };
 }
 

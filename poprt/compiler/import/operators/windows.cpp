@@ -2,6 +2,7 @@
 // adds around each.
 #include <algorithm>
 
+#include "poprt/compiler/import/operators/formulas.hpp"
 #include "poprt/compiler/import/operators/registry.hpp"
 #include "runtime/base/integers.hpp"
 
@@ -16,36 +17,12 @@ Shape channelsLast(const TensorType& type) {
   return permutation;
 }
 
-Window readWindow(OnnxNode& node, const Shape& size) {
-  const TensorType& input = node.inputType();
-  const int64_t rank = std::ssize(size);
-  if (rank != input.rank() - 2) fail("a window of {} does not suit {}", toString(size), toString(input));
-  const Shape pads = node.attribute<Shape>("pads").value_or(Shape(2 * rank, 0));
-  if (std::ssize(pads) != 2 * rank) fail("there must be two pads for each of {} axes", rank);
-  Window window{.size = size,
-                .strides = node.attribute<Shape>("strides").value_or(Shape(rank, 1)),
-                .dilations = node.attribute<Shape>("dilations").value_or(Shape(rank, 1)),
-                .padBefore = {pads.begin(), pads.begin() + rank},
-                .padAfter = {pads.begin() + rank, pads.end()}};
-  window.check();
-
-  const std::string mode = node.text("auto_pad", "NOTSET");
-  if (mode == "NOTSET" || mode.empty()) return window;
-  if (pads != Shape(2 * rank, 0)) fail("auto_pad and pads cannot be used together");
-  if (mode == "VALID") return window;
-  if (mode != "SAME_UPPER" && mode != "SAME_LOWER") fail("unknown auto_pad '{}'", mode);
-  for (int64_t axis = 0; axis < rank; ++axis) {
-    const int64_t length = input.dim(axis + 2);
-    const int64_t lastStart = (ceilDiv(length, window.strides[axis]) - 1) * window.strides[axis];
-    const int64_t total = std::max<int64_t>(0, lastStart + window.extent(axis) - length);
-    window.padBefore[axis] = mode == "SAME_UPPER" ? total / 2 : ceilDiv(total, 2);
-    window.padAfter[axis] = total - window.padBefore[axis];
-  }
-  return window;
-}
-
 Results convolution(OnnxNode& node) {
   Builder& graph = node.graph;
+  if (node.inputType().element == DataType::F64) {
+    const Value sums = convolveByPatches(node, node.input(1), graph.scalarLike(node.input(), 0), [&](Value left, Value right) { return graph.emit(MatMul(), {left, right}); });
+    return node.optionalInput(2) ? graph.apply(Opcode::kAdd, {sums, alongChannels(graph, node.input(2), node.inputType().rank())}) : sums;
+  }
   const Shape permutation = channelsLast(node.inputType());
   const TensorType& weights = node.inputType(1);
   if (weights.rank() != node.inputType().rank()) fail("weights of {} do not suit the input", toString(weights));
@@ -72,30 +49,78 @@ int64_t overhang(const Window& window, int64_t axis, int64_t length) {
   return lastStart < window.padBefore[axis] + length ? lastStart - slack : 0;
 }
 
-Lowering pool(Reduction reduction) {
-  return [=](OnnxNode& node) {
-    Builder& graph = node.graph;
-    const Shape permutation = channelsLast(node.inputType());
-    const Window declared = readWindow(node, node.required<Shape>("kernel_shape"));
-    node.integer("storage_order", 0);  // It concerns only the output of indices, which is refused.
-    Value input = graph.transpose(node.input(), permutation);
-    Window window = declared;
+/// With ceil_mode, the overhang joins the padding at the end.
+Window withOverhang(OnnxNode& node, const Window& declared) {
+  Window window = declared;
+  for (int64_t axis = 0, axes = node.flag("ceil_mode") ? window.rank() : 0; axis < axes; ++axis) {
+    window.padAfter[axis] += overhang(declared, axis, node.inputType().dim(axis + 2));
+  }
+  return window;
+}
 
-    // Padding that counts is real zeros. The primitive's own padding, which the overhang joins, never counts.
-    if (node.flag("count_include_pad")) {
-      Shape before(permutation.size());
-      Shape after(permutation.size());
-      std::ranges::swap_ranges(window.padBefore, std::span(before).subspan(1));
-      std::ranges::swap_ranges(window.padAfter, std::span(after).subspan(1));
-      input = graph.pad(input, before, after, graph.scalarLike(input, 0));
-    }
-    if (node.flag("ceil_mode")) {
-      for (int64_t axis = 0; axis < window.rank(); ++axis) {
-        window.padAfter[axis] += overhang(declared, axis, node.inputType().dim(axis + 2));
-      }
-    }
-    return graph.transpose(graph.emit(Pool{reduction, window}, {input}), inverted(permutation));
+/// The padding of `counted` is real zeros. The rest of the window's takes no part.
+Value pool(Builder& graph, Value x, Reduction reduction, Window window, const std::optional<Window>& counted = {}) {
+  const Shape permutation = channelsLast(graph.typeOf(x));
+  Shape before(permutation.size());
+  Shape after(permutation.size());
+  for (int64_t axis = 0; counted && axis < window.rank(); ++axis) {
+    window.padBefore[axis] -= before[axis + 1] = counted->padBefore[axis];
+    window.padAfter[axis] -= after[axis + 1] = counted->padAfter[axis];
+  }
+  const Value input = graph.pad(graph.transpose(x, permutation), before, after, graph.scalarLike(x, 0));
+  return graph.transpose(graph.emit(Pool{reduction, window}, {input}), inverted(permutation));
+}
+
+Results averagePool(OnnxNode& node) {
+  const Window declared = readWindow(node, node.required<Shape>("kernel_shape"));
+  return pool(node.graph, node.input(), Reduction::kMean, withOverhang(node, declared), node.flag("count_include_pad") ? std::optional(declared) : std::nullopt);
+}
+
+/// Where in the flat input each window's first largest element is.
+Value positionsOfLargest(Builder& graph, Value x, const Window& window, bool columnMajor) {
+  const TensorType& type = graph.typeOf(x);
+  View numbering = View::whole(type.shape);
+  for (int64_t axis = 2, stride = 1; columnMajor && axis < type.rank(); stride *= type.dim(axis++)) numbering.strides[axis] = stride;
+  const auto windowsOf = [&](Value values, double filler) {
+    const Value patches = patchesOf(graph, values, window, graph.scalarLike(values, filler));
+    Shape shape = graph.shapeOf(patches);
+    shape.resize(type.rank());
+    shape.push_back(product(window.size));
+    return graph.reshape(patches, shape);
   };
+  const Value best = graph.reduce(windowsOf(x, -std::numeric_limits<double>::infinity()), Reduction::kArgMax, {type.rank()});
+  const Value positions = takeAlongAxis(graph, windowsOf(graph.view(graph.ramp(1, 0, type.count()), numbering), -1), best, type.rank());
+  return graph.moveAxis(graph.reshape(positions, {graph.shapeOf(best).begin(), graph.shapeOf(best).end() - 1}), type.rank() - 1, 1);
+}
+
+Results maxPool(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const Window window = withOverhang(node, readWindow(node, node.required<Shape>("kernel_shape")));
+  const bool columnMajor = node.flag("storage_order");
+  const DataType element = node.inputType().element;
+  const Value x = graph.cast(node.input(), popef::sizeInBits(element) == 8 ? DataType::F32 : element);
+  const Value largest = graph.cast(pool(graph, x, Reduction::kMax, window), element);
+  if (node.outputCount == 1) return largest;
+  return std::vector{largest, positionsOfLargest(graph, x, window, columnMajor)};
+}
+
+/// The p-th root of what `sum` makes of the magnitudes' p-th powers.
+Value norm(OnnxNode& node, const std::function<Value(Value)>& sum) {
+  Builder& graph = node.graph;
+  graph.setKeepsFloat32(true);
+  const double p = node.opset < 2 ? node.number("p", 2) : static_cast<double>(node.integer("p", 2));
+  const Value powers = graph.apply(Opcode::kPower, graph.apply(Opcode::kAbs, {graph.widened(node.input())}), p);
+  return graph.cast(graph.apply(Opcode::kPower, sum(powers), 1 / p), node.inputType().element);
+}
+
+Results lpPool(OnnxNode& node) {
+  const Window window = withOverhang(node, readWindow(node, node.required<Shape>("kernel_shape")));
+  return norm(node, [&](Value x) { return node.graph.apply(Opcode::kMultiply, pool(node.graph, x, Reduction::kMean, window, window), product(window.size)); });
+}
+
+Results globalLpPool(OnnxNode& node) {
+  const Shape permutation = channelsLast(node.inputType());
+  return norm(node, [&](Value x) { return node.graph.reduce(x, Reduction::kSum, {permutation.begin() + 1, permutation.end() - 1}); });
 }
 
 Lowering globalPool(Reduction reduction) {
@@ -109,11 +134,13 @@ Lowering globalPool(Reduction reduction) {
 
 LoweringTable windowOperators() {
   return {
-      {"AveragePool", pool(Reduction::kMean)},
+      {"AveragePool", averagePool},
       {"Conv", convolution},
       {"GlobalAveragePool", globalPool(Reduction::kMean)},
+      {"GlobalLpPool", globalLpPool},
       {"GlobalMaxPool", globalPool(Reduction::kMax)},
-      {"MaxPool", pool(Reduction::kMax)},
+      {"LpPool", lpPool},
+      {"MaxPool", maxPool},
   };
 }
 

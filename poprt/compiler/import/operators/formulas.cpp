@@ -1,0 +1,165 @@
+#include "poprt/compiler/import/operators/formulas.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "runtime/base/integers.hpp"
+#include "runtime/program/narrow_types.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+using enum Opcode;
+
+/// Checks each index against its own axis, since a flattened one could be wrong and still in range.
+Value offsetsOf(Builder& graph, Value indices, int64_t size, int64_t stride) {
+  if (!isIndex(graph.typeOf(indices).element))
+    fail("indices must be integers, not {}", toString(graph.typeOf(indices)));
+  const Value wrapped = graph.apply(kWrapIndex, {graph.cast(indices, DataType::S64), graph.indices({}, {size})});
+  return graph.apply(kMultiply, {wrapped, graph.indices({}, {stride})});
+}
+
+}  // namespace
+
+Value flatPositions(Builder& graph, const TensorType& data, Value indices, int64_t axis) {
+  const Shape& shape = graph.shapeOf(indices);
+  const Shape strides = stridesOf(data.shape);
+  Value positions = offsetsOf(graph, indices, data.dim(axis), strides[axis]);
+  for (int64_t other = 0; other < data.rank(); ++other) {
+    if (std::ssize(shape) != data.rank() || (other != axis && shape[other] > data.dim(other))) {
+      fail("indices of {} do not suit {}", toString(shape), toString(data));
+    }
+    if (other != axis) positions = graph.apply(kAdd, {positions, graph.ramp(data.rank(), other, shape[other], strides[other])});
+  }
+  return positions;
+}
+
+Value takeAlongAxis(Builder& graph, Value data, Value indices, int64_t axis) {
+  const Value positions = flatPositions(graph, graph.typeOf(data), indices, axis);
+  return graph.emit(Gather{0}, {graph.reshape(data, {graph.typeOf(data).count()}), positions});
+}
+
+Value flatRows(Builder& graph, const TensorType& data, Value tuples, int64_t batchAxes) {
+  const TensorType& indices = graph.typeOf(tuples);
+  if (batchAxes < 0 || batchAxes >= indices.rank() || indices.dim(-1) < 1 || batchAxes + indices.dim(-1) > data.rank() ||
+      !std::equal(data.shape.begin(), data.shape.begin() + batchAxes, indices.shape.begin())) {
+    fail("indices of {} with {} batch axes do not suit {}", toString(indices.shape), batchAxes, toString(data));
+  }
+  const int64_t flattened = batchAxes + indices.dim(-1);
+  const Shape strides = stridesOf(Dimensions(data.shape).first(flattened));
+  const Shape lookups(indices.shape.begin(), indices.shape.end() - 1);
+  Value rows = graph.indices({}, {0});
+  for (int64_t axis = 0; axis < batchAxes; ++axis) {
+    rows = graph.apply(kAdd, {rows, graph.ramp(std::ssize(lookups), axis, data.dim(axis), strides[axis])});
+  }
+  for (int64_t axis = batchAxes; axis < flattened; ++axis) {
+    const Value coordinate = graph.reshape(graph.slice(tuples, indices.rank() - 1, axis - batchAxes, 1), lookups);
+    rows = graph.apply(kAdd, {rows, offsetsOf(graph, coordinate, data.dim(axis), strides[axis])});
+  }
+  return rows;
+}
+
+Value standardize(Builder& graph, Value x, int64_t axis, float epsilon) {
+  const TensorType& type = graph.typeOf(x);
+  Shape rows(type.shape.begin(), type.shape.begin() + axis);
+  rows.push_back(type.countFrom(axis));
+  const TensorType row{type.element, {rows.back()}};
+  const Value result =
+      graph.emit(LayerNorm{epsilon}, {graph.reshape(x, rows), graph.filled(row, 1), graph.filled(row, 0)});
+  return graph.reshape(result, type.shape);
+}
+
+std::pair<Value, Value> statisticsOf(Builder& graph, Value x, int64_t axis, float epsilon) {
+  Shape axes = identityPermutation(graph.typeOf(x).rank());
+  axes.erase(axes.begin(), axes.begin() + axis);
+  const Value mean = graph.reduce(graph.widened(x), Reduction::kMean, axes);
+  const Value centred = graph.apply(kSubtract, {graph.widened(x), mean});
+  const Value variance = graph.reduce(graph.apply(kMultiply, {centred, centred}), Reduction::kMean, axes);
+  const Value deviation = graph.apply(kSqrt, {graph.apply(kAdd, variance, epsilon)});
+  return {mean, graph.apply(kDivide, {graph.scalarLike(mean, 1), deviation})};
+}
+
+Value geluByTanh(Builder& graph, Value x) {
+  // (1 + tanh(u)) / 2 is sigmoid(2u).
+  const Value cubic = graph.apply(kAdd, graph.apply(kMultiply, graph.apply(kMultiply, {x, x}), 0.044715), 1);
+  const Value twiceU = graph.apply(kMultiply, graph.apply(kMultiply, {x, cubic}), std::sqrt(8 / std::numbers::pi));
+  return graph.apply(kMultiply, {x, graph.apply(kSigmoid, {twiceU})});
+}
+
+Value saturatingCast(Builder& graph, Value x, DataType element) {
+  return graph.cast(graph.clamp(graph.cast(x, DataType::F32), lowestOf(element), largestOf(element)), element);
+}
+
+Window readWindow(OnnxNode& node, const Shape& size) {
+  const TensorType& input = node.inputType();
+  const int64_t rank = std::ssize(size);
+  if (rank != input.rank() - 2) fail("a window of {} does not suit {}", toString(size), toString(input));
+  const Shape pads = node.attribute<Shape>("pads").value_or(Shape(2 * rank, 0));
+  if (std::ssize(pads) != 2 * rank) fail("there must be two pads for each of {} axes", rank);
+  Window window{.size = size,
+                .strides = node.attribute<Shape>("strides").value_or(Shape(rank, 1)),
+                .dilations = node.attribute<Shape>("dilations").value_or(Shape(rank, 1)),
+                .padBefore = {pads.begin(), pads.begin() + rank},
+                .padAfter = {pads.begin() + rank, pads.end()}};
+  window.check();
+
+  const std::string mode = node.text("auto_pad", "NOTSET");
+  if (mode == "NOTSET" || mode.empty()) return window;
+  if (pads != Shape(2 * rank, 0)) fail("auto_pad and pads cannot be used together");
+  if (mode == "VALID") return window;
+  if (mode != "SAME_UPPER" && mode != "SAME_LOWER") fail("unknown auto_pad '{}'", mode);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const int64_t length = input.dim(axis + 2);
+    const int64_t lastStart = (ceilDiv(length, window.strides[axis]) - 1) * window.strides[axis];
+    const int64_t total = std::max<int64_t>(0, lastStart + window.extent(axis) - length);
+    window.padBefore[axis] = mode == "SAME_UPPER" ? total / 2 : ceilDiv(total, 2);
+    window.padAfter[axis] = total - window.padBefore[axis];
+  }
+  return window;
+}
+
+Value patchesOf(Builder& graph, Value x, const Window& window, Value filler) {
+  Shape before = {0, 0};
+  Shape after = {0, 0};
+  before.insert(before.end(), window.padBefore.begin(), window.padBefore.end());
+  after.insert(after.end(), window.padAfter.begin(), window.padAfter.end());
+  const Shape outputs = window.slideOver(graph.typeOf(graph.moveAxis(x, 1, window.rank() + 1)), graph.typeOf(x).dim(1));
+  const Value padded = graph.pad(x, before, after, filler);
+  const Shape strides = stridesOf(graph.shapeOf(padded));
+  View patches{outputs, {strides[0]}};
+  for (int64_t axis = 0; axis < window.rank(); ++axis) patches.strides.push_back(strides[axis + 2] * (outputs[axis + 1] > 1 ? window.strides[axis] : 0));
+  patches.strides.push_back(strides[1]);
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    patches.shape.push_back(window.size[axis]);
+    patches.strides.push_back(strides[axis + 2] * (window.size[axis] > 1 ? window.dilations[axis] : 0));
+  }
+  return graph.view(padded, patches);
+}
+
+Value convolveByPatches(OnnxNode& node, Value weights, Value filler, const std::function<Value(Value, Value)>& multiply) {
+  Builder& graph = node.graph;
+  const TensorType& type = graph.typeOf(weights);
+  const int64_t groups = node.integer("group", 1);
+  if (type.rank() < 3 || type.rank() != node.inputType().rank() || groups < 1 || type.dim(0) % groups != 0 ||
+      node.inputType().dim(1) % groups != 0 || type.dim(1) != node.inputType().dim(1) / groups) {
+    fail("weights of {} in {} groups do not suit the input", toString(type), groups);
+  }
+  const Shape size(type.shape.begin() + 2, type.shape.end());
+  if (node.attribute<Shape>("kernel_shape").value_or(size) != size) fail("kernel_shape is not that of the weights");
+  const Value patches = patchesOf(graph, node.input(), readWindow(node, size), filler);
+  Shape shape(graph.shapeOf(patches).begin(), graph.shapeOf(patches).begin() + type.rank() - 1);
+  const int64_t depth = type.countFrom(1);
+  const Value left = graph.transpose(graph.reshape(patches, {product(shape), groups, depth}), {1, 0, 2});
+  const Value right = graph.transpose(graph.reshape(weights, {groups, type.dim(0) / groups, depth}), {0, 2, 1});
+  shape.push_back(type.dim(0));
+  return graph.moveAxis(graph.reshape(graph.transpose(multiply(left, right), {1, 0, 2}), shape), type.rank() - 1, 1);
+}
+
+Value alongChannels(Builder& graph, Value values, int64_t rank) {
+  Shape shape(rank - 1, 1);
+  shape[0] = graph.typeOf(values).count();
+  return graph.reshape(values, shape);
+}
+
+}  // namespace poprt::compiler

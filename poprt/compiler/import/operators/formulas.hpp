@@ -1,0 +1,39 @@
+// What the lowerings of several files share.
+#pragma once
+
+#include "poprt/compiler/import/operators/onnx_node.hpp"
+
+namespace poprt::compiler {
+
+/// The positions in a flat tensor of the elements that indices along one axis pick, as in GatherElements.
+Value flatPositions(Builder& graph, const TensorType& data, Value indices, int64_t axis);
+Value takeAlongAxis(Builder& graph, Value data, Value indices, int64_t axis);
+
+/// Which rows of the data, flattened to [rows, rest], tuples of indices pick, as in GatherND.
+Value flatRows(Builder& graph, const TensorType& data, Value tuples, int64_t batchAxes);
+
+/// Over all the axes from `axis` on, with no scale or bias.
+Value standardize(Builder& graph, Value x, int64_t axis, float epsilon);
+
+/// The mean over those axes, and one over the deviation, in float32.
+std::pair<Value, Value> statisticsOf(Builder& graph, Value x, int64_t axis, float epsilon);
+
+Value geluByTanh(Builder& graph, Value x);
+
+/// A cast that, unlike Builder's, stops at the ends of a narrow float's range.
+Value saturatingCast(Builder& graph, Value x, DataType element);
+
+/// Reads strides, dilations, pads and auto_pad for the node's first input, [N, C, spatial...].
+Window readWindow(OnnxNode& node, const Shape& size);
+
+/// [N, C, spatial...] -> [N, outputs..., C, window...]
+Value patchesOf(Builder& graph, Value x, const Window& window, Value filler);
+
+/// A convolution in ONNX's layout as a product of patches, for the types that the primitive does not take. `multiply`
+/// gets [groups, rows, depth] and [groups, depth, columns].
+Value convolveByPatches(OnnxNode& node, Value weights, Value filler, const std::function<Value(Value, Value)>& multiply);
+
+/// One value for each channel, shaped to broadcast against [N, C, spatial...].
+Value alongChannels(Builder& graph, Value values, int64_t rank);
+
+}  // namespace poprt::compiler

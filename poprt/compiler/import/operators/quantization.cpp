@@ -1,0 +1,194 @@
+// Quantisation, and products of quantised tensors. Those run on integers, and are exact.
+#include <algorithm>
+#include <limits>
+
+#include "poprt/compiler/import/operators/formulas.hpp"
+#include "runtime/base/integers.hpp"
+#include "runtime/program/narrow_types.hpp"
+#include "poprt/compiler/import/operators/registry.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+using enum Opcode;
+
+using enum DataType;
+
+std::pair<double, double> rangeOf(DataType type) {
+  if (isNarrow(type)) return {lowestOf(type), largestOf(type)};
+  if (!isInteger(type) || popef::sizeInBits(type) > 16) fail("cannot quantise to {}", popef::toString(type));
+  return withElementType(type, []<typename T>() { return std::pair<double, double>(std::numeric_limits<T>::lowest(), std::numeric_limits<T>::max()); });
+}
+
+/// A scale or a zero point for the whole tensor, each position of an axis, or each block of them, in float32.
+Value spread(Builder& graph, Value given, const TensorType& type, int64_t axis, int64_t block) {
+  const Value values = graph.cast(given, F32);
+  if (graph.typeOf(values).count() == 1) return graph.reshape(values, {});
+  axis = normalizeAxis(axis, type.rank());
+  Shape shape(type.rank(), 1);
+  shape[axis] = type.dim(axis);
+  if (block <= 0) return graph.reshape(values, shape);
+  shape = type.shape;
+  shape[axis] = ceilDiv(type.dim(axis), block);
+  return graph.emit(Gather{axis}, {graph.reshape(values, shape), graph.apply(kDivide, graph.ramp(1, 0, type.dim(axis)), block)});
+}
+
+/// The first two are float32.
+Value quantize(Builder& graph, Value scaled, Value zero, DataType type, bool saturates = true) {
+  if (wideTypeOf(type) == F32) {
+    const Value shifted = graph.apply(kAdd, {scaled, zero});
+    return saturates ? saturatingCast(graph, shifted, type) : graph.cast(shifted, type);
+  }
+  const auto [lowest, largest] = rangeOf(type);
+  return graph.cast(graph.clamp(graph.apply(kAdd, {graph.apply(kRound, {scaled}), zero}), lowest, largest), type);
+}
+
+Results quantizeLinear(OnnxNode& node) {
+  Builder& graph = node.graph;
+  graph.setKeepsFloat32(true);
+  const int64_t axis = node.integer("axis", 1);
+  const int64_t block = node.integer("block_size", 0);
+  const int64_t asked = node.integer("output_dtype", 0);
+  const Value zero = node.optionalInput(2).value_or(graph.filled({asked == 0 ? U8 : elementTypeOf(asked)}, 0));
+  const DataType type = graph.typeOf(zero).element;
+  if (asked != 0 && elementTypeOf(asked) != type) fail("output_dtype is not the zero point's type");
+  const int64_t precision = node.integer("precision", 0);
+  const Value quotient = graph.apply(kDivide, {graph.cast(node.input(), F32), spread(graph, node.input(1), node.inputType(), axis, block)});
+  const Value scaled = graph.cast(graph.cast(quotient, precision == 0 ? F32 : elementTypeOf(precision)), F32);
+  return quantize(graph, scaled, spread(graph, zero, node.inputType(), axis, block), type, node.flag("saturate", true));
+}
+
+Results dequantizeLinear(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const int64_t axis = node.integer("axis", 1);
+  const int64_t block = node.integer("block_size", 0);
+  const int64_t asked = node.integer("output_dtype", 0);
+  Value x = graph.cast(node.input(), F32);
+  if (const auto zero = node.optionalInput(2)) x = graph.apply(kSubtract, {x, spread(graph, *zero, node.inputType(), axis, block)});
+  return graph.cast(graph.apply(kMultiply, {x, spread(graph, node.input(1), node.inputType(), axis, block)}), asked == 0 ? node.inputType(1).element : elementTypeOf(asked));
+}
+
+/// The values, the scale and the zero point.
+std::vector<Value> quantizeDynamically(Builder& graph, Value x) {
+  graph.setKeepsFloat32(true);
+  const auto extreme = [&](Reduction reduction, Opcode withZero) {
+    return graph.apply(withZero, graph.reshape(graph.reduce(x, reduction, identityPermutation(graph.typeOf(x).rank())), {}), 0);
+  };
+  const Value least = extreme(Reduction::kMin, kMin);
+  const Value range = graph.apply(kSubtract, {extreme(Reduction::kMax, kMax), least});
+  const Value scale = graph.apply(kSelect, {graph.apply(kEqual, range, 0), graph.scalarLike(range, 1), graph.apply(kDivide, range, 255)});
+  const Value zero = graph.apply(kRound, {graph.clamp(graph.apply(kDivide, {graph.apply(kNegate, {least}), scale}), 0, 255)});
+  return {quantize(graph, graph.apply(kDivide, {x, scale}), zero, U8), scale, graph.cast(zero, U8)};
+}
+
+Results dynamicQuantizeLinear(OnnxNode& node) { return quantizeDynamically(node.graph, node.input()); }
+
+/// Bytes, less an int32 zero point that broadcasts to them.
+struct Quantized {
+  Value values;
+  Value zero;
+
+  Quantized(Builder& graph, Value values, std::optional<Value> given) : values(values), zero(graph.cast(given.value_or(graph.filled({S32}, 0)), S32)) {
+    const DataType type = graph.typeOf(values).element;
+    if (type != U8 && type != S8) fail("it takes int8 or uint8, not {}", toString(graph.typeOf(values)));
+    if (graph.typeOf(zero).count() == 1) zero = graph.reshape(zero, {});
+  }
+
+  /// Flipping the top bit turns one kind of byte into the other, and moves it by 128.
+  void convertTo(Builder& graph, DataType type) {
+    if (graph.typeOf(values).element == type) return;
+    values = graph.cast(graph.apply(kXor, graph.cast(values, U8), 128), type);
+    zero = graph.apply(kAdd, zero, type == U8 ? 128 : -128);
+  }
+};
+
+/// A vector holds one value for each row.
+Value perRow(Builder& graph, Value values) {
+  const TensorType& type = graph.typeOf(values);
+  return type.rank() == 1 && type.count() > 1 ? graph.reshape(values, {type.dim(0), 1}) : values;
+}
+
+// (A - a)(B - b) = AB - a * sums of B's columns - b * (sums of A's rows - a * depth)
+Value multiply(Builder& graph, Quantized left, Quantized right) {
+  if (graph.typeOf(left.values).rank() < 2 || graph.typeOf(right.values).rank() < 2) fail("vectors are not supported");
+  left.convertTo(graph, U8);
+  right.convertTo(graph, S8);
+  const Value zero = perRow(graph, left.zero);
+  const auto sums = [&](Value values, int64_t fromEnd) { return graph.reduce(graph.cast(values, S32), Reduction::kSum, {graph.typeOf(values).rank() - fromEnd}); };
+  const auto isZero = [&](Value value) {
+    const Constant* constant = graph[value].constant();
+    return constant != nullptr && std::ranges::all_of(constant->values<int64_t>(), std::logical_not());
+  };
+  Value result = graph.emit(MatMul(), {left.values, right.values});
+  if (!isZero(zero)) result = graph.apply(kSubtract, {result, graph.apply(kMultiply, {zero, sums(right.values, 2)})});
+  if (isZero(right.zero)) return result;
+  const Value centred = graph.apply(kSubtract, {sums(left.values, 1), graph.apply(kMultiply, zero, graph.typeOf(left.values).dim(-1))});
+  return graph.apply(kSubtract, {result, graph.apply(kMultiply, {right.zero, centred})});
+}
+
+Value convolve(OnnxNode& node, std::optional<Value> inputZero, Value weights, std::optional<Value> weightZero) {
+  Builder& graph = node.graph;
+  const Value filler = graph.reshape(inputZero.value_or(graph.scalarLike(node.input(), 0)), {});
+  return convolveByPatches(node, weights, filler, [&](Value left, Value right) {
+    const TensorType& type = graph.typeOf(right);
+    if (weightZero && graph.typeOf(*weightZero).count() > 1) weightZero = graph.reshape(*weightZero, {type.dim(0), 1, type.dim(2)});
+    return multiply(graph, {graph, left, inputZero}, {graph, type.dim(0) == 1 ? graph.reshape(right, {type.dim(1), type.dim(2)}) : right, weightZero});
+  });
+}
+
+Results matMulInteger(OnnxNode& node) {
+  return multiply(node.graph, {node.graph, node.input(0), node.optionalInput(2)}, {node.graph, node.input(1), node.optionalInput(3)});
+}
+
+Results convInteger(OnnxNode& node) { return convolve(node, node.optionalInput(2), node.input(1), node.optionalInput(3)); }
+
+Value scaled(Builder& graph, Value sums, Value leftScale, Value rightScale) {
+  graph.setKeepsFloat32(true);
+  return graph.apply(kMultiply, {graph.cast(sums, F32), graph.apply(kMultiply, {graph.cast(leftScale, F32), graph.cast(rightScale, F32)})});
+}
+
+Value requantize(OnnxNode& node, Value x) {
+  Builder& graph = node.graph;
+  const Value scale = perRow(graph, graph.cast(node.input(6), F32));
+  return quantize(graph, graph.apply(kDivide, {x, scale}), perRow(graph, graph.cast(node.input(7), F32)), node.inputType(7).element);
+}
+
+Results quantizedMatMul(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const Value sums = multiply(graph, {graph, node.input(0), node.input(2)}, {graph, node.input(3), node.input(5)});
+  return requantize(node, scaled(graph, sums, perRow(graph, node.input(1)), node.input(4)));
+}
+
+Results quantizedConvolution(OnnxNode& node) {
+  Builder& graph = node.graph;
+  Value sums = convolve(node, node.input(2), node.input(3), node.input(5));
+  const int64_t rank = node.inputType().rank();
+  if (const auto bias = node.optionalInput(8)) sums = graph.apply(kAdd, {sums, alongChannels(graph, *bias, rank)});
+  return requantize(node, scaled(graph, sums, node.input(1), alongChannels(graph, node.input(4), rank)));
+}
+
+Value plus(Builder& graph, Value x, std::optional<Value> bias) { return bias ? graph.apply(kAdd, {x, graph.cast(*bias, F32)}) : x; }
+
+Results dynamicQuantizeMatMul(OnnxNode& node) {
+  Builder& graph = node.graph;
+  node.refuseInputsBut({0, 1, 2, 3, 4});
+  const std::vector<Value> left = quantizeDynamically(graph, node.input());
+  const Value sums = multiply(graph, {graph, left[0], left[2]}, {graph, node.input(1), node.optionalInput(3)});
+  return plus(graph, scaled(graph, sums, left[1], node.input(2)), node.optionalInput(4));
+}
+
+Results matMulIntegerToFloat(OnnxNode& node) {
+  Builder& graph = node.graph;
+  node.refuseInputsBut({0, 1, 2, 3, 4, 5, 6});
+  if (node.inputType(2).count() != 1) fail("a_scale must be one number");
+  const Value sums = multiply(graph, {graph, node.input(0), node.optionalInput(4)}, {graph, node.input(1), node.optionalInput(5)});
+  return graph.cast(plus(graph, scaled(graph, sums, node.input(2), node.input(3)), node.optionalInput(6)), node.inputType(2).element);
+}
+
+}  // namespace
+
+LoweringTable quantizationOperators() {
+  return {{"ConvInteger", convInteger}, {"DequantizeLinear", dequantizeLinear}, {"DynamicQuantizeLinear", dynamicQuantizeLinear}, {"MatMulInteger", matMulInteger}, {"QLinearConv", quantizedConvolution}, {"QLinearMatMul", quantizedMatMul}, {"QuantizeLinear", quantizeLinear}, {"com.microsoft::DynamicQuantizeMatMul", dynamicQuantizeMatMul}, {"com.microsoft::MatMulIntegerToFloat", matMulIntegerToFloat},};
+}
+
+}  // namespace poprt::compiler

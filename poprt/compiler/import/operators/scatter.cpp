@@ -1,0 +1,105 @@
+// Operators that write elements by position.
+#include "poprt/compiler/import/operators/formulas.hpp"
+#include "poprt/compiler/import/operators/registry.hpp"
+
+namespace poprt::compiler {
+namespace {
+
+using enum Opcode;
+
+std::optional<Opcode> readReduction(OnnxNode& node) {
+  const std::string name = node.text("reduction", "none");
+  const bool bools = node.inputType().element == DataType::BOOL;
+  if (name == "none") return std::nullopt;
+  if (name == "add" || name == "max") return bools ? kOr : name == "add" ? kAdd : kMax;
+  if (name == "mul" || name == "min") return bools ? kAnd : name == "mul" ? kMultiply : kMin;
+  fail("unknown reduction '{}'", name);
+}
+
+/// Sees the data as rows of the axes from `axis` on.
+Value scatterRows(Builder& graph, Value data, int64_t axis, Value rows, Value updates, std::optional<Opcode> combine) {
+  const TensorType& type = graph.typeOf(data);
+  const int64_t count = graph.typeOf(rows).count();
+  const int64_t width = type.countFrom(axis);
+  return graph.reshape(graph.emit(Scatter{combine}, {graph.reshape(data, {type.countBefore(axis), width}), graph.reshape(rows, {count}), graph.reshape(updates, {count, width})}), type.shape);
+}
+
+Results scatterElements(OnnxNode& node) {
+  if (node.inputType(1).shape != node.inputType(2).shape) fail("the indices and the updates differ in shape");
+  const Value positions = flatPositions(node.graph, node.inputType(), node.input(1), node.axis(0));
+  return scatterRows(node.graph, node.input(), node.inputType().rank(), positions, node.input(2), readReduction(node));
+}
+
+Results scatterNd(OnnxNode& node) {
+  const Value rows = flatRows(node.graph, node.inputType(), node.input(1), 0);
+  return scatterRows(node.graph, node.input(), node.inputType(1).dim(-1), rows, node.input(2), readReduction(node));
+}
+
+/// Writes new entries into a cache, from each batch row's own position on.
+Results tensorScatter(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const TensorType& cache = node.inputType();
+  const int64_t axis = node.axis(-2);
+  const std::string mode = node.text("mode", "linear");
+  if (mode != "linear" && mode != "circular") fail("unknown mode '{}'", mode);
+  if (axis == 0 || node.inputType(1).rank() != cache.rank()) fail("the update or the axis does not suit {}", toString(cache));
+  Shape column(axis + 1, 1);
+  column[0] = cache.dim(0);
+  const Value starts = node.optionalInput(2) ? graph.reshape(node.input(2), column) : graph.indices({}, {0});
+  Value places = graph.apply(kAdd, {starts, graph.ramp(axis + 1, axis, node.inputType(1).dim(axis))});
+  if (mode == "circular") places = graph.apply(kRemainder, places, cache.dim(axis));
+  const TensorType rows{cache.element, {cache.shape.begin(), cache.shape.begin() + axis + 1}};
+  const Shape& written = node.inputType(1).shape;
+  return scatterRows(graph, node.input(), axis + 1, flatPositions(graph, rows, graph.broadcast(places, {written.begin(), written.begin() + axis + 1}), axis), node.input(1), std::nullopt);
+}
+
+Results maxUnpool(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const Window window = readWindow(node, node.required<Shape>("kernel_shape"));
+  TensorType type = node.inputType();
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    type.shape[axis + 2] = (type.dim(axis + 2) - 1) * window.strides[axis] + window.size[axis] - window.padBefore[axis] - window.padAfter[axis];
+  }
+  // The indices are into that shape, and a larger one only adds zeros after it.
+  const Value result = scatterRows(graph, graph.filled(type, 0), type.rank(), node.input(1), node.input(), std::nullopt);
+  Shape after = node.optionalIntegers(2).value_or(type.shape);
+  checkShape(after);
+  if (after.size() != type.shape.size()) fail("output_shape has the wrong rank");
+  for (int64_t axis = 0; axis < type.rank(); ++axis) after[axis] -= type.dim(axis);
+  return graph.pad(result, Shape(type.rank()), after, graph.scalarLike(result, 0));
+}
+
+Results columnsToImage(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const TensorType& type = node.inputType();
+  const Shape image = node.integers(1);
+  const Shape block = node.integers(2);
+  const int64_t rank = std::ssize(image);
+  const Shape pads = node.attribute<Shape>("pads").value_or(Shape(2 * rank));
+  checkShape(image);
+  checkShape(block);
+  if (type.rank() != 3 || std::ssize(pads) != 2 * rank || product(block) == 0) fail("its input or pads do not suit the image");
+  const Window window{block, node.attribute<Shape>("strides").value_or(Shape(rank, 1)), node.attribute<Shape>("dilations").value_or(Shape(rank, 1)), {pads.begin(), pads.begin() + rank}, {pads.begin() + rank, pads.end()}};
+  window.check();
+
+  // Each element's pixel is where the patches of an image of pixel numbers have it. One more pixel takes the padding.
+  const int64_t pixels = product(image);
+  Shape shape = {1, 1};
+  shape.insert(shape.end(), image.begin(), image.end());
+  const Value patches = patchesOf(graph, graph.reshape(graph.ramp(1, 0, pixels), shape), window, graph.indices({}, {pixels}));
+  const int64_t channels = type.dim(1) / product(block);
+  const Value targets = graph.transpose(graph.reshape(patches, {type.dim(2), product(block)}), {1, 0});
+  const Value updates = graph.transpose(graph.reshape(node.input(), {type.dim(0) * channels, graph.typeOf(targets).count()}), {1, 0});
+  const Value sums = scatterRows(graph, graph.filled({type.element, {pixels + 1, type.dim(0) * channels}}, 0), 1, targets, updates, kAdd);
+  shape[0] = type.dim(0);
+  shape[1] = channels;
+  return graph.reshape(graph.transpose(graph.slice(sums, 0, 0, pixels), {1, 0}), shape);
+}
+
+}  // namespace
+
+LoweringTable scatterOperators() {
+  return {{"Col2Im", columnsToImage}, {"MaxUnpool", maxUnpool}, {"Scatter", scatterElements}, {"ScatterElements", scatterElements}, {"ScatterND", scatterNd}, {"TensorScatter", tensorScatter},};
+}
+
+}  // namespace poprt::compiler

@@ -1,0 +1,89 @@
+// The innermost loop of the uint8 x int8 product. Each lane sums four neighbouring products at a time, exactly.
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "runtime/kernels/simd/simd.hpp"
+#include "runtime/program/primitives.hpp"
+
+// Here VNNI, which is one instruction for that, earns a target of its own.
+#undef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS (~(HWY_SSE2 | HWY_AVX2 | HWY_AVX3 | HWY_AVX3_DL))
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "runtime/kernels/simd/bytes.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace poprt::kernels::simd::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using program::kPanelWidth;
+using program::kQuad;
+using Sums = hn::ScalableTag<int32_t>;
+
+constexpr int64_t kSumLanes = hn::MaxLanes(Sums());
+constexpr int kVectors = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
+constexpr int kTileRows = HWY_TARGET <= HWY_AVX3_DL ? 6 : 4;
+
+template <int kRows>
+void multiplyTile(const ByteProduct& product, int64_t row, int64_t column) {
+  const hn::Repartition<uint8_t, Sums> unsignedBytes;
+  const hn::Repartition<int8_t, Sums> signedBytes;
+  const int64_t depth = product.quads * kQuad;
+  const uint8_t* left = product.left + row * depth;
+  const int8_t* weights[kVectors];
+  hn::Vec<Sums> sums[kVectors][kRows];
+  HWY_UNROLL(8)
+  for (int v = 0; v < kVectors; ++v) {
+    const int64_t first = column + v * kSumLanes < product.columns ? column + v * kSumLanes : column;
+    weights[v] = product.panels + first / kPanelWidth * kPanelWidth * depth + first % kPanelWidth * kQuad;
+    HWY_UNROLL(8)
+    for (int r = 0; r < kRows; ++r) sums[v][r] = hn::Zero(Sums());
+  }
+  for (int64_t k = 0; k < depth; k += kQuad) {
+    HWY_UNROLL(8)
+    for (int r = 0; r < kRows; ++r) {
+      int32_t quad = 0;
+      std::memcpy(&quad, left + r * depth + k, sizeof(quad));
+      const auto elements = hn::BitCast(unsignedBytes, hn::Set(Sums(), quad));
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v) {
+        sums[v][r] = hn::SumOfMulQuadAccumulate(Sums(), elements, hn::LoadU(signedBytes, weights[v] + k * kPanelWidth), sums[v][r]);
+      }
+    }
+  }
+  HWY_UNROLL(8)
+  for (int v = 0; v < kVectors; ++v) {
+    const int64_t first = column + v * kSumLanes;
+    HWY_UNROLL(8)
+    for (int r = 0; r < kRows; ++r) {
+      if (first < product.columns) hn::StoreN(sums[v][r], Sums(), product.result + (row + r) * product.resultStride + first, product.columns - first);
+    }
+  }
+}
+
+void multiplyBytes(const ByteProduct& product) {
+  for (int64_t column = 0; column < product.columns; column += kVectors * kSumLanes) {
+    int64_t row = 0;
+    for (; row + kTileRows <= product.rows; row += kTileRows) multiplyTile<kTileRows>(product, row, column);
+    for (; row + 2 <= product.rows; row += 2) multiplyTile<2>(product, row, column);
+    if (row < product.rows) multiplyTile<1>(product, row, column);
+  }
+}
+
+}  // namespace
+}  // namespace poprt::kernels::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace poprt::kernels::simd {
+
+HWY_EXPORT(multiplyBytes);
+
+void multiplyBytes(const ByteProduct& product) { HWY_DYNAMIC_DISPATCH(multiplyBytes)(product); }
+
+}  // namespace poprt::kernels::simd
+#endif
