@@ -13,6 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import varied_models
+
 SEED = 0
 Exporter = Callable[[Path], None]
 
@@ -91,13 +93,8 @@ def export_mobilenet(path: Path, dynamo: bool) -> None:
     torch.manual_seed(SEED)
     model = torchvision.models.mobilenet_v2()
     torch.nn.init.normal_(model.classifier[1].weight, std=0.07)
-    # Untrained batch-norm statistics shrink the outputs to 1e-9, where any comparison passes.
-    for module in model.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.momentum = 1.0
     images = torch.randn(8, 3, 224, 224)
-    with torch.no_grad():
-        model.train()(images)
+    varied_models.with_statistics(model, images)
     export(model, {"x": images[:2]}, ["logits"], path, dynamo)
 
 
@@ -199,7 +196,7 @@ def fetch(name: str) -> Path:
         partial = folder.with_name(f"{name}.partial")
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
-        (MODELS | TEXT_MODELS | TIMED_MODELS)[name](partial / "model.onnx")
+        (MODELS | TEXT_MODELS | TIMED_MODELS | varied_models.MODELS)[name](partial / "model.onnx")
         partial.rename(folder)
     return folder / "model.onnx"
 
