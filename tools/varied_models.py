@@ -226,12 +226,13 @@ def quantize_resnet(path: Path) -> None:
     plain.unlink()
 
 
+QUANTIZED = {"minilm-int8": download_int8_minilm, "resnet18-qdq": quantize_resnet}
+
 MODELS: dict[str, Callable[[Path], None]] = {
     **{
         name + ("" if dynamo else "-torchscript"): functools.partial(export_sample, make, dynamo)
         for name, make in SAMPLES.items()
         for dynamo in (True, False)
     },
-    "minilm-int8": download_int8_minilm,
-    "resnet18-qdq": quantize_resnet,
+    **QUANTIZED,
 }

@@ -62,8 +62,8 @@ Codec codecOf(DataType type) {
 }
 
 /// The elements may be flat or nested.
-void readElements(const json& data, const Codec& codec,
-                  std::string& bytes) {  // NOLINT(misc-no-recursion): to kMaxJsonDepth.
+// NOLINTNEXTLINE(misc-no-recursion): to kMaxJsonDepth.
+void readElements(const json& data, const Codec& codec, std::string& bytes) {
   if (!data.is_array()) return codec.read(data, bytes);
   for (const json& item : data) readElements(item, codec, bytes);
 }

@@ -31,7 +31,7 @@ class Model {
 
   const std::string& name() const { return name_; }
   nlohmann::json metadata() const;
-  Body infer(std::string_view json, std::string_view binary) const;
+  Body infer(std::string_view text, std::string_view binary) const;
 
  private:
   std::vector<int64_t> shapeOf(const poprt::runtime::DataDesc& desc, int64_t rows) const;

@@ -1,5 +1,6 @@
 #include "poprt/cli/arguments.hpp"
 
+#include "poprt/cli/npy.hpp"
 #include "poprt/cli/python_literal.hpp"
 #include "poprt/compiler/option_fields.hpp"
 #include "runtime/base/fail.hpp"
@@ -89,6 +90,15 @@ std::vector<int64_t> parseSizes(std::string_view text, std::string_view flag) {
     }
   });
   return sizes;
+}
+
+std::map<std::string, compiler::BoundInput> readTensors(const std::vector<std::string>& items, std::string_view flag) {
+  std::map<std::string, compiler::BoundInput> tensors;
+  for (const auto& [name, path] : parseAssignments(items, flag)) {
+    const Array array = readNpy(path);
+    tensors[name] = {array.info, std::string(array.data.text())};
+  }
+  return tensors;
 }
 
 void setOption(compiler::CompilerOptions& options, const std::string& key, const std::string& value) {

@@ -22,6 +22,9 @@ std::map<std::string, std::string> parseAssignments(const std::vector<std::strin
 /// Reads sizes such as "1,128", which may be in brackets.
 std::vector<int64_t> parseSizes(std::string_view text, std::string_view flag);
 
+/// Reads the .npy file of each NAME=FILE.
+std::map<std::string, compiler::BoundInput> readTensors(const std::vector<std::string>& items, std::string_view flag);
+
 /// Sets the field that `key` names in snake_case.
 void setOption(compiler::CompilerOptions& options, const std::string& key, const std::string& value);
 

@@ -7,6 +7,8 @@
 
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
+#include "popef/io/atomic_file.hpp"
+#include "poprt/cli/profile.hpp"
 #include "poprt/cli/request.hpp"
 #include "runtime/base/formatted.hpp"
 #include "runtime/base/integers.hpp"
@@ -17,6 +19,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr int kWarmUpRequests = 3;
+constexpr int kMostProfiledRequests = 31;
 
 double millisecondsSince(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
@@ -24,7 +27,7 @@ double millisecondsSince(Clock::time_point start) {
 
 /// Returns each request's latency.
 std::vector<double> sendRequests(runtime::BaseRunner& runner, runtime::InputMemoryView& inputs,
-                                 std::vector<runtime::OutputMemoryView>& clients, int count) {
+                                 std::span<runtime::OutputMemoryView> clients, int count) {
   std::vector<double> latencies(count);
   std::atomic<int> next = 0;
   const auto client = [&](runtime::OutputMemoryView& outputs) {
@@ -35,7 +38,7 @@ std::vector<double> sendRequests(runtime::BaseRunner& runner, runtime::InputMemo
     }
   };
   std::vector<std::future<void>> others;
-  for (runtime::OutputMemoryView& outputs : std::span(clients).subspan(1)) {
+  for (runtime::OutputMemoryView& outputs : clients.subspan(1)) {
     others.push_back(std::async(std::launch::async, client, std::ref(outputs)));
   }
   client(clients.front());
@@ -56,7 +59,11 @@ void BenchCommand::run(std::ostream& out) const {
   std::vector<runtime::OutputMemoryView> outputs;
   while (std::ssize(outputs) < clients) outputs.push_back(request.allocateOutputs());
 
-  sendRequests(*runner, request.inputs, outputs, kWarmUpRequests);
+  std::optional<popef::io::AtomicFile> trace;
+  if (traceFile) trace.emplace(*traceFile);
+
+  const double firstMs = sendRequests(*runner, request.inputs, std::span(outputs).first(1), 1).front();
+  sendRequests(*runner, request.inputs, outputs, kWarmUpRequests - 1);
   const auto start = Clock::now();
   std::vector<double> latencies = sendRequests(*runner, request.inputs, outputs, iterations);
   const double perSecond = 1000.0 * iterations / millisecondsSince(start);
@@ -67,21 +74,35 @@ void BenchCommand::run(std::ostream& out) const {
   const runtime::RunnerStatistics statistics = runner->getStatistics();
   const uint64_t cycles = statistics.simulatedCycles / statistics.requests;
 
+  // Apart from the timed requests, which it would slow down.
+  std::optional<Profile> steps;
+  if (profile || trace) {
+    device::Profiler profiler;  // NOLINT(misc-const-correctness): executors write to it.
+    sendRequests(*runner, request.inputs, std::span(outputs).first(1), std::min(iterations, kMostProfiledRequests));
+    steps.emplace(profiler.steps(), device::Profiler::measurePeakFlops());
+  }
+  if (trace) {
+    steps->writeTrace(trace->stream());
+    trace->commit();
+  }
+
   if (json) {
-    const nlohmann::ordered_json result = {{"iterations", iterations},
+    nlohmann::ordered_json result = {{"iterations", iterations},
                                            {"clients", clients},
-                                           {"load_ms", loadMs},
+                                           {"load_ms", loadMs}, {"first_request_ms", firstMs},
                                            {"latency_ms", {{"median", median}, {"p99", p99}}},
                                            {"requests_per_second", perSecond},
                                            {"simulated_cycles", cycles}};
-    out << result.dump(2) << '\n';
+    if (profile) result["profile"] = steps->toJson();
+out << result.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) << '\n';
     return;
   }
   out << formatted("Wall-clock time, for {} requests from {} client{}\n", iterations, clients, clients == 1 ? "" : "s")
-      << formatted("  load        {:.3f} ms\n", loadMs)
+      << formatted("  load        {:.3f} ms, and {:.3f} ms for the first request\n", loadMs, firstMs)
       << formatted("  latency     {:.3f} ms median, {:.3f} ms p99\n", median, p99)
       << formatted("  throughput  {:.1f} requests/s\n", perSecond)
       << formatted("Simulated cycles for one request: {}\n", cycles);
+if (profile) steps->printTable(out);
 }
 
 }  // namespace poprt::cli

@@ -7,21 +7,43 @@
 #include <string>
 #include <vector>
 
+#include "poprt/compiler/compiler_options.hpp"
+
 namespace poprt::cli {
 
-struct CompileCommand {
-  std::vector<std::string> models;
-  std::string archive;
+/// The flags of the commands that read an ONNX model.
+struct ModelFlags {
   std::vector<std::string> outputs;
   std::vector<std::string> inputShapes;
   std::vector<std::string> dimensions;
   std::vector<std::string> bindings;
+  std::vector<std::string> calibration;
   std::vector<std::string> compilerOptions;
   std::vector<std::string> fp16SkipOpTypes;
+  std::vector<std::string> fp8SkipOpNames;
   int64_t batchSize = 0;
   std::optional<std::string> precision;
+
+  compiler::CompilerOptions options() const;
+};
+
+struct CompileCommand {
+  std::vector<std::string> models;
+  std::string archive;
+  ModelFlags flags;
   std::optional<std::string> ipuVersion;
   bool pack = false;
+
+  void run(std::ostream& out) const;
+};
+
+struct CompareCommand {
+  std::string model;
+  ModelFlags flags;
+  std::vector<std::string> inputs;
+  std::string referencePrecision = "fp32";
+  double tolerance = 0.02;
+  bool json = false;
 
   void run(std::ostream& out) const;
 };
@@ -39,6 +61,8 @@ struct BenchCommand {
   std::vector<std::string> inputs;
   int iterations = 100;
   int clients = 1;
+bool profile = false;
+std::optional<std::string> traceFile;
   bool json = false;
 
   void run(std::ostream& out) const;

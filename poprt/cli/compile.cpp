@@ -1,6 +1,5 @@
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
-#include "poprt/cli/npy.hpp"
 #include "poprt/compiler/compiler.hpp"
 #include "runtime/base/formatted.hpp"
 
@@ -26,7 +25,7 @@ std::vector<compiler::ModelToFuse> modelsToFuse(const std::vector<std::string>& 
 
 }  // namespace
 
-void CompileCommand::run(std::ostream& /*out*/) const {
+compiler::CompilerOptions ModelFlags::options() const {
   compiler::CompilerOptions options;
   for (const auto& [key, value] : parseAssignments(compilerOptions, "--compiler_options"))
     setOption(options, key, value);
@@ -38,19 +37,23 @@ void CompileCommand::run(std::ostream& /*out*/) const {
     if (sizes.size() != 1) throw UsageError(formatted("--dim {}: give one size, not '{}'", name, size));
     options.dimensions[name] = sizes[0];
   }
-  for (const auto& [name, path] : parseAssignments(bindings, "--bind")) {
-    const Array array = readNpy(path);
-    options.boundInputs[name] = {array.info, std::string(array.data.text())};
-  }
+  options.boundInputs = readTensors(bindings, "--bind");
+  options.calibrationInputs = readTensors(calibration, "--calibrate");
   options.batchSize = batchSize;
   options.precision = precision.value_or(options.precision);
-  options.ipuVersion = ipuVersion.value_or(options.ipuVersion);
   options.fp16SkipOpTypes.insert(options.fp16SkipOpTypes.end(), fp16SkipOpTypes.begin(), fp16SkipOpTypes.end());
+  options.fp8SkipOpNames.insert(options.fp8SkipOpNames.end(), fp8SkipOpNames.begin(), fp8SkipOpNames.end());
+  return options;
+}
+
+void CompileCommand::run(std::ostream& /*out*/) const {
+  compiler::CompilerOptions options = flags.options();
+  options.ipuVersion = ipuVersion.value_or(options.ipuVersion);
   options.pack = options.pack || pack;
   if (models.size() == 1) {
-    compiler::Compiler::compileAndExport(models.front(), outputs, archive, options);
+    compiler::Compiler::compileAndExport(models.front(), flags.outputs, archive, options);
   } else {
-    compiler::Compiler::compileAndExportFused(modelsToFuse(models, outputs), archive, options);
+    compiler::Compiler::compileAndExportFused(modelsToFuse(models, flags.outputs), archive, options);
   }
 }
 

@@ -11,11 +11,21 @@
 namespace poprt::compiler {
 
 void checkPrecision(const CompilerOptions& options) {
-  if (options.precision != "fp32" && options.precision != "fp16") {
-    fail("precision '{}' is not supported yet; it is fp32 or fp16", options.precision);
+  const std::string& precision = options.precision;
+  const bool float8 = precision == "fp8" || precision == "fp8_weight";
+  if (precision != "fp32" && precision != "fp16" && !float8) {
+    fail("unknown precision '{}'; it is fp32, fp16, fp8 or fp8_weight", precision);
   }
-  if (options.precision != "fp16" && !options.fp16SkipOpTypes.empty())
-    fail("fp16SkipOpTypes (--fp16_skip_op_types) needs precision fp16");
+  if (precision == "fp32" && !options.fp16SkipOpTypes.empty())
+    fail("fp16SkipOpTypes (--fp16_skip_op_types) needs precision fp16, fp8 or fp8_weight");
+  if (!float8 && !options.fp8SkipOpNames.empty()) fail("fp8SkipOpNames (--fp8_skip_op_names) needs precision fp8 or fp8_weight");
+  if ((precision != "fp8" || options.pack) && !options.calibrationInputs.empty()) fail("calibrationInputs (--calibrate) needs precision fp8, without pack");
+  if (!float8) return;
+  if (!options.constantWeights) fail("precision {} needs constantWeights (constant_weights)", precision);
+  if (options.ipuVersion != "cpu" && !ipu::targetNamed(options.ipuVersion).hasFloat8) {
+    fail("precision {} needs the target ipu21 or cpu; {} has no float8", precision, options.ipuVersion);
+  }
+  if (precision == "fp8" && options.partialsType == "float") fail("precision fp8 needs partialsType (partials_type) half, as on the chip");
 }
 
 void checkOptions(const CompilerOptions& options) {

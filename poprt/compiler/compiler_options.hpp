@@ -127,11 +127,16 @@ struct CompilerOptions {
   /// Inputs to make constant, by name. An input that decides a shape must be among them.
   std::map<std::string, BoundInput> boundInputs;
 
-  /// "fp16" stores float32 weights and activations as float16. Inputs and outputs keep their types.
+  /// "fp16" stores float32 weights and activations as float16. "fp8" also gives float8 operands to matmuls and
+  /// convolutions, and "fp8_weight" float8 weights alone. Inputs and outputs keep their types.
   std::string precision = "fp32";
 
-  /// ONNX operator types that "fp16" leaves in float32.
+  /// ONNX operator types that stay in float32 at any precision.
   std::vector<std::string> fp16SkipOpTypes;
+  /// ONNX nodes that "fp8" and "fp8_weight" leave in float16.
+  std::vector<std::string> fp8SkipOpNames;
+  /// A typical request, by input name, from which "fp8" chooses the activations' scales. Without it, noise serves.
+  std::map<std::string, BoundInput> calibrationInputs;
 
   /// Makes a text model take packs of requests from PackRunner. Its shapes, [rows, tokens], are then those of a pack.
   bool pack = false;

@@ -47,8 +47,10 @@ std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, Com
   Dealer shapes(shared.inputShapes);
   Dealer dimensions(shared.dimensions);
   Dealer bindings(shared.boundInputs);
-  shared.opaqueBlobs.clear();  // They belong to the archive.
+  Dealer calibration(shared.calibrationInputs);
+shared.opaqueBlobs.clear();  // They belong to the archive.
   bool batchSizeIsUsed = false;
+std::size_t skipsDealt = 0;
 
   std::vector<CompilerOptions> each;
   for (const Source& source : sources) {
@@ -59,6 +61,7 @@ std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, Com
     for (const DeclaredInput& input : inputs) {
       shapes.deal(prefix, input.name, own.inputShapes);
       bindings.deal(prefix, input.name, own.boundInputs);
+calibration.deal(prefix, input.name, own.calibrationInputs);
       for (const DeclaredDimension& dimension : input.shape.value_or(std::vector<DeclaredDimension>())) {
         if (!dimension.name.empty()) dimensions.deal(prefix, dimension.name, own.dimensions);
       }
@@ -70,10 +73,18 @@ std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, Com
     if (!takesShared) own.batchSize = source.batchSize;
     if (!source.precision.empty()) own.precision = source.precision;
     if (own.precision == "fp32" && shared.precision != "fp32") own.fp16SkipOpTypes.clear();
+    if (own.precision != "fp8") own.calibrationInputs.clear();
+    own.fp8SkipOpNames.clear();
+    for (const std::string& name : shared.fp8SkipOpNames) {
+      if (name.starts_with(prefix)) own.fp8SkipOpNames.push_back(name.substr(prefix.size()));
+    }
+    skipsDealt += own.fp8SkipOpNames.size();
   }
   shapes.refuseRest("--input_shape (inputShapes)");
   dimensions.refuseRest("--dim (dimensions)");
   bindings.refuseRest("--bind (boundInputs)");
+calibration.refuseRest("--calibrate (calibrationInputs)");
+if (skipsDealt < shared.fp8SkipOpNames.size()) fail("--fp8_skip_op_names (fp8SkipOpNames): with fused models, start each name with graph<i>/");
   if (shared.batchSize != 0 && !batchSizeIsUsed) {
     fail("--batch_size (batchSize) is {}, but none of the fused models has an open first dimension", shared.batchSize);
   }

@@ -13,7 +13,7 @@ struct OptionField {
   bool supported = false;  // If not, only the default is accepted.
 };
 
-/// Calls `visit(field, memberPointer)` for all but the callback and the fields that fix shapes.
+/// Calls `visit(field, memberPointer)` for all but the callback and the fields that hold shapes or tensors.
 void forEachOptionField(const auto& visit) {
   using Options = CompilerOptions;
   constexpr bool kSupported = true;
@@ -64,7 +64,8 @@ void forEachOptionField(const auto& visit) {
         &Options::enableEfficientOverlapIOTopoCons);
   field({"precision", "precision", kSupported}, &Options::precision);
   field({"fp16SkipOpTypes", "fp16_skip_op_types", kSupported}, &Options::fp16SkipOpTypes);
-  field({"pack", "pack", kSupported}, &Options::pack);
+  field({"fp8SkipOpNames", "fp8_skip_op_names", kSupported}, &Options::fp8SkipOpNames);
+field({"pack", "pack", kSupported}, &Options::pack);
   field({"packMaxValidNum", "pack_max_valid_num", kSupported}, &Options::packMaxValidNum);
   field({"packMaskInput", "pack_mask_input", kSupported}, &Options::packMaskInput);
 }

@@ -39,7 +39,7 @@ class Sequences {
     for (std::size_t index = 0; index < inputs_.size(); ++index) {
       if (hasTokens(index) && shapes_[index].size() == 2) candidates.push_back(inputs_[index].name);
     }
-    const std::string wanted = options_.packMaskInput.empty() ? "attention_mask" : options_.packMaskInput;
+    std::string wanted = options_.packMaskInput.empty() ? "attention_mask" : options_.packMaskInput;
     if (std::ranges::count(candidates, wanted) > 0) return wanted;
     if (!options_.packMaskInput.empty())
       fail("packMaskInput (pack_mask_input) '{}' is not an input of [rows, tokens]", wanted);

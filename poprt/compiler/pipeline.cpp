@@ -1,5 +1,6 @@
 #include "poprt/compiler/pipeline.hpp"
 
+#include "poprt/compiler/import/importer.hpp"
 #include "poprt/compiler/passes/passes.hpp"
 #include "poprt/logging.hpp"
 
@@ -8,7 +9,7 @@ namespace {
 
 struct Pass {
   std::string_view name;
-  Graph (*run)(Graph);
+  std::function<Graph(Graph)> run;
   bool enabled = true;
 };
 
@@ -41,10 +42,15 @@ Graph findPatterns(Graph graph, const CompilerOptions& options, const StageProgr
 }
 
 Graph finishGraph(Graph graph, const CompilerOptions& options, const StageProgress& progress) {
+  const bool half = options.precision != "fp32";
+  const auto toFloat8 = [&](const Graph& source) {
+    return convertToFloat8(source, {options.precision == "fp8", options.fp8SkipOpNames, valuesOfInputs(source, options.calibrationInputs)});
+  };
   const std::vector<Pass> passes = {
       {"fuseElementwise", fuseElementwise},
-      {"convertToHalf", convertToHalf, options.precision == "fp16"},
-      {"fuseElementwise", fuseElementwise, options.precision == "fp16"},
+      {"convertToHalf", convertToHalf, half},
+      {"convertToFloat8", toFloat8, options.precision.starts_with("fp8")},
+      {"fuseElementwise", fuseElementwise, half},
   };
   return runPasses(std::move(graph), passes, progress);
 }

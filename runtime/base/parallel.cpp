@@ -3,10 +3,14 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <deque>
 #include <exception>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
 
 #include <oneapi/tbb/info.h>
-#include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 
 #include "runtime/base/fail.hpp"
@@ -52,33 +56,83 @@ tbb::task_arena& arena() {
   return instance;
 }
 
-class Loop {
- public:
-  Loop(int64_t count, int workers, LoopBody body) : workers_(workers), body_(body) {
-    for (int worker = 0; worker < workers; ++worker) {
-      shares_[worker] = {count * worker / workers, count * (worker + 1) / workers};
+/// Waits without sleeping. It gives way now and then, in case the thread that it waits for needs its core.
+void spinUntil(const auto& condition) {
+  constexpr int kPausesPerYield = 256;
+  for (int turn = 1; !condition(); ++turn) {
+    if (turn % kPausesPerYield == 0) {
+      std::this_thread::yield();
+    } else {
+      _mm_pause();
     }
   }
+}
 
-  void run() {
+thread_local bool isInLoop = false;
+
+/// One leading thread, and helpers from the arena that spin between its loops until they are dismissed. A step of a
+/// model may take a microsecond, which is less than it costs to hand a task to oneTBB.
+///
+/// The leader never waits for a helper to arrive, so a loop finishes however busy the arena is.
+class Crew {
+ public:
+  void run(int64_t count, int workers, LoopBody body) {
+    workers_ = workers;
+    body_ = body;
+    for (int worker = 0; worker < workers; ++worker) {
+      shares_[worker].next = count * worker / workers;
+      shares_[worker].end = count * (worker + 1) / workers;
+    }
     happensBefore(&workers_);
-    arena().execute([this] {
-      // Isolation keeps a thread that waits for this loop from taking on another request's work.
-      tbb::this_task_arena::isolate(
-          [this] { tbb::parallel_for(0, workers_, [this](int worker) { work(worker); }, tbb::static_partitioner()); });
-    });
+    ++phase_;
+    recruit(workers);
+    work(0);
+    ++phase_;
+    spinUntil([this] { return working_ == 0; });
     happensAfter(&failure_);
-    if (failure_) std::rethrow_exception(failure_);
+    if (!failed_) return;
+    failed_ = false;
+    std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
+
+  /// Helpers from this seat on go back to the arena, and sleep there.
+  void dismissFrom(int seat) {
+    if (seats_ > seat) seats_ = seat;
   }
 
  private:
   struct alignas(64) Share {
-    int64_t next;
-    int64_t end;
+    int64_t next = 0;
+    int64_t end = 0;
   };
 
+  void recruit(int workers) {
+    if (seats_ < workers) seats_ = workers;
+    for (int seat = 1; seat < workers; ++seat) {
+      if (taken_[seat]) continue;
+      taken_[seat] = true;
+      arena().enqueue([this, seat] { help(seat); });
+    }
+  }
+
+  void help(int seat) {
+    for (uint64_t seen = 0;;) {
+      spinUntil([&] { return seat >= seats_ || (phase_ % 2 == 1 && phase_ != seen); });
+      if (seat >= seats_) break;
+      ++working_;
+      if (const uint64_t phase = phase_; phase % 2 == 1) {  // The leader now waits for us before it changes the loop.
+        seen = phase;
+        happensAfter(&workers_);
+        if (seat < workers_) work(seat);
+        happensBefore(&failure_);
+      }
+      --working_;
+    }
+    taken_[seat] = false;
+  }
+
   void work(int worker) {
-    happensAfter(&workers_);
+    isInLoop = true;
     try {
       for (int turn = 0; turn < workers_; ++turn) {
         Share& share = shares_[(worker + turn) % workers_];
@@ -86,17 +140,51 @@ class Loop {
         for (int64_t index = next++; index < share.end; index = next++) body_.call(body_.closure, index, worker);
       }
     } catch (...) {
-      if (!failed_.test_and_set()) failure_ = std::current_exception();
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
     }
-    happensBefore(&failure_);
+    isInLoop = false;
   }
 
   std::array<Share, kMaxThreads> shares_;
-  int workers_;
-  LoopBody body_;
-  std::atomic_flag failed_;
+  alignas(64) std::atomic<uint64_t> phase_ = 0;  // Odd while helpers may join a loop.
+  std::atomic<int> seats_ = 0;
+  int workers_ = 0;
+  LoopBody body_{};
+  alignas(64) std::atomic<int> working_ = 0;
+  alignas(64) std::array<std::atomic<bool>, kMaxThreads> taken_{};
+  std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
 };
+
+/// A helper may arrive after its leader has gone, so crews are lent out and never destroyed.
+class SpareCrews {
+ public:
+  static SpareCrews& instance() {
+    static auto& spares = *new SpareCrews;
+    return spares;
+  }
+
+  Crew* take() {
+    const std::scoped_lock lock(mutex_);
+    if (spare_.empty()) return &all_.emplace_back();
+    Crew* crew = spare_.back();
+    spare_.pop_back();
+    return crew;
+  }
+
+  void giveBack(Crew* crew) {
+    const std::scoped_lock lock(mutex_);
+    spare_.push_back(crew);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::deque<Crew> all_;
+  std::vector<Crew*> spare_;
+};
+
+thread_local Crew* ownCrew = nullptr;
+thread_local int busyDepth = 0;
 
 }  // namespace
 
@@ -105,17 +193,29 @@ int threadCount() {
   return count;
 }
 
-BusyThread::BusyThread() { ++busyThreads; }
+BusyThread::BusyThread() {
+  if (busyDepth++ == 0) ++busyThreads;
+}
 
-BusyThread::~BusyThread() { --busyThreads; }
+BusyThread::~BusyThread() {
+  if (--busyDepth > 0) return;
+  --busyThreads;
+  if (ownCrew == nullptr) return;
+  ownCrew->dismissFrom(1);
+  SpareCrews::instance().giveBack(std::exchange(ownCrew, nullptr));
+}
 
 void runLoop(int64_t count, LoopBody body) {
-  const auto workers = static_cast<int>(std::min(count, ceilDiv(threadCount(), std::max(1, busyThreads.load()))));
-  if (workers > 1) {
-    Loop(count, workers, body).run();
-  } else {
-    for (int64_t index = 0; index < count; ++index) body.call(body.closure, index, 0);
+  if (count > 1 && !isInLoop) {
+    const BusyThread busy;
+    const int64_t cores = ceilDiv(threadCount(), busyThreads.load());
+    if (ownCrew != nullptr) ownCrew->dismissFrom(static_cast<int>(cores));
+    if (cores > 1) {
+      if (ownCrew == nullptr) ownCrew = SpareCrews::instance().take();
+      return ownCrew->run(count, static_cast<int>(std::min(count, cores)), body);
+    }
   }
+  for (int64_t index = 0; index < count; ++index) body.call(body.closure, index, 0);
 }
 
 }  // namespace poprt::base

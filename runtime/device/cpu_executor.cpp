@@ -5,6 +5,7 @@
 
 #include "runtime/base/parallel.hpp"
 #include "runtime/base/text.hpp"
+#include "runtime/device/profiler.hpp"
 #include "runtime/program/narrow_types.hpp"
 #include "runtime/program/tile_plan.hpp"
 
@@ -72,9 +73,7 @@ void CpuExecutor::prepareFor(int64_t tokens, int64_t requests) {
   int64_t scratchBytes = 0;
   for (std::size_t index = 0; index < steps_.size(); ++index) {
     const program::Step& step = program.steps[index];
-    std::vector<program::TensorType> operands;
-    operands.reserve(step.operands.size());
-    for (const TensorIndex operand : step.operands) operands.push_back(inUse_[operand]);
+    const std::vector<program::TensorType> operands = typesInUse(step);
     program::Primitive primitive = step.primitive;
     if (auto* copy = std::get_if<program::Copy>(&primitive)) copy->view.shape = inUse_[step.result].shape;
     if (infer(primitive, operands) != inUse_[step.result]) fail("node '{}' cannot run on a part of a pack", step.name);
@@ -101,14 +100,19 @@ void CpuExecutor::run(const model_runtime::Batch& batch) {
 
   const auto isTrue = [&](TensorIndex tensor) { return *static_cast<const uint8_t*>(addressOf(tensor)) != 0; };
   branches_.clear();
+Profiler* const profiler = Profiler::active();
+std::vector<std::tuple<int64_t, Profiler::Clock::time_point, Profiler::Clock::time_point>> timings;
   for (int64_t index = model.steps.begin; index < model.steps.end; ++index) {
     const program::Step& described = program.steps[index];
     if (!program.runs(described, [&](const program::Guard& guard) { return isTrue(guard.condition); })) continue;
     if (const auto* choose = std::get_if<program::Choose>(&described.primitive)) branches_[choose->branch] = isTrue(described.operands[0]);
     const BoundStep& step = steps_[index];
-    withContext([&] { return "node " + inQuotes(described.name); },
+    const auto start = profiler != nullptr ? Profiler::Clock::now() : Profiler::Clock::time_point();
+  withContext([&] { return "node " + inQuotes(described.name); },
                 [&] { step.kernel.run({step.operands, step.result, scratch_.get(), scratchBytes_}); });
+    if (profiler != nullptr) timings.push_back({index, start, Profiler::Clock::now()});
   }
+  for (const auto& [index, start, end] : timings) profiler->record(index, program.steps[index], typesInUse(program.steps[index]), start, end);
 
   for (auto buffer = batch.outputs.begin(); const TensorIndex tensor : model.outputs.of(program.outputs)) {
     packElements(inUse_[tensor], static_cast<const std::byte*>(addressOf(tensor)), *buffer++);
@@ -125,6 +129,13 @@ int64_t CpuExecutor::plannedCycles(std::size_t model) const {
     if (!plan->steps[step].servesHost && plan->program.runs(plan->program.steps[step], taken)) cycles += plan->steps[step].cycles.total();
   }
   return cycles;
+}
+
+std::vector<program::TensorType> CpuExecutor::typesInUse(const program::Step& step) const {
+  std::vector<program::TensorType> types;
+  types.reserve(step.operands.size());
+  for (const TensorIndex operand : step.operands) types.push_back(inUse_[operand]);
+  return types;
 }
 
 std::byte* CpuExecutor::addressInArena(TensorIndex tensor) const {

@@ -31,7 +31,8 @@ class CpuExecutor {
 
   /// Makes each step's kernel for the part of its tensors that is in use.
   void prepareFor(int64_t tokens, int64_t requests);
-  std::byte* addressInArena(program::TensorIndex tensor) const;
+  std::vector<program::TensorType> typesInUse(const program::Step& step) const;
+std::byte* addressInArena(program::TensorIndex tensor) const;
   const void* addressOf(program::TensorIndex tensor) const;
 
   LinkedProgram linked_;

@@ -22,6 +22,11 @@ Bytes plainBytesOf(const popef::TensorReader& blob, const TensorType& plain) {
   if (stored.element != plain.element || stored.rank() < 3 || stored.count() == 0 || plain.rank() < 2) {
     fail("the data for '{}' is not {}", blob.info.name(), toString(plain));
   }
+  if (stored.element == DataType::S8) {  // [panels, quads, 16, 4] -> [quads * 4, panels * 16] -> [depth, columns]
+    if (stored.rank() != 4 || plain.rank() != 2) fail("the data for '{}' is not {}", blob.info.name(), toString(plain));
+    const Bytes padded = kernels::evaluate(Copy{View::transposed(stored.shape, Shape{1, 3, 0, 2})}, {&stored, 1}, {&bytes, 1});
+    return kernels::evaluate(Copy{{plain.shape, {stored.dim(0) * stored.dim(2), 1}}}, {&stored, 1}, {&padded, 1});
+  }
   // [groups, panels, depth, 16] -> [depth, groups, panels * 16] -> [depth, groups, columns]
   const int64_t groups = stored.countBefore(stored.rank() - 3);
   const View rows = View::transposed({groups, stored.dim(-3), stored.dim(-2), stored.dim(-1)}, Shape{2, 0, 1, 3});

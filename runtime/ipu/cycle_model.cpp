@@ -100,15 +100,18 @@ void Chip::check(const Target& target, int64_t ioTiles) {
 }
 
 VertexModel::VertexModel(const Chip& chip, const Primitive& primitive, OperandTypes operands, const TilingRule& rule)
-    : chip_(chip), rule_(rule), elementSize_(operands[0].elementSize()), setupCycles_(chip.target.vertexCycles) {
+    : chip_(chip), rule_(rule),  setupCycles_(chip.target.vertexCycles) {
   const Target& target = chip.target;
   const TensorType result = infer(primitive, operands);
-  inHalf_ = result.element == DataType::F16;
+  inHalf_ = result.element == DataType::F16 || result.element == kFloat8;
   if (const Epilogue* epilogue = epilogueOf(primitive)) {
     // The chip has no integer matrix unit. ASSUMED: other types than float16 cost as float32 does.
     unit_ = !inHalf_                 ? &target.floatUnit
             : epilogue->halfPartials ? &target.halfUnit
                                      : &target.halfUnitWithFloatPartials;
+    if (operands[0].element == kFloat8) unit_ = &target.float8Unit;
+    widensWeights_ = operands[1].element == kFloat8 && operands[0].element != kFloat8;
+    elementSizes_ = {operands[0].elementSize(), operands[1].elementSize(), result.elementSize()};
     if (const auto* convolution = std::get_if<Convolution>(&primitive)) taps_ = product(convolution->window.size);
     return;
   }
@@ -152,16 +155,17 @@ double VertexModel::productCycles(Dimensions sizes) const {
       taps_ == 1 ? 0 : target.outputRunCycles * (roundUp(rows / runLength, target.workers) - target.workers);
   const double sliding = loadsOfColumns * taps_ * ceilDiv(depth, unit_->inputChannels) * (perLoad + runCycles);
   // With few channels it pays to copy the window's positions side by side, and fill the unit with them.
-  const double unfoldedBytes = static_cast<double>(matrices * rows) * taps_ * depth * elementSize_;
+  const double unfoldedBytes = static_cast<double>(matrices * rows) * taps_ * depth * elementSizes_[0];
   const double unfolded = loadsOfColumns * ceilDiv(taps_ * depth, unit_->inputChannels) * perLoad +
                           unfoldedBytes / target.copyBytesPerCycle;
 
-  const int64_t elements =
-      rule_.operands[0].mostElements(sizes) + rule_.operands[1].mostElements(sizes) + rule_.result.mostElements(sizes);
+  const int64_t weights = rule_.operands[1].mostElements(sizes);
+const int64_t bytes = rule_.operands[0].mostElements(sizes) * elementSizes_[0] + weights * elementSizes_[1] + rule_.result.mostElements(sizes) * elementSizes_[2];
   const double onMatrixUnit = target.matrixVertexCycles + std::min(sliding, unfolded) +
-                              target.operandLayoutCyclesPerByte * elements * elementSize_;
+                              target.operandLayoutCyclesPerByte * bytes;
   const double multiplies = static_cast<double>(matrices * rows) * taps_ * depth * columns;
-  return std::min(onMatrixUnit, setupCycles_ + target.multiplyAdd.of(inHalf_) * multiplies);
+  const double widening = widensWeights_ ? target.vertexCycles + target.rateOf(Opcode::kCast).half * weights : 0;
+return widening + std::min(onMatrixUnit, setupCycles_ + target.multiplyAdd.of(inHalf_) * multiplies);
 }
 
 int64_t VertexModel::grain(int loop) const {

@@ -3,7 +3,7 @@
 namespace poprt::ipu {
 namespace {
 
-constexpr Target kC600{.name = "ipu21", .version = 21, .clockHz = 1.5e9, .hostBytesPerSecond = 8.3e9};
+constexpr Target kC600{.name = "ipu21", .version = 21, .clockHz = 1.5e9, .hostBytesPerSecond = 8.3e9, .hasFloat8 = true};
 constexpr Target kGc200{.name = "ipu2", .version = 2, .clockHz = 1.33e9, .hostBytesPerSecond = 5.5e9};
 
 }  // namespace
@@ -12,7 +12,8 @@ constexpr Target kGc200{.name = "ipu2", .version = 2, .clockHz = 1.33e9, .hostBy
 Rate Target::rateOf(program::Opcode opcode) const {
   using enum program::Opcode;
   switch (opcode) {
-    case kCast: return {0.25, 0.5};
+    case kQuantize:
+case kCast: return {0.25, 0.5};
     case kExp: return {1, 3};
     case kLog:
     case kLog1p:

@@ -47,8 +47,10 @@ void findPanels(const Product& product, Range depth, Range columns, float* buffe
   block.panelStride = sliceLength;
   block.panels = block.upcoming = buffer;
   if (right.layout == RightLayout::kStrided) return packPanels(right, depth, columns, buffer);
+  const bool halves = right.layout == RightLayout::kHalfPanels;
+  const BlockFunction widen = halves ? simd::widenHalves : simd::castFunction(program::kFloat8, DataType::F32);
   for (int64_t column = columns.begin; column < columns.end; column += kPanelWidth, buffer += sliceLength) {
-    simd::widenHalves({static_cast<const program::Half*>(right.data) + startOf(column)}, buffer, sliceLength);
+    widen({static_cast<const std::byte*>(right.data) + startOf(column) * (halves ? 2 : 1)}, buffer, sliceLength);
   }
 }
 

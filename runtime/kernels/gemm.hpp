@@ -43,11 +43,12 @@ class DenseLeftMatrix final : public LeftMatrix {
   Rows matrix_;
 };
 
-enum class RightLayout { kStrided, kPanels, kHalfPanels };
+enum class RightLayout { kStrided, kPanels, kHalfPanels, kFloat8Panels };
 
 inline RightLayout layoutOf(const TensorType& weights, int64_t packedColumns) {
   if (packedColumns == 0) return RightLayout::kStrided;
-  return weights.element == DataType::F16 ? RightLayout::kHalfPanels : RightLayout::kPanels;
+  if (weights.element == program::kFloat8) return RightLayout::kFloat8Panels;
+return weights.element == DataType::F16 ? RightLayout::kHalfPanels : RightLayout::kPanels;
 }
 
 struct RightMatrix {

@@ -2,6 +2,7 @@
 
 #include "runtime/base/parallel.hpp"
 #include "runtime/kernels/prepare.hpp"
+#include "runtime/kernels/simd/simd.hpp"
 
 namespace poprt::kernels {
 
@@ -10,8 +11,11 @@ namespace {
 using popef::io::Bytes;
 
 bool needsWidening(const program::Primitive& primitive, OperandTypes operands) {
-  return !takesAnyType(primitive) && !operands.empty() &&
-         operands[0].element == DataType::F16;
+  if (takesAnyType(primitive) || operands.empty()) return false;
+  const program::Epilogue* epilogue = epilogueOf(primitive);
+  const bool scaled = epilogue != nullptr && epilogue->scale != 1;
+  const bool plainFloat8 = operands.size() > 1 && operands[1].element == program::kFloat8 && !isPacked(primitive);
+  return operands[0].element == DataType::F16 || operands[0].element == program::kFloat8 || scaled || plainFloat8;
 }
 
 Bytes runOnce(const program::Primitive& primitive, OperandTypes types, std::span<const Bytes> operands) {
@@ -33,7 +37,7 @@ Bytes convert(const Bytes& bytes, const TensorType& from, DataType to) {
 }  // namespace
 
 Kernel makeKernel(const program::Primitive& primitive, OperandTypes operands) {
-  if (needsWidening(primitive, operands)) fail("{} has no float16 kernel", nameOf(primitive));
+  if (needsWidening(primitive, operands)) fail("{} has no kernel for float16 or float8", nameOf(primitive));
   const TensorType result = infer(primitive, operands);
   if (result.count() == 0) return {[](const Buffers&) {}};
   Kernel kernel = std::visit([&](const auto& chosen) { return prepare(chosen, operands, result); }, primitive);
@@ -41,6 +45,8 @@ Kernel makeKernel(const program::Primitive& primitive, OperandTypes operands) {
   kernel.scratchBytes = roundUp(kernel.scratchBytes, kCacheLine);
   return kernel;
 }
+
+void spendFlops(int64_t count) { simd::spendFlops(count); }
 
 Bytes evaluate(const program::Primitive& primitive, OperandTypes types, std::span<const Bytes> operands,
                std::optional<DataType> resultType) {
@@ -50,10 +56,15 @@ Bytes evaluate(const program::Primitive& primitive, OperandTypes types, std::spa
   std::vector<TensorType> wideTypes;
   std::vector<Bytes> wide;
   for (std::size_t index = 0; index < types.size(); ++index) {
-    wideTypes.push_back({program::computeType(types[index].element), types[index].shape});
+    wideTypes.push_back({program::wideTypeOf(program::computeType(types[index].element)), types[index].shape});
     wide.push_back(convert(operands[index], types[index], wideTypes.back().element));
   }
-  return convert(runOnce(primitive, wideTypes, wide), infer(primitive, wideTypes), wanted);
+  program::Primitive unscaled = primitive;
+  if (program::Epilogue* epilogue = epilogueOf(unscaled); epilogue != nullptr && epilogue->scale != 1) {
+    const float scale = std::exchange(epilogue->scale, 1.0F);
+    wide[0] = runOnce(program::Elementwise{{{Opcode::kMultiply, {0, 1}}}}, std::array{wideTypes[0], TensorType()}, std::array{wide[0], Bytes::borrow(&scale, sizeof(scale))});
+  }
+  return convert(runOnce(unscaled, wideTypes, wide), infer(unscaled, wideTypes), wanted);
 }
 
 }  // namespace poprt::kernels

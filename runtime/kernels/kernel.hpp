@@ -41,6 +41,9 @@ struct Kernel {
 /// Only movement and elementwise kernels take float16 activations. A CPU schedule keeps them as float32.
 Kernel makeKernel(const program::Primitive& primitive, program::OperandTypes operands);
 
+/// Does that many float32 operations, as multiply-adds in registers, to find the most that a core can do.
+void spendFlops(int64_t count);
+
 /// Runs a primitive once, on any types, into new memory. `resultType` may ask for wider or narrower floats.
 popef::io::Bytes evaluate(const program::Primitive& primitive, program::OperandTypes types,
                           std::span<const popef::io::Bytes> operands, std::optional<program::DataType> resultType = {});

@@ -11,6 +11,7 @@ namespace {
 bool isAny(DataType /*type*/) { return true; }
 bool hasBits(DataType type) { return !isFloat(type); }
 bool isFloat32(DataType type) { return type == DataType::F32; }
+bool isComputedAsFloat32(DataType type) { return computeType(type) == DataType::F32; }
 bool isNumber(DataType type) { return type != DataType::BOOL; }
 
 struct OpcodeFacts {
@@ -67,7 +68,8 @@ constexpr auto kOpcodes = std::to_array<OpcodeFacts>({
     {Opcode::kXor, "xor", 2, hasBits},
     {Opcode::kShiftLeft, "shift_left", 2, isInteger},
     {Opcode::kShiftRight, "shift_right", 2, isInteger},
-    {Opcode::kWrapIndex, "wrap_index", 2, isIndex},
+    {Opcode::kQuantize, "quantize", 2, isComputedAsFloat32},
+{Opcode::kWrapIndex, "wrap_index", 2, isIndex},
     {Opcode::kSelect, "select", 3, isAny},
 });
 
@@ -91,6 +93,7 @@ DataType resultType(const Instruction& instruction, std::span<const DataType> ea
     fail("{} does not take {}", facts.name, join(types, " and ", [](DataType t) { return popef::toString(t); }));
   }
   if (casts) return instruction.castTo;
+if (instruction.opcode == Opcode::kQuantize) return kFloat8;
   return facts.givesBool ? DataType::BOOL : type;
 }
 

@@ -90,7 +90,9 @@ TensorType Scatter::infer(OperandTypes operands) const {
       operands[2] != TensorType{data.element, {operands[1].dim(0), data.dim(1)}} || !allWithin(Shape{before, after}, 0, kMaxElements)) {
     fail("cannot update {} with {}", toString(data), toString(operands[2]));
   }
-  if (combine && valueTypes({{*combine, {0, 1}}}, std::array{data, data}).back() != data.element) fail("{} cannot combine updates", nameOf(*combine));
+  if (!combine) return data;
+const Expression combining = {{*combine, {0, 1}}};
+if (valueTypes(combining, std::array{data, data}).back() != data.element) fail("{} cannot combine updates", nameOf(*combine));
   return data;
 }
 
@@ -338,7 +340,24 @@ Epilogue* epilogueOf(Primitive& primitive) {
 
 const Epilogue* epilogueOf(const Primitive& primitive) { return epilogueOf(const_cast<Primitive&>(primitive)); }
 
+bool isPacked(const Primitive& primitive) {
+  if (const auto* matMul = std::get_if<MatMul>(&primitive)) return matMul->packedColumns != 0;
+  const auto* convolution = std::get_if<Convolution>(&primitive);
+  return convolution != nullptr && convolution->packedColumns != 0;
+}
+
 TensorType infer(const Primitive& primitive, OperandTypes operands) {
+  std::vector<TensorType> asComputed;
+  if (const Epilogue* epilogue = epilogueOf(primitive); epilogue != nullptr && operands.size() >= 2) {
+    const DataType left = operands[0].element == kFloat8 ? DataType::F16 : operands[0].element;
+    if (operands[1].element == kFloat8 && computeType(left) == DataType::F32) {
+      asComputed.assign(operands.begin(), operands.end());
+      asComputed[0].element = asComputed[1].element = left;
+      operands = asComputed;
+    } else if (epilogue->scale != 1) {
+      fail("only a product with float8 weights takes a scale");
+    }
+  }
   if (!takesAnyType(primitive)) {
     for (const TensorType& operand : operands) withStoredType(operand.element, []<typename T>() {});
   }

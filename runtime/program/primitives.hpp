@@ -180,7 +180,7 @@ struct LayerNorm {
   TensorType infer(OperandTypes operands) const;
 };
 
-/// What follows a product while it is still in cache: activation(clamp(product + bias + residual, low, high)).
+/// What follows a product while it is still in cache: activation(clamp(scale * product + bias + residual, low, high)).
 /// The bias has one value for each column, and the residual the result's shape. They follow the other operands.
 struct Epilogue {
   bool bias = false;
@@ -190,6 +190,8 @@ struct Epilogue {
   std::optional<Opcode> activation;
   bool roundToHalf = false;   // A float32 result holds only what float16 can.
   bool halfPartials = false;  // Sums are rounded to float16 after every 16 products, as the IPU's matrix unit does.
+
+  float scale = 1;  // For kFloat8 weights alone. Their left operand may be kFloat8 too, and the result is then float16.
 
   bool clamps() const { return low != Epilogue().low || high != Epilogue().high; }
   std::size_t operandCount() const { return (bias ? 1 : 0) + (residual ? 1 : 0); }
@@ -203,13 +205,14 @@ struct Epilogue {
     attribute("activation", activation);
     attribute("round_to_half", roundToHalf);
     attribute("half_partials", halfPartials);
+attribute("scale", scale);
   }
   bool operator==(const Epilogue&) const = default;
 };
 
 /// The packed layout of a [K, N] matrix is [ceil(N / 16), K, 16], with zeros past column N. A row of such a panel is
 /// one cache line, and a whole number of vectors on every x86-64 CPU, so it is used in place everywhere.
-/// A packed matrix may be float16 in a float32 product.
+/// A packed matrix may be float16 or kFloat8 in a float32 product.
 constexpr int64_t kPanelWidth = 16;
 
 /// A packed int8 matrix is [ceil(N / 16), ceil(K / 4), 16, 4].
@@ -335,6 +338,9 @@ bool takesAnyType(const Primitive& primitive);
 /// Null unless the primitive is a matmul or a convolution.
 Epilogue* epilogueOf(Primitive& primitive);
 const Epilogue* epilogueOf(const Primitive& primitive);
+
+/// Whether it is a matmul or a convolution on packed weights.
+bool isPacked(const Primitive& primitive);
 
 /// The type of the result. Throws if the attributes and operands do not fit together.
 TensorType infer(const Primitive& primitive, OperandTypes operands);

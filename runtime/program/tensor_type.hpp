@@ -81,6 +81,10 @@ DataType dataTypeNamed(std::string_view name);
 using Half = _Float16;
 constexpr float kLargestHalf = 65504;
 
+/// The 8-bit float of the IPU's matrix unit, which Graphcore calls F143.
+constexpr DataType kFloat8 = DataType::F8E4M3FNUZ;
+constexpr float kLargestFloat8 = 240;
+
 constexpr bool isFloat(DataType type) {
   return type == DataType::F32 || type == DataType::F16 || type == DataType::F64;
 }

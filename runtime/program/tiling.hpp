@@ -78,7 +78,10 @@ struct TilingRule {
   /// Whether the operands that follow the only loop are laid out as the result is.
   bool isPointwise = false;
 
-  /// There is at most one.
+  /// The loop along which parts of one size still differ by where they start, besides that of the depth.
+std::optional<int> placedLoop;
+
+/// There is at most one.
   std::optional<int> depthLoop() const;
 };
 

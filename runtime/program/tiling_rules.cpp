@@ -136,7 +136,8 @@ TilingRule ruleOf(const Gather& gather, OperandTypes operands, const TensorType&
 TilingRule ruleOf(const Scatter& scatter, OperandTypes operands, const TensorType& result) {
   TilingRule rule = overResult(result.shape, scatter, 3);
   rule.operands = {rule.result, whole(operands[1]), dense(operands[2].shape, {kWhole, 1})};
-  rule.part = [scatter, size = result.dim(0)](const TilingRule&, Ranges ranges) {
+  rule.placedLoop = 0;
+rule.part = [scatter, size = result.dim(0)](const TilingRule&, Ranges ranges) {
     return Part{Scatter{scatter.combine, scatter.before + ranges[0].begin, scatter.after + size - ranges[0].end}, 3};
   };
   return rule;
@@ -184,7 +185,7 @@ TilingRule ruleOf(const LayerNorm& norm, OperandTypes operands, const TensorType
 }
 
 void expectOnlyBias(const Epilogue& epilogue, int64_t packedColumns) {
-  if (packedColumns != 0 || epilogue != Epilogue{.bias = epilogue.bias, .halfPartials = epilogue.halfPartials}) {
+  if (packedColumns != 0 || epilogue != Epilogue{.bias = epilogue.bias, .halfPartials = epilogue.halfPartials, .scale = epilogue.scale}) {
     fail("a product on tiles takes plain weights, and no more of an epilogue than a bias");
   }
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "poprt/compiler/ir/interpreter.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/program/attributes.hpp"
 
@@ -96,19 +97,12 @@ Graph parseGraph(const std::string& text) { return GraphParser().parse(text); }
 
 std::vector<Array> interpret(const Graph& graph) {
   Random random;
-  std::vector<Array> values;
-  for (const Node& node : graph.nodes) {
-    std::vector<Array> operands;
-    operands.reserve(node.operands.size());
-    for (const Value operand : node.operands) operands.push_back(values[indexOf(operand)]);
-    if (node.isInput()) values.push_back(randomArray(random, node.type));
-    if (node.constant() != nullptr) values.push_back(*node.constant());
-    if (node.primitive() != nullptr) values.push_back(runKernel(*node.primitive(), operands));
+  Graph named = graph;
+  compiler::InputValues inputs;
+  for (Node& node : named.nodes) {
+    if (node.isInput()) inputs.emplace(node.name = std::to_string(inputs.size()), randomArray(random, node.type));
   }
-  std::vector<Array> outputs;
-  outputs.reserve(graph.outputs.size());
-  for (const auto& output : graph.outputs) outputs.push_back(values[indexOf(output.value)]);
-  return outputs;
+  return interpret(named, inputs);
 }
 
 std::string outline(const Graph& graph) {

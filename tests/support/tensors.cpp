@@ -38,7 +38,8 @@ testing::AssertionResult isClose(const Array& actual, const Array& expected, dou
   }
   const auto widened = [](const Array& array) {
     const DataType type = array.type().element;
-    return isNarrow(type) ? runKernel(Elementwise{{{Opcode::kCast, {0}, wideTypeOf(type)}}}, {array}) : array;
+    if (!isNarrow(type)) return array;
+return runKernel(Elementwise{{{Opcode::kCast, {0}, wideTypeOf(type)}}}, {array});
   };
   const auto got = widened(actual).values<long double>();  // It holds every 64-bit integer exactly.
   const auto wanted = widened(expected).values<long double>();

@@ -10,4 +10,5 @@ POPRT_1 {
 POPRT_PRIVATE {
   global:
     _ZN5poprt6report*;
+    _ZN5poprt8compiler17comparePrecisions*;
 };

@@ -19,6 +19,7 @@ POPRT_PRIVATE {
     _ZN5poprt7runtime6detail*; _ZNK5poprt7runtime6detail*; _ZT[ISV]N5poprt7runtime6detail*;
     _ZN5poprt4base*;
     _ZN5poprt6device4link*; _ZN5poprt6device13verifyWeights*;
+    _ZN5poprt6device8Profiler*;
     _ZN5poprt3ipu*; _ZNK5poprt3ipu*;
     _ZN5poprt7kernels8evaluate*;
     _ZN5poprt7program*; _ZNK5poprt7program*;

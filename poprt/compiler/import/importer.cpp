@@ -31,6 +31,14 @@ std::vector<DeclaredInput> declarationsOf(const std::vector<const onnx::ValueInf
   return declared;
 }
 
+/// A narrow type may come as the unsigned integers that hold its bits, as it does from a .npy file.
+Constant constantOf(const TensorType& type, const BoundInput& given) {
+  const auto& [info, data] = given;
+  const bool rawBits = isNarrow(type.element) && info.dataType() == (type.elementSize() == 2 ? DataType::U16 : DataType::U8);
+  if (info != type.info() && !rawBits) fail("it is {}, but is bound to {}", toString(type), popef::toString(info));
+  return constantFromRawBytes(type, Bytes::borrow(data.data(), data.size()));
+}
+
 class ModelImporter {
  public:
   ModelImporter(const OnnxFile& file, const CompilerOptions& options)
@@ -54,7 +62,10 @@ class ModelImporter {
         uses.push_back({node, constant});
       };
     for (const onnx::NodeProto* node : nodes) importer.import(*node, opsets, scope_);
-    for (const std::string& name : outputs) graph_.outputs.emplace_back(name, scope_.get(name));
+    for (const std::string& name : outputs) {
+  if (importer.isSequence(scope_.get(name))) fail("output '{}' is a sequence, and outputs must be tensors", name);
+  graph_.outputs.emplace_back(name, scope_.get(name));
+}
     std::optional<Packing> packing = packingByHand(nodes);
     return {std::move(graph_), filesOfModel(), std::move(packing), std::move(uses)};
   }
@@ -156,9 +167,7 @@ class ModelImporter {
     checkType(type);
     Node node{.name = input.name(), .type = type};
     if (const auto bound = options_.boundInputs.find(input.name()); bound != options_.boundInputs.end()) {
-      const auto& [info, data] = bound->second;
-      if (info != type.info()) fail("it is {}, but is bound to {}", toString(type), popef::toString(info));
-      node.definition = constantFromRawBytes(type, Bytes::borrow(data.data(), data.size()));
+      node.definition = constantOf(type, bound->second);
     }
     scope_.define(input.name(), graph_.add(std::move(node)));
   }
@@ -176,6 +185,16 @@ class ModelImporter {
 
 std::vector<DeclaredInput> declaredInputsOf(const std::string& model) {
   return declarationsOf(inputsOf(OnnxFile::read(model).proto.graph()));
+}
+
+InputValues valuesOfInputs(const Graph& graph, const std::map<std::string, BoundInput>& given) {
+  InputValues values;
+  for (const auto& [name, tensor] : given) {
+    const auto input = std::ranges::find_if(graph.nodes, [&](const Node& node) { return node.isInput() && node.name == name; });
+    if (input == graph.nodes.end()) fail("the model has no input '{}'", name);
+    values.emplace(name, withContext([&] { return "input " + inQuotes(name); }, [&] { return constantOf(input->type, tensor); }));
+  }
+  return values;
 }
 
 ImportedModel importOnnx(const std::string& model, const std::vector<std::string>& outputs,

@@ -5,7 +5,7 @@
 
 #include "poprt/compiler/compiler_options.hpp"
 #include "poprt/compiler/import/input_shapes.hpp"
-#include "poprt/compiler/ir/graph.hpp"
+#include "poprt/compiler/ir/interpreter.hpp"
 
 namespace poprt::compiler {
 
@@ -23,6 +23,9 @@ struct ImportedModel {
 };
 
 std::vector<DeclaredInput> declaredInputsOf(const std::string& model);
+
+/// Checks each tensor against the graph's input of its name. The values point into `given`.
+InputValues valuesOfInputs(const Graph& graph, const std::map<std::string, BoundInput>& given);
 
 /// Lowers the part of an ONNX model that `outputs` need. The arguments are those of Compiler::compile. If `model` holds
 /// the bytes, the graph's constants point into it.

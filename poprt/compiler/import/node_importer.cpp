@@ -35,19 +35,6 @@ int bodyVersion(const std::vector<int>& versions, int opset) {
   return later == versions.begin() ? *later : *std::prev(later);
 }
 
-/// Looks into ONNX's own bodies too, except those that depend on the types of a node's inputs.
-// NOLINTNEXTLINE(misc-no-recursion): ONNX's do not recur.
-bool isSupported(const onnx::NodeProto& node, const Opsets& opsets) {
-  const onnx::OpSchema* schema = usableSchema(node, opsets);
-  if (schema == nullptr || findLowering(node.op_type()) || !schema->HasFunction()) return schema != nullptr;
-  const int version = bodyVersion(schema->function_opset_versions(), opsets.at(""));
-  const Opsets inner = {{"", std::max(version, opsets.at(""))}};
-  bool supported = true;
-  for (const onnx::NodeProto& step : schema->GetFunction(version)->node())
-    supported = supported && isSupported(step, inner);
-  return supported;
-}
-
 OnnxNode::Attribute convert(const onnx::AttributeProto& attribute, TensorReader& tensors) {
   switch (attribute.type()) {
     case onnx::AttributeProto::INT: return attribute.i();
@@ -71,7 +58,7 @@ onnx::TypeProto toProto(const TensorType& type) {
 
 /// Gives a node of a function, and those of its subgraphs, the caller's attributes and leaves out its absent inputs.
 // NOLINTNEXTLINE(misc-no-recursion): Protobuf bounds the nesting.
-void bind(onnx::NodeProto& node, const std::map<std::string, const onnx::AttributeProto*>& given, const std::set<std::string>& absent) {
+void bindToCaller(onnx::NodeProto& node, const std::map<std::string, const onnx::AttributeProto*>& given, const std::set<std::string>& absent) {
   for (std::string& name : *node.mutable_input()) {
     if (absent.contains(name)) name.clear();
   }
@@ -81,7 +68,7 @@ void bind(onnx::NodeProto& node, const std::map<std::string, const onnx::Attribu
     if (const auto value = given.find(attribute.ref_attr_name()); value != given.end()) {
       (*node.add_attribute() = *value->second).set_name(attribute.name());
     } else if (attribute.ref_attr_name().empty()) {
-      for (int index = 0; index < attribute.g().node_size(); ++index) bind(*attribute.mutable_g()->mutable_node(index), given, absent);
+      for (int index = 0; index < attribute.g().node_size(); ++index) bindToCaller(*attribute.mutable_g()->mutable_node(index), given, absent);
       *node.add_attribute() = std::move(attribute);
     }
   }
@@ -106,6 +93,18 @@ void askOnnx(const auto& question) {
 }
 
 }  // namespace
+
+// NOLINTNEXTLINE(misc-no-recursion): ONNX's do not recur.
+bool isSupported(const onnx::NodeProto& node, const Opsets& opsets) {
+  const onnx::OpSchema* schema = usableSchema(node, opsets);
+  if (schema == nullptr || findLowering(node.op_type()) || !schema->HasFunction()) return schema != nullptr;
+  const int version = bodyVersion(schema->function_opset_versions(), opsets.at(""));
+  const Opsets inner = {{"", std::max(version, opsets.at(""))}};
+  bool supported = true;
+  for (const onnx::NodeProto& step : schema->GetFunction(version)->node())
+    supported = supported && isSupported(step, inner);
+  return supported;
+}
 
 std::string operatorName(const onnx::NodeProto& node) {
   return domainOf(node.domain()).empty() ? node.op_type() : node.domain() + "::" + node.op_type();
@@ -209,6 +208,7 @@ void NodeImporter::import(const onnx::NodeProto& node, const Opsets& opsets, Sco
                   if (name.empty()) continue;
                   if (index < std::ssize(results)) {
                     scope.define(name, results[index]);
+if (depth_ == 0) graph_.label(results[index], name);
                   } else {
                     scope.defineLazily(name,
                                        [=]() -> Value { fail("output {} of {} is not supported", index, where); });
@@ -240,14 +240,18 @@ std::vector<Value> NodeImporter::lowerOwn(const onnx::NodeProto& node, const Ops
     attributes.emplace(attribute.name(), attribute.type() == onnx::AttributeProto::GRAPH ? Subgraph{call} : convert(attribute, tensors_));
   }
 
-  // bfloat16 is a way to store numbers. Operators compute in float32, and round their results.
+  const bool takesSequences = node.op_type().find("Sequence") != std::string::npos || node.op_type() == "Identity" || node.op_type() == "Loop";
+for (const std::optional<Value> input : inputs) {
+  if (input && isSequence(*input) && !takesSequences) fail("it does not take a sequence");
+}
+// bfloat16 is a way to store numbers. Operators compute in float32, and round their results.
   const auto isBrainFloat = [&](std::optional<Value> input) { return input && graph_.typeOf(*input).element == DataType::BF16; };
   const bool widens = std::ranges::any_of(inputs, isBrainFloat) && !seesTypesAsTheyAre(node.op_type());
   const bool rounds = widens && std::ranges::none_of(std::span(inputs).first(1), [&](std::optional<Value> first) { return first && graph_.typeOf(*first).element == DataType::F32; });
   for (std::optional<Value>& input : inputs) {
     if (widens && isBrainFloat(input)) input = graph_.cast(*input, DataType::F32);
   }
-  OnnxNode view(graph_, opsets.contains("") ? opsets.at("") : 0, std::move(inputs), node.output_size(), std::move(attributes));
+  OnnxNode view(graph_, provenance_, opsets.contains("") ? opsets.at("") : 0, std::move(inputs), node.output_size(), std::move(attributes));
   std::vector<Value> results = findLowering(operatorName(node))(view).values;
   view.refuseUnreadAttributes();
   // The later outputs of a layer norm are statistics, and stay float32.
@@ -336,7 +340,7 @@ std::vector<Value> NodeImporter::call(const onnx::FunctionProto& function, const
   callers_.push_back(displayName(node));
   ++depth_;
   for (onnx::NodeProto step : function.node()) {
-    bind(step, attributes, absent);
+    bindToCaller(step, attributes, absent);
     import(step, opsets, scope);
   }
   --depth_;

@@ -11,6 +11,7 @@
 
 #include <onnx/onnx_pb.h>
 
+#include "poprt/compiler/import/operators/onnx_node.hpp"
 #include "poprt/compiler/import/tensor_reader.hpp"
 #include "poprt/compiler/ir/builder.hpp"
 
@@ -26,6 +27,10 @@ Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProt
 
 /// With its domain, unless that is ONNX's own.
 std::string operatorName(const onnx::NodeProto& node);
+
+/// Whether a standard operator has a lowering or a body. It looks into ONNX's own bodies too, except those that depend on
+/// the types of a node's inputs.
+bool isSupported(const onnx::NodeProto& node, const Opsets& opsets);
 
 /// The tensors of a graph or of one call of a function, by name.
 class Scope {
@@ -58,7 +63,9 @@ class NodeImporter {
 
   void import(const onnx::NodeProto& node, const Opsets& opsets, Scope& scope);
 
-  /// If set, it sees each constant input of each node whose results are not all constant.
+  bool isSequence(Value value) const { return provenance_.sequences.contains(value); }
+
+/// If set, it sees each constant input of each node whose results are not all constant.
   std::function<void(const std::string& node, const Constant& constant)> onConstantUse;
 
  private:
@@ -81,7 +88,8 @@ class NodeImporter {
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*> functions_;
   std::vector<std::string> callers_;  // The names of the nodes whose functions are being expanded.
   std::map<const onnx::TensorProto*, Value> subgraphConstants_;
-  int64_t expandedNodes_ = 0;
+  Provenance provenance_;
+int64_t expandedNodes_ = 0;
   std::size_t depth_ = 0;  // Of functions and subgraphs.
 };
 

@@ -48,6 +48,15 @@ const Constant& Builder::freeze(Value value) {
   return *graph_[value].constant();
 }
 
+void Builder::label(Value value, const std::string& tensor) {
+  const auto rearranges = [&](const Node& node) {
+    return (node.as<Reshape>() != nullptr || node.as<Copy>() != nullptr) && typeOf(node.operands[0]).count() == node.type.count();
+  };
+  while (rearranges(graph_[value])) value = graph_[value].operands[0];
+  Node& node = graph_.nodes[indexOf(value)];
+  if (node.primitive() != nullptr && node.tensor.empty()) node.tensor = tensor;
+}
+
 Value Builder::constant(Constant constant) {
   const TensorType type = constant.type();
   return graph_.add({.name = name_, .definition = std::move(constant), .type = type});

@@ -28,7 +28,10 @@ class Builder {
     setKeepsFloat32(node.keepsFloat32);
   }
 
-  const Node& operator[](Value value) const { return graph_[value]; }
+  /// Records which ONNX tensor a value is, on the node that computes its elements.
+void label(Value value, const std::string& tensor);
+
+const Node& operator[](Value value) const { return graph_[value]; }
   const TensorType& typeOf(Value value) const { return graph_[value].type; }
   const Shape& shapeOf(Value value) const { return graph_[value].type.shape; }
 

@@ -11,6 +11,27 @@ constexpr int64_t kLargestEagerBytes = int64_t{16} * 1024;
 // Recipes do not remember their results, so one that is used twice is followed twice. This bounds that work.
 constexpr int kMaxRecipeSteps = 16;
 
+constexpr int64_t kMaxFoldedGrowth = int64_t{1} << 31;
+constexpr double kMaxFoldedMultiplies = 0x1p38;
+
+/// A few bytes of a model can ask for any amount of work.
+void checkCost(const Primitive& primitive, OperandTypes operands, const TensorType& result) {
+  int64_t growth = result.bytes();
+  for (const TensorType& operand : operands) growth -= operand.bytes();
+  // Widening weights, or padding them, is in step with the model's size.
+  if (growth > kMaxFoldedGrowth && result.count() / 2 > operands[0].count()) {
+    fail("a constant of {} would be folded, which is past the limit of {} bytes more than it is made from", toString(result), kMaxFoldedGrowth);
+  }
+  int64_t termsEach = 1;
+  if (std::holds_alternative<MatMul>(primitive)) termsEach = operands[0].dim(-1);
+  if (std::holds_alternative<Convolution>(primitive)) termsEach = operands[1].countBefore(operands[1].rank() - 1);
+  if (const auto* pool = std::get_if<Pool>(&primitive)) termsEach = product(pool->window.size);
+  if (std::holds_alternative<Attention>(primitive)) termsEach = operands[1].dim(1);
+  if (static_cast<double>(termsEach) * static_cast<double>(result.count()) > kMaxFoldedMultiplies) {
+    fail("folding a constant of {} is past the limit of 2^38 operations", toString(result));
+  }
+}
+
 }  // namespace
 
 Constant::Constant(TensorType type, Bytes bytes) : type_(std::move(type)), bytes_(std::move(bytes)) {
@@ -32,6 +53,7 @@ Constant Constant::fold(const std::string& nodeName, const Primitive& primitive,
   result.type_ = type;
   if (std::holds_alternative<Reshape>(primitive)) return result;
 
+  checkCost(primitive, types, type);
   auto recipe = [primitive, types, operands = std::move(operands)] {
     std::vector<Bytes> bytes;
     bytes.reserve(operands.size());

@@ -33,6 +33,8 @@ struct Node {
   TensorType type;
   bool keepsFloat32 = false;  // Even when the rest of the graph is converted to float16.
 
+  std::string tensor;  // The ONNX tensor whose elements it holds, perhaps in another order. It may be empty.
+
   bool isInput() const { return std::holds_alternative<Input>(definition); }
   const Constant* constant() const { return std::get_if<Constant>(&definition); }
   const Weight* weight() const { return std::get_if<Weight>(&definition); }

@@ -1,7 +1,7 @@
 // The graph rewrites, one to a file. pipeline.cpp has their order.
 #pragma once
 
-#include "poprt/compiler/ir/graph.hpp"
+#include "poprt/compiler/ir/interpreter.hpp"
 
 namespace poprt::compiler {
 
@@ -29,6 +29,15 @@ Graph fuseElementwise(Graph graph);
 /// Stores float32 values as float16, except statistics and the nodes that are marked. Inputs and outputs keep their
 /// types.
 Graph convertToHalf(Graph graph);
+
+struct Float8Settings {
+  bool activations = true;  // Or weights alone.
+  std::vector<std::string> skippedNodes;
+  InputValues calibration;
+};
+
+/// Gives float8 operands to the float16 products that have constant weights.
+Graph convertToFloat8(const Graph& source, const Float8Settings& settings);
 
 /// Pads a convolution's input channels with zeros to a whole number of the IPU's 64-bit words.
 Graph padConvChannels(Graph graph);

@@ -53,11 +53,10 @@ Graph packWeights(Graph source, ConstantPool& constants) {
     }
 
     const auto [entry, isNew] = packed.try_emplace({weights, groups});
-    if (isNew && bytes) entry->second = packBytes(graph, weights);
-    if (isNew && !bytes) {
-      entry->second = pack(graph, weights, std::max<int64_t>(groups, 1));
+    if (isNew) {
+      entry->second = bytes ? packBytes(graph, weights) : pack(graph, weights, std::max<int64_t>(groups, 1));
       const Shape& shape = graph.shapeOf(entry->second);
-      if (groups == 0) entry->second = graph.reshape(entry->second, {shape.begin() + 1, shape.end()});
+      if (groups == 0 && !bytes) entry->second = graph.reshape(entry->second, {shape.begin() + 1, shape.end()});
       if (const Constant* plain = graph[weights].constant())
         constants.notePacked(*plain, *graph[entry->second].constant());
     }

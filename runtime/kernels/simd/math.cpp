@@ -130,43 +130,6 @@ BlockFunction floatFunction(program::Opcode opcode) {
   }
 }
 
-/// Through int32, which saturates, and with 0 for NaN.
-void floatsToBytes(const BlockArguments& arguments, void* result, int64_t count) {
-  const hn::RebindToSigned<Floats> wide;
-  const hn::Rebind<uint8_t, Floats> narrow;
-  forEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
-    const Vector x = lanes.load(static_cast<const float*>(arguments[0]) + i);
-    const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats>(), hn::ConvertTo(wide, hn::IfThenZeroElse(hn::IsNaN(x), x)));
-    hn::StoreN(hn::TruncateTo(narrow, bits), narrow, static_cast<uint8_t*>(result) + i, count - i);
-  });
-}
-
-template <typename From>
-void integersToFloats(const BlockArguments& arguments, void* result, int64_t count) {
-  const auto* in = static_cast<const From*>(arguments[0]);
-  auto* out = static_cast<float*>(result);
-  for (int64_t i = 0; i < count; ++i) out[i] = in[i];  // The compiler vectorises it for each target.
-}
-
-BlockFunction castFunction(program::DataType from, program::DataType to) {
-  using enum program::DataType;
-  if (from == F32) return to == U8 || to == S8 ? floatsToBytes : nullptr;
-  if (to != F32) return nullptr;
-  return from == S32 ? integersToFloats<int32_t> : from == U8 ? integersToFloats<uint8_t> : from == S8 ? integersToFloats<int8_t> : nullptr;
-}
-
-void widenHalves(const program::Half* in, float* out, int64_t count) {
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) Whole().store(widen(in + i), out + i);
-  for (; i < count; ++i) out[i] = in[i];
-}
-
-void narrowToHalves(const float* in, program::Half* out, int64_t count) {
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) narrow(Whole().load(in + i), out + i);
-  for (; i < count; ++i) out[i] = static_cast<program::Half>(in[i]);
-}
-
 void softmax(const Row& row, const SoftmaxOptions& options) {
   const float* in = row.in;
   const float* mask = options.mask;
@@ -221,25 +184,10 @@ HWY_AFTER_NAMESPACE();
 namespace poprt::kernels::simd {
 
 HWY_EXPORT(floatFunction);
-HWY_EXPORT(castFunction);
-HWY_EXPORT(widenHalves);
-HWY_EXPORT(narrowToHalves);
 HWY_EXPORT(softmax);
 HWY_EXPORT(layerNorm);
 
 BlockFunction floatFunction(program::Opcode opcode) { return HWY_DYNAMIC_DISPATCH(floatFunction)(opcode); }
-
-BlockFunction castFunction(program::DataType from, program::DataType to) { return HWY_DYNAMIC_DISPATCH(castFunction)(from, to); }
-
-void widenHalves(const BlockArguments& arguments, void* result, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(widenHalves)(static_cast<const program::Half*>(arguments[0]), static_cast<float*>(result),
-                                    count);
-}
-
-void narrowToHalves(const BlockArguments& arguments, void* result, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(narrowToHalves)(static_cast<const float*>(arguments[0]), static_cast<program::Half*>(result),
-                                       count);
-}
 
 void softmax(const Row& row, const SoftmaxOptions& options) { HWY_DYNAMIC_DISPATCH(softmax)(row, options); }
 

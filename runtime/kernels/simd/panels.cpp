@@ -107,6 +107,21 @@ void multiplyPanels(const PanelProduct& product) {
   }
 }
 
+void spendFlops(int64_t count) {
+  constexpr int kChains = 12;
+  volatile float opaque = 0;  // Keeps the compiler from knowing the result, and from dropping it.
+  const Vector factor = splat(opaque);
+  Vector sums[kChains];
+  HWY_UNROLL(12)
+  for (Vector& sum : sums) sum = splat(opaque);
+  for (; count > 0; count -= kLanes * kChains * 2) {
+    HWY_UNROLL(12)
+    for (Vector& sum : sums) sum = hn::MulAdd(sum, factor, factor);
+  }
+  HWY_UNROLL(12)
+  for (const Vector& sum : sums) opaque = hn::ReduceSum(Floats(), sum);
+}
+
 }  // namespace
 }  // namespace poprt::kernels::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -115,6 +130,9 @@ HWY_AFTER_NAMESPACE();
 namespace poprt::kernels::simd {
 
 HWY_EXPORT(multiplyPanels);
+HWY_EXPORT(spendFlops);
+
+void spendFlops(int64_t count) { HWY_DYNAMIC_DISPATCH(spendFlops)(count); }
 
 void multiplyPanels(const PanelProduct& product) { HWY_DYNAMIC_DISPATCH(multiplyPanels)(product); }
 

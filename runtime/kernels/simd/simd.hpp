@@ -17,6 +17,9 @@ BlockFunction castFunction(program::DataType from, program::DataType to);
 void widenHalves(const BlockArguments& arguments, void* result, int64_t count);
 void narrowToHalves(const BlockArguments& arguments, void* result, int64_t count);
 
+/// The BlockFunction of Opcode::kQuantize.
+void quantize(const BlockArguments& arguments, void* result, int64_t count);
+
 /// `in` and `out` may be the same.
 struct Row {
   const float* in;
@@ -65,6 +68,8 @@ struct PanelProduct {
 };
 
 void multiplyPanels(const PanelProduct& product);
+
+void spendFlops(int64_t count);
 
 /// result [rows, columns] = left [rows, 4 * quads] x a packed int8 matrix, from a column that starts a panel.
 struct ByteProduct {

@@ -10,6 +10,11 @@ constexpr int64_t kMaxIterationsThatMayStop = 4096;
 
 using Values = std::vector<Value>;
 
+Value choose(OnnxNode& node, Value condition, Value ifTrue, Value ifFalse) {
+  if (node.provenance.sequences.contains(ifTrue) && ifTrue != ifFalse) node.known(condition, "it decides a sequence, so the condition");
+  return node.graph.choose(condition, ifTrue, ifFalse);
+}
+
 Results branch(OnnxNode& node) {
   const auto ifTrue = node.required<Subgraph>("then_branch");
   const auto ifFalse = node.required<Subgraph>("else_branch");
@@ -21,7 +26,7 @@ Results branch(OnnxNode& node) {
   if (results.size() != others.size()) fail("its branches differ in their number of outputs");
   for (std::size_t index = 0; index < results.size(); ++index) {
     if (node.graph.typeOf(results[index]) != node.graph.typeOf(others[index])) node.known(condition, "the branches differ in shape, so the condition");
-    results[index] = node.graph.choose(condition, results[index], others[index]);
+    results[index] = choose(node, condition, results[index], others[index]);
   }
   return results;
 }
@@ -65,7 +70,7 @@ Results loop(OnnxNode& node) {
       if (graph.scalarOf(going) == 0.0) break;
     }
     const Values results = iterate(iteration);
-    for (std::size_t index = 0; index < carried.size(); ++index) carried[index] = graph.choose(going, results[1 + index], carried[index]);
+    for (std::size_t index = 0; index < carried.size(); ++index) carried[index] = choose(node, going, results[1 + index], carried[index]);
     for (std::size_t index = 0; index < scanned.size(); ++index) scanned[index].push_back(results[1 + carried.size() + index]);
     going = graph.choose(going, graph.reshape(results[0], {}), no);
   }

@@ -120,24 +120,24 @@ Window readWindow(OnnxNode& node, const Shape& size) {
 }
 
 Value patchesOf(Builder& graph, Value x, const Window& window, Value filler) {
-  Shape before = {0, 0};
-  Shape after = {0, 0};
-  before.insert(before.end(), window.padBefore.begin(), window.padBefore.end());
-  after.insert(after.end(), window.padAfter.begin(), window.padAfter.end());
-  const Shape outputs = window.slideOver(graph.typeOf(graph.moveAxis(x, 1, window.rank() + 1)), graph.typeOf(x).dim(1));
-  const Value padded = graph.pad(x, before, after, filler);
+  const Value pixels = graph.moveAxis(x, 1, window.rank() + 1);
+  const Shape outputs = window.slideOver(graph.typeOf(pixels), graph.typeOf(x).dim(1));
+  Shape before(outputs.size());
+  Shape after(outputs.size());
+  std::ranges::copy(window.padBefore, before.begin() + 1);
+  std::ranges::copy(window.padAfter, after.begin() + 1);
+  const Value padded = graph.pad(pixels, before, after, filler);
   const Shape strides = stridesOf(graph.shapeOf(padded));
-  View patches{outputs, {strides[0]}};
-  for (int64_t axis = 0; axis < window.rank(); ++axis) patches.strides.push_back(strides[axis + 2] * (outputs[axis + 1] > 1 ? window.strides[axis] : 0));
-  patches.strides.push_back(strides[1]);
+  View patches{outputs, strides};
   for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    patches.strides[axis + 1] *= outputs[axis + 1] > 1 ? window.strides[axis] : 0;
     patches.shape.push_back(window.size[axis]);
-    patches.strides.push_back(strides[axis + 2] * (window.size[axis] > 1 ? window.dilations[axis] : 0));
+    patches.strides.push_back(strides[axis + 1] * (window.size[axis] > 1 ? window.dilations[axis] : 0));
   }
   return graph.view(padded, patches);
 }
 
-Value convolveByPatches(OnnxNode& node, Value weights, Value filler, const std::function<Value(Value, Value)>& multiply) {
+Value convolveByPatches(OnnxNode& node, Value x, Value weights, Value filler, const std::function<Value(Value, Value)>& multiply) {
   Builder& graph = node.graph;
   const TensorType& type = graph.typeOf(weights);
   const int64_t groups = node.integer("group", 1);
@@ -147,11 +147,17 @@ Value convolveByPatches(OnnxNode& node, Value weights, Value filler, const std::
   }
   const Shape size(type.shape.begin() + 2, type.shape.end());
   if (node.attribute<Shape>("kernel_shape").value_or(size) != size) fail("kernel_shape is not that of the weights");
-  const Value patches = patchesOf(graph, node.input(), readWindow(node, size), filler);
+  const Value patches = patchesOf(graph, x, readWindow(node, size), filler);
   Shape shape(graph.shapeOf(patches).begin(), graph.shapeOf(patches).begin() + type.rank() - 1);
   const int64_t depth = type.countFrom(1);
-  const Value left = graph.transpose(graph.reshape(patches, {product(shape), groups, depth}), {1, 0, 2});
-  const Value right = graph.transpose(graph.reshape(weights, {groups, type.dim(0) / groups, depth}), {0, 2, 1});
+  // The channels go last in the depth, as they are in memory, so that patches are copied in long runs.
+  Shape grouped = graph.shapeOf(patches);
+  const int64_t groupAxis = type.rank() - 1;
+  grouped[groupAxis] = type.dim(1);
+  grouped.insert(grouped.begin() + groupAxis, groups);
+  const Value rows = graph.moveAxis(graph.moveAxis(graph.reshape(patches, grouped), groupAxis + 1, std::ssize(grouped) - 1), groupAxis, 0);
+  const Value left = graph.reshape(rows, {groups, product(shape), depth});
+  const Value right = graph.transpose(graph.reshape(graph.moveAxis(weights, 1, type.rank() - 1), {groups, type.dim(0) / groups, depth}), {0, 2, 1});
   shape.push_back(type.dim(0));
   return graph.moveAxis(graph.reshape(graph.transpose(multiply(left, right), {1, 0, 2}), shape), type.rank() - 1, 1);
 }

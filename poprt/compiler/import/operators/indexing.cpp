@@ -56,8 +56,9 @@ Results topK(OnnxNode& node) {
 /// The indices with a new axis, along which they are true at their own position.
 Value isAtPosition(Builder& graph, Value indices, int64_t axis, int64_t depth) {
   Shape shape = graph.shapeOf(indices);
-  shape.insert(shape.begin() + axis, 1);
-  return graph.apply(kEqual, {graph.reshape(indices, shape), graph.ramp(std::ssize(shape), axis, depth)});
+  shape.push_back(1);
+  const Value spread = graph.moveAxis(graph.reshape(indices, shape), std::ssize(shape) - 1, axis);
+  return graph.apply(kEqual, {spread, graph.ramp(std::ssize(shape), axis, depth)});
 }
 
 Results oneHot(OnnxNode& node) {

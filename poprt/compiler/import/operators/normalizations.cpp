@@ -26,13 +26,17 @@ Lowering alongAxis(Value (*ofRows)(Builder&, Value)) {
   };
 }
 
-Value softmax(Builder& graph, Value x) { return graph.emit(Softmax(), {x}); }
+
 
 Value logSoftmax(Builder& graph, Value x) {
   const Shape last = {graph.typeOf(x).rank() - 1};
   const Value shifted = graph.widened(graph.apply(kSubtract, {x, graph.reduce(x, Reduction::kMax, last)}));
   const Value sum = graph.reduce(graph.apply(kExp, {shifted}), Reduction::kSum, last);
   return graph.cast(graph.apply(kSubtract, {shifted, graph.apply(kLog, {sum})}), graph.typeOf(x).element);
+}
+
+Value softmax(Builder& graph, Value x) {
+  return graph.typeOf(x).element == DataType::F64 ? graph.apply(kExp, {logSoftmax(graph, x)}) : graph.emit(Softmax(), {x});
 }
 
 // fuseLayerNorm takes the scale and the bias into the primitive where they suit it.

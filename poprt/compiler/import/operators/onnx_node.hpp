@@ -16,21 +16,37 @@ struct Subgraph {
   std::function<std::vector<Value>(const std::vector<Value>& inputs)> call;
 };
 
+/// The bytes that DequantizeLinear made a value from. The scale and the zero point are float32, and broadcast to them.
+struct Dequantized {
+  Value bytes;
+  Value scale;
+  Value zero;
+};
+
+
+/// What lowerings know about values beyond the graph, and tell each other.
+struct Provenance {
+  std::map<Value, Dequantized> dequantized;
+  /// A sequence is known when compiling. An empty constant of its own stands for it.
+  std::map<Value, std::vector<Value>> sequences;
+};
+
 /// An ONNX node as a lowering sees it. It has passed its schema's check of input counts and attribute kinds.
 class OnnxNode {
  public:
   using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>, std::vector<std::string>, Constant, Subgraph>;
 
-  OnnxNode(Builder& graph, int opset, std::vector<std::optional<Value>> inputs, int outputCount,
+  OnnxNode(Builder& graph, Provenance& provenance, int opset, std::vector<std::optional<Value>> inputs, int outputCount,
            std::map<std::string, Attribute, std::less<>> attributes)
-      : graph(graph),
+      : graph(graph), provenance(provenance),
         opset(opset),
         outputCount(outputCount),
         inputs_(std::move(inputs)),
         unread_(std::move(attributes)) {}
 
   Builder& graph;
-  const int opset;
+  Provenance& provenance;
+const int opset;
   const int outputCount;
 
   std::size_t inputCount() const { return inputs_.size(); }

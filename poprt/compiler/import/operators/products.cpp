@@ -1,3 +1,4 @@
+#include "poprt/compiler/import/operators/quantization.hpp"
 #include "poprt/compiler/import/operators/registry.hpp"
 
 namespace poprt::compiler {
@@ -9,7 +10,8 @@ Results matMul(OnnxNode& node) {
   const TensorType& left = node.inputType(0);
   const TensorType& right = node.inputType(1);
   if (left.rank() == 0 || right.rank() == 0) fail("a scalar is not a matrix");
-  const Value rightMatrix = right.rank() == 1 ? graph.reshape(node.input(1), {right.dim(0), 1}) : node.input(1);
+  if (const std::optional<Value> onBytes = multiplyDequantized(node, false)) return *onBytes;
+const Value rightMatrix = right.rank() == 1 ? graph.reshape(node.input(1), {right.dim(0), 1}) : node.input(1);
   const Value result = graph.emit(MatMul(), {graph.withRank(node.input(0), 2), rightMatrix});
   Shape shape = graph.shapeOf(result);
   if (left.rank() == 1) shape.erase(shape.end() - 2);
@@ -19,15 +21,17 @@ Results matMul(OnnxNode& node) {
 
 Results gemm(OnnxNode& node) {
   Builder& graph = node.graph;
-  const auto matrix = [&](std::size_t index, std::string_view transposed) {
+  const std::array transposed = {node.flag("transA"), node.flag("transB")};
+const auto matrix = [&](std::size_t index) {
     if (node.inputType(index).rank() != 2) fail("{} is not a matrix", toString(node.inputType(index)));
-    return node.flag(transposed) ? graph.transpose(node.input(index), {1, 0}) : node.input(index);
+    return transposed[index] ? graph.transpose(node.input(index), {1, 0}) : node.input(index);
   };
   const auto scaled = [&](Value value, float factor) {
     return factor == 1 ? value : graph.apply(Opcode::kMultiply, value, factor);
   };
-  const Value result =
-      scaled(graph.emit(MatMul(), {matrix(0, "transA"), matrix(1, "transB")}), node.number("alpha", 1));
+  const std::vector operands = {matrix(0), matrix(1)};
+  const std::optional<Value> onBytes = transposed[0] ? std::nullopt : multiplyDequantized(node, transposed[1]);
+  const Value result = scaled(onBytes ? *onBytes : graph.emit(MatMul(), operands), node.number("alpha", 1));
   const float beta = node.number("beta", 1);
   node.flag("broadcast");  // Before opset 7 this allowed what is always allowed here.
   if (!node.optionalInput(2) || beta == 0) return result;

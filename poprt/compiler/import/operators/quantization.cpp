@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "poprt/compiler/import/operators/formulas.hpp"
+#include "poprt/compiler/import/operators/quantization.hpp"
 #include "runtime/base/integers.hpp"
 #include "runtime/program/narrow_types.hpp"
 #include "poprt/compiler/import/operators/registry.hpp"
@@ -63,9 +64,14 @@ Results dequantizeLinear(OnnxNode& node) {
   const int64_t axis = node.integer("axis", 1);
   const int64_t block = node.integer("block_size", 0);
   const int64_t asked = node.integer("output_dtype", 0);
+  const Value scale = spread(graph, node.input(1), node.inputType(), axis, block);
+  const Value zero = spread(graph, node.optionalInput(2).value_or(graph.filled({F32}, 0)), node.inputType(), axis, block);
   Value x = graph.cast(node.input(), F32);
-  if (const auto zero = node.optionalInput(2)) x = graph.apply(kSubtract, {x, spread(graph, *zero, node.inputType(), axis, block)});
-  return graph.cast(graph.apply(kMultiply, {x, spread(graph, node.input(1), node.inputType(), axis, block)}), asked == 0 ? node.inputType(1).element : elementTypeOf(asked));
+  if (node.optionalInput(2)) x = graph.apply(kSubtract, {x, zero});
+  x = graph.cast(graph.apply(kMultiply, {x, scale}), asked == 0 ? node.inputType(1).element : elementTypeOf(asked));
+  const bool bytes = node.inputType().element == U8 || node.inputType().element == S8;
+  if (bytes && block <= 0 && graph.typeOf(x).element == F32) node.provenance.dequantized.emplace(x, Dequantized{node.input(), scale, zero});
+  return x;
 }
 
 /// The values, the scale and the zero point.
@@ -126,10 +132,10 @@ Value multiply(Builder& graph, Quantized left, Quantized right) {
   return graph.apply(kSubtract, {result, graph.apply(kMultiply, {right.zero, centred})});
 }
 
-Value convolve(OnnxNode& node, std::optional<Value> inputZero, Value weights, std::optional<Value> weightZero) {
+Value convolve(OnnxNode& node, Value x, std::optional<Value> inputZero, Value weights, std::optional<Value> weightZero) {
   Builder& graph = node.graph;
-  const Value filler = graph.reshape(inputZero.value_or(graph.scalarLike(node.input(), 0)), {});
-  return convolveByPatches(node, weights, filler, [&](Value left, Value right) {
+  const Value filler = graph.cast(graph.reshape(inputZero.value_or(graph.scalarLike(x, 0)), {}), graph.typeOf(x).element);
+  return convolveByPatches(node, x, weights, filler, [&](Value left, Value right) {
     const TensorType& type = graph.typeOf(right);
     if (weightZero && graph.typeOf(*weightZero).count() > 1) weightZero = graph.reshape(*weightZero, {type.dim(0), 1, type.dim(2)});
     return multiply(graph, {graph, left, inputZero}, {graph, type.dim(0) == 1 ? graph.reshape(right, {type.dim(1), type.dim(2)}) : right, weightZero});
@@ -140,7 +146,7 @@ Results matMulInteger(OnnxNode& node) {
   return multiply(node.graph, {node.graph, node.input(0), node.optionalInput(2)}, {node.graph, node.input(1), node.optionalInput(3)});
 }
 
-Results convInteger(OnnxNode& node) { return convolve(node, node.optionalInput(2), node.input(1), node.optionalInput(3)); }
+Results convInteger(OnnxNode& node) { return convolve(node, node.input(), node.optionalInput(2), node.input(1), node.optionalInput(3)); }
 
 Value scaled(Builder& graph, Value sums, Value leftScale, Value rightScale) {
   graph.setKeepsFloat32(true);
@@ -161,7 +167,7 @@ Results quantizedMatMul(OnnxNode& node) {
 
 Results quantizedConvolution(OnnxNode& node) {
   Builder& graph = node.graph;
-  Value sums = convolve(node, node.input(2), node.input(3), node.input(5));
+  Value sums = convolve(node, node.input(), node.input(2), node.input(3), node.input(5));
   const int64_t rank = node.inputType().rank();
   if (const auto bias = node.optionalInput(8)) sums = graph.apply(kAdd, {sums, alongChannels(graph, *bias, rank)});
   return requantize(node, scaled(graph, sums, node.input(1), alongChannels(graph, node.input(4), rank)));
@@ -185,7 +191,44 @@ Results matMulIntegerToFloat(OnnxNode& node) {
   return graph.cast(plus(graph, scaled(graph, sums, node.input(2), node.input(3)), node.optionalInput(6)), node.inputType(2).element);
 }
 
+/// The first two inputs, if the first has one scale, and the second is constant with at most one for each output.
+std::optional<std::pair<Dequantized, Dequantized>> quantizedOperands(OnnxNode& node, int64_t outputAxis) {
+  constexpr int64_t kMaxExactDepth = 32768;  // Longer sums could pass int32.
+  const Builder& graph = node.graph;
+  if (!node.provenance.dequantized.contains(node.input(0)) || !node.provenance.dequantized.contains(node.input(1))) return std::nullopt;
+  const Dequantized& left = node.provenance.dequantized.at(node.input(0));
+  const Dequantized& right = node.provenance.dequantized.at(node.input(1));
+  const auto isScalar = [&](Value value) { return graph.shapeOf(value).empty(); };
+  const auto followsOutputs = [&](Value value) { return isScalar(value) || graph.typeOf(value).count() == graph.typeOf(value).dim(outputAxis); };
+  const TensorType& weights = graph.typeOf(right.bytes);
+  const bool suits = isScalar(left.scale) && isScalar(left.zero) && followsOutputs(right.scale) && followsOutputs(right.zero) &&
+                     graph[right.bytes].constant() != nullptr && weights.count() > 0 && weights.count() / weights.dim(outputAxis) <= kMaxExactDepth;
+  return suits ? std::optional(std::pair(left, right)) : std::nullopt;
+}
+
+Value flat(Builder& graph, Value values) { return graph.reshape(values, {graph.typeOf(values).count()}); }
+
 }  // namespace
+
+std::optional<Value> multiplyDequantized(OnnxNode& node, bool transposesRight) {
+  if (node.inputType(0).rank() < 2 || node.inputType(1).rank() != 2) return std::nullopt;
+  const auto operands = quantizedOperands(node, transposesRight ? 0 : 1);
+  if (!operands) return std::nullopt;
+  Builder& graph = node.graph;
+  const auto& [left, right] = *operands;
+  const Value weights = transposesRight ? graph.transpose(right.bytes, {1, 0}) : right.bytes;
+  return scaled(graph, multiply(graph, {graph, left.bytes, left.zero}, {graph, weights, flat(graph, right.zero)}), left.scale, flat(graph, right.scale));
+}
+
+std::optional<Value> convolveDequantized(OnnxNode& node) {
+  const int64_t rank = node.inputType().rank();
+  // Groups would be small products, which are faster in float32.
+  if (rank < 3 || node.inputType(1).rank() != rank || node.inputType(1).dim(1) != node.inputType().dim(1)) return std::nullopt;
+  const auto operands = quantizedOperands(node, 0);
+  if (!operands) return std::nullopt;
+  const auto& [left, right] = *operands;
+  return scaled(node.graph, convolve(node, left.bytes, left.zero, right.bytes, right.zero), left.scale, alongChannels(node.graph, right.scale, rank));
+}
 
 LoweringTable quantizationOperators() {
   return {{"ConvInteger", convInteger}, {"DequantizeLinear", dequantizeLinear}, {"DynamicQuantizeLinear", dynamicQuantizeLinear}, {"MatMulInteger", matMulInteger}, {"QLinearConv", quantizedConvolution}, {"QLinearMatMul", quantizedMatMul}, {"QuantizeLinear", quantizeLinear}, {"com.microsoft::DynamicQuantizeMatMul", dynamicQuantizeMatMul}, {"com.microsoft::MatMulIntegerToFloat", matMulIntegerToFloat},};

@@ -29,6 +29,7 @@ LoweringTable recurrentOperators();
 LoweringTable resizeOperators();
 LoweringTable samplingOperators();
 LoweringTable scatterOperators();
+LoweringTable sequenceOperators();
 LoweringTable signalOperators();
 LoweringTable transposedWindowOperators();
 LoweringTable constantOperators();

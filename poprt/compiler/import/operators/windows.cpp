@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "poprt/compiler/import/operators/formulas.hpp"
+#include "poprt/compiler/import/operators/quantization.hpp"
 #include "poprt/compiler/import/operators/registry.hpp"
 #include "runtime/base/integers.hpp"
 
@@ -19,9 +20,12 @@ Shape channelsLast(const TensorType& type) {
 
 Results convolution(OnnxNode& node) {
   Builder& graph = node.graph;
-  if (node.inputType().element == DataType::F64) {
-    const Value sums = convolveByPatches(node, node.input(1), graph.scalarLike(node.input(), 0), [&](Value left, Value right) { return graph.emit(MatMul(), {left, right}); });
+  const auto withBias = [&](Value sums) {
     return node.optionalInput(2) ? graph.apply(Opcode::kAdd, {sums, alongChannels(graph, node.input(2), node.inputType().rank())}) : sums;
+  };
+  if (const std::optional<Value> onBytes = convolveDequantized(node)) return withBias(*onBytes);
+  if (node.inputType().element == DataType::F64) {
+    return withBias(convolveByPatches(node, node.input(), node.input(1), graph.scalarLike(node.input(), 0), [&](Value left, Value right) { return graph.emit(MatMul(), {left, right}); }));
   }
   const Shape permutation = channelsLast(node.inputType());
   const TensorType& weights = node.inputType(1);

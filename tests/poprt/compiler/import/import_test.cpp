@@ -161,11 +161,11 @@ TEST(Importer, ListsAllUnsupportedOperatorsThatTheOutputsNeed) {
     g (float[2] x) => (float[2] y) { r = Relu(x)
       a = Mystery(r)
       b = local.Wrapper(a)
-      q, s, z = DynamicQuantizeLinear(b)
+      q = Det(b)
       y = com.example.Custom(q) }
-    <domain: "local", opset_import: ["" : 18]> Wrapper (i) => (o) { o = NonZero(i) })");
+    <domain: "local", opset_import: ["" : 18]> Wrapper (i) => (o) { o = Bernoulli(i) })");
   EXPECT_EQ(refusalOf(model),
-            "unsupported operators: DynamicQuantizeLinear (node 'q'), Mystery (node 'a'), NonZero (node 'o'), "
+            "unsupported operators: Bernoulli (node 'o'), Det (node 'q'), Mystery (node 'a'), "
             "com.example::Custom (node 'y')");
   EXPECT_TRUE(isClose(compileAndRun(model, {floats({2}, {-1, 1})}, {}, {"r"})[0], floats({2}, {0, 1})));
 }
@@ -179,8 +179,8 @@ TEST(Importer, RefusesMalformedGraphs) {
   EXPECT_THAT(refusal("a = Relu(y)\n y = Relu(a) }"), HasSubstr("cycle"));
   EXPECT_THAT(refusal("y = Relu(x)\n y = Abs(x) }"), HasSubstr("'y' is defined twice"));
   EXPECT_THAT(refusal("y = Relu<slope = 1.0>(x) }"), HasSubstr("slope"));
-  EXPECT_THAT(refusal("y = Add<axis = 0>(x, x) }", 6), HasSubstr("attribute 'axis' is not supported"));
-  EXPECT_THAT(refusal("y = Cast<to = 16>(x) }"), HasSubstr("bfloat16 is not supported"));
+  EXPECT_THAT(refusal("y = com.microsoft.Gelu<axis = 0>(x) }"), HasSubstr("attribute 'axis' is not supported"));
+  EXPECT_THAT(refusal("y = Cast<to = 8>(x) }"), HasSubstr("string is not supported"));
   EXPECT_THAT(refusal("y = Relu(x) }", 999), HasSubstr("opset 999 is not supported"));
   EXPECT_THAT(refusal("i = Constant<value_int = 2>()\n y = Gather(x, i) }"), HasSubstr("index 2 is out of range"));
   EXPECT_THAT(

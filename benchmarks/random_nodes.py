@@ -1,0 +1,202 @@
+"""Single nodes with seeded attributes, for the operators whose attributes combine in more ways than ONNX tests."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+from harness import Feed
+from onnx import helper, numpy_helper
+
+MICROSOFT = "com.microsoft"
+
+
+class Maker:
+    """Gathers the nodes, inputs and constants of one model."""
+
+    def __init__(self, seed: int) -> None:
+        self.random = np.random.default_rng(seed)
+        self.feed: Feed = {}
+        self.constants: list[Any] = []
+        self.nodes: list[Any] = []
+
+    def pick(self, *choices: Any) -> Any:
+        return choices[self.random.integers(len(choices))]
+
+    def sizes(self, count: int, low: int, high: int) -> list[int]:
+        return [int(size) for size in self.random.integers(low, high + 1, count)]
+
+    def floats(self, *shape: int) -> Any:
+        return np.asarray(self.random.uniform(-1, 1, shape), np.float32)
+
+    def integers(self, dtype: Any, *shape: int) -> Any:
+        return np.asarray(self.random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape), dtype)
+
+    def given(self, array: Any) -> str:
+        self.feed[name := f"x{len(self.feed)}"] = np.asarray(array)
+        return name
+
+    def constant(self, array: Any, dtype: Any = None) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(array, dtype), name := f"c{len(self.constants)}"))
+        return name
+
+    def maybe(self, array: Any) -> str:
+        return self.constant(array) if self.pick(True, False) else ""
+
+    def node(self, operator: str, *inputs: str, outputs: int = 1, **attributes: Any) -> str:
+        names = [f"y{len(self.nodes)}_{index}" for index in range(outputs)]
+        self.nodes.append(helper.make_node(operator, inputs, names, **attributes))
+        return names[0]
+
+    def model(self) -> bytes:
+        inputs = [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape) for name, array in self.feed.items()]
+        outputs = [onnx.ValueInfoProto(name=name) for name in self.nodes[-1].output]
+        opsets = [helper.make_opsetid("", 21), helper.make_opsetid(MICROSOFT, 1)]
+        graph = helper.make_graph(self.nodes, "g", inputs, outputs, self.constants)
+        return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString())
+
+
+def resize(m: Maker) -> None:
+    mode = m.pick("nearest", "linear", "cubic")
+    shape = [1, 2, *m.sizes(2, 2, 9)]
+    way = m.pick("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners", "half_pixel_symmetric")
+    attributes = {"nearest_mode": m.pick("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")}
+    if mode == "cubic":
+        attributes = {"exclude_outside": m.pick(0, 1), "cubic_coeff_a": m.pick(-0.5, -0.75)}
+    if way == "align_corners" or m.pick(True, False):
+        amounts = ["", m.constant([1, 2, *m.sizes(2, 2, 14)], np.int64)]
+    else:
+        amounts = [m.constant([1, 1, m.pick(0.6, 1.5, 2), m.pick(0.5, 1.7, 3)], np.float32)]
+    m.node("Resize", m.given(m.floats(*shape)), "", *amounts, mode=mode, coordinate_transformation_mode=way, **attributes)
+
+
+def window(m: Maker, size: list[int]) -> dict[str, Any]:
+    attributes: dict[str, Any] = {"kernel_shape": size, "strides": m.sizes(len(size), 1, 3)}
+    if m.pick(True, False, False):
+        return attributes | {"auto_pad": m.pick("SAME_UPPER", "SAME_LOWER", "VALID")}
+    return attributes | {"dilations": m.sizes(len(size), 1, 2), "pads": [m.sizes(1, 0, k - 1)[0] for k in size * 2]}
+
+
+def convolution(m: Maker) -> None:
+    size, groups, (before, after) = m.sizes(m.pick(1, 2, 3), 1, 3), m.pick(1, 2), m.sizes(2, 1, 3)
+    x, attributes = m.given(m.floats(2, groups * before, *m.sizes(len(size), 5, 8))), window(m, size)
+    operator, channels = m.pick(("Conv", (groups * after, before)), ("ConvTranspose", (groups * before, after)))
+    if operator == "ConvTranspose" and "pads" in attributes:
+        attributes["output_padding"] = [m.sizes(1, 0, stride - 1)[0] for stride in attributes["strides"]]
+    m.node(operator, x, m.constant(m.floats(*channels, *size)), m.maybe(m.floats(groups * after)), group=groups, **attributes)
+
+
+def pool(m: Maker) -> None:
+    size = m.sizes(m.pick(1, 2, 3), 2, 3)
+    operator, more = m.pick(("MaxPool", {"outputs": m.pick(1, 2)}), ("AveragePool", {"count_include_pad": m.pick(0, 1)}), ("LpPool", {"p": 3}))
+    attributes = window(m, size)
+    if "pads" in attributes:
+        attributes["ceil_mode"] = m.pick(0, 1)
+    else:
+        attributes["strides"] = [min(stride, 2) for stride in attributes["strides"]]
+    m.node(operator, m.given(m.floats(1, 2, *m.sizes(len(size), 5, 8))), **attributes, **more)
+
+
+def pad(m: Maker) -> None:
+    mode = m.pick("constant", "reflect", "edge", "wrap")
+    pads = m.constant(m.sizes(6, -1 if mode == "constant" else 0, 2), np.int64)
+    m.node("Pad", m.given(m.floats(*m.sizes(3, 3, 5))), pads, m.maybe(m.floats()), mode=mode)
+
+
+def grid_sample(m: Maker) -> None:
+    mode = m.pick("linear", "nearest", "cubic")
+    rank = 2 if mode == "cubic" else m.pick(2, 3)
+    image, grid = m.floats(2, 3, *m.sizes(rank, 2, 6)), 1.7 * m.floats(2, *m.sizes(rank, 1, 4), rank)
+    padding = m.pick("zeros", "border", "reflection")
+    m.node("GridSample", m.given(image), m.given(grid), mode=mode, padding_mode=padding, align_corners=m.pick(0, 1))
+
+
+def recurrent(m: Maker) -> None:
+    operator, gates, functions = m.pick(("RNN", 1, 1), ("GRU", 3, 2), ("LSTM", 4, 3))
+    direction = m.pick("forward", "reverse", "bidirectional")
+    ways, (steps, batch, width, hidden) = 1 + (direction == "bidirectional"), m.sizes(4, 1, 5)
+    inputs = [m.given(m.floats(steps, batch, width))]
+    inputs += [m.constant(m.floats(ways, gates * hidden, depth)) for depth in (width, hidden)]
+    inputs += [m.maybe(m.floats(ways, 2 * gates * hidden)), m.maybe(np.array(m.sizes(batch, 1, steps), np.int32))]
+    inputs += [m.maybe(m.floats(ways, batch, hidden))]
+    attributes: dict[str, Any] = m.pick({}, {"clip": 0.6}, {"activations": [m.pick("Relu", "Softsign", "Tanh") for _ in range(ways * functions)]})
+    if operator == "LSTM":
+        inputs += [m.maybe(m.floats(ways, batch, hidden)), m.maybe(m.floats(ways, 3 * hidden))]
+        attributes["input_forget"] = m.pick(0, 1)
+    if operator == "GRU":
+        attributes["linear_before_reset"] = m.pick(0, 1)
+    m.node(operator, *inputs, outputs=2 + (operator == "LSTM"), hidden_size=hidden, direction=direction, **attributes)
+
+
+def einsum(m: Maker) -> None:
+    sizes = dict(zip("abcde", m.sizes(5, 1, 4), strict=True))
+    terms = ["".join(m.random.permutation(list(sizes))[: m.pick(1, 2, 3)]) for _ in range(m.pick(1, 2, 3))]
+    kept = [letter for letter in m.random.permutation(sorted(set("".join(terms)))) if m.pick(True, False)]
+    equation = ",".join(terms) + m.pick("", "->" + "".join(kept))
+    m.node("Einsum", *(m.given(m.floats(*(sizes[letter] for letter in term))) for term in terms), equation=equation)
+
+
+def indexing(m: Maker) -> None:
+    shape, axis = m.sizes(3, 2, 5), m.pick(-1, 0, 1)
+    x = m.given(np.round(3 * m.floats(*shape)))
+    if m.pick(True, False):
+        m.node("TopK", x, m.constant(m.sizes(1, 1, shape[axis]), np.int64), outputs=2, axis=axis, largest=m.pick(0, 1))
+        return
+    indices = m.random.integers(-shape[axis], shape[axis], (2, 2, 2))
+    reduction = m.pick("add", "mul", "max", "min")
+    m.node("ScatterElements", x, m.given(indices), m.given(m.floats(2, 2, 2)), axis=axis, reduction=reduction)
+
+
+def dequantized_product(m: Maker) -> None:
+    def dequantized(name: str, dtype: Any, count: list[int], axis: int) -> str:
+        scale = m.constant(np.asarray(0.02 + 0.01 * m.floats(*count)))
+        return m.node("DequantizeLinear", name, scale, m.maybe(m.integers(dtype, *count)), axis=axis)
+
+    left, right, outputs = m.pick(np.uint8, np.int8), m.pick(np.uint8, np.int8), m.pick(1, 5, 20)
+    operator, x, weights, attributes = m.pick(
+        ("MatMul", (2, 3, 7), (7, outputs), {}),
+        ("Gemm", (3, 7), (outputs, 7), {"transB": 1}),
+        ("Conv", (2, 3, 6, 7), (outputs, 3, 3, 2), window(m, [3, 2])),
+    )
+    axis = m.pick(0, 1)
+    a = dequantized(m.given(m.integers(left, *x)), left, [], 0)
+    b = dequantized(m.constant(m.integers(right, *weights)), right, m.pick([], [weights[axis]]), axis)
+    m.node(operator, a, b, *([] if operator == "MatMul" else [m.constant(m.floats(outputs))]), **attributes)
+
+
+def fused_attention(m: Maker) -> None:
+    lengths = np.array(m.sizes(2, 1, 5), np.int32)
+    mask = m.pick("", m.constant(lengths), m.constant(np.arange(5) < lengths[:, None], np.int32))
+    x, bias, scores = m.given(m.floats(2, 5, 8)), m.constant(m.floats(24)), m.maybe(m.floats(m.pick(1, 2), 2, 5, 5))
+    attributes = {"domain": MICROSOFT, "num_heads": 2, "unidirectional": m.pick(0, 1), **m.pick({}, {"scale": 0.3})}
+    if m.pick(True, False):
+        m.node("Attention", x, m.constant(m.floats(8, 24)), bias, mask, "", scores, **attributes)
+    else:
+        key, value = (m.given(m.floats(2, 5, 8)) for _ in range(2))
+        m.node("MultiHeadAttention", x, key, value, bias, mask, scores, **attributes)
+
+
+def fused_others(m: Maker) -> None:
+    x, row = m.given(m.floats(2, 5, 8)), lambda: m.constant(m.floats(8))
+    operator = m.pick("Gelu", "QuickGelu", "BiasGelu", "FastGelu", "SkipLayerNormalization", "EmbedLayerNormalization", "FusedMatMul")
+    if operator == "SkipLayerNormalization":
+        m.node(operator, x, m.given(m.floats(2, 5, 8)), row(), m.maybe(m.floats(8)), m.maybe(m.floats(8)), domain=MICROSOFT)
+    elif operator == "EmbedLayerNormalization":
+        ids = [m.given(m.random.integers(0, 2, (2, 5), np.int32)) for _ in range(2)]
+        tables = [m.constant(m.floats(6, 8)) for _ in range(3)]
+        mask = m.constant(np.arange(5) < np.array(m.sizes(2, 1, 5))[:, None], np.int32)
+        m.node(operator, *ids, *tables, row(), row(), mask, outputs=2, domain=MICROSOFT)
+    elif operator == "FusedMatMul":
+        way = m.pick("transA", "transB")
+        m.node(operator, x, m.given(m.floats(2, 5, 8)), domain=MICROSOFT, alpha=0.5, **{way: 1})
+    else:
+        m.node(operator, x, *([row()] if operator in ("BiasGelu", "FastGelu") else []), domain=MICROSOFT)
+
+
+KINDS: list[Callable[[Maker], None]] = [resize, convolution, pool, pad, grid_sample, recurrent, einsum, indexing, dequantized_product, fused_attention, fused_others]
+
+
+def make(seed: int) -> tuple[bytes, Feed]:
+    maker = Maker(seed)
+    KINDS[seed % len(KINDS)](maker)
+    return maker.model(), maker.feed

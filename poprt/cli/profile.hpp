@@ -1,0 +1,38 @@
+// What `poprt bench --profile` prints. All times are wall-clock.
+#pragma once
+
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "runtime/device/profiler.hpp"
+
+namespace poprt::cli {
+
+class Profile {
+ public:
+  Profile(std::vector<device::Profiler::Step> runs, double peakFlops);
+
+  void printTable(std::ostream& out) const;
+  nlohmann::ordered_json toJson() const;
+
+  /// In Chrome's trace event format, which Perfetto opens.
+  void writeTrace(std::ostream& out) const;
+
+ private:
+  struct Row {
+    const device::Profiler::Step* step;
+    double seconds;  // The median.
+    double shareOfPeak;
+  };
+
+  std::vector<device::Profiler::Step> runs_;
+  double peakFlops_;
+  std::vector<Row> rows_;
+  double seconds_ = 0;
+  double flops_ = 0;
+};
+
+}  // namespace poprt::cli

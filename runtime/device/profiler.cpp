@@ -1,0 +1,56 @@
+#include "runtime/device/profiler.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+#include "runtime/base/parallel.hpp"
+#include "runtime/kernels/kernel.hpp"
+
+namespace poprt::device {
+namespace {
+
+using namespace program;  // NOLINT(google-build-using-namespace)
+
+std::atomic<Profiler*> activeProfiler = nullptr;
+
+/// The length of the sum behind each element of the result, or 0 if the step has no product.
+int64_t depthOf(const Primitive& primitive, OperandTypes operands, const TensorType& result) {
+  if (std::holds_alternative<MatMul>(primitive)) return operands[0].dim(-1);
+  if (const auto* convolution = std::get_if<Convolution>(&primitive)) {
+    return product(convolution->window.size) * operands[0].dim(-1) / convolution->groups;
+  }
+  if (!std::holds_alternative<Attention>(primitive) || result.count() == 0) return 0;
+  return operands[1].dim(1) * (operands[1].dim(-1) + result.dim(-1)) / result.dim(-1);
+}
+
+}  // namespace
+
+Profiler::Profiler() { activeProfiler = this; }
+Profiler::~Profiler() { activeProfiler = nullptr; }
+Profiler* Profiler::active() { return activeProfiler; }
+
+void Profiler::record(std::size_t index, const program::Step& step, OperandTypes operands, Clock::time_point start, Clock::time_point end) {
+  const TensorType result = infer(step.primitive, operands);
+  const int64_t depth = depthOf(step.primitive, operands, result);
+  std::string description = formatted("{} {}", nameOf(step.primitive), toString(result.shape));
+  if (depth > 0) description += formatted(" depth {}", depth);
+  const std::scoped_lock lock(mutex_);
+  steps_.push_back({index, step.name, std::move(description), 2.0 * depth * result.count(), start, end});
+}
+
+double Profiler::measurePeakFlops() {
+  constexpr int kTries = 20;
+  constexpr int64_t kTasksEach = 16;
+  constexpr int64_t kFlopsPerTask = int64_t{1} << 25;
+  const int64_t tasks = kTasksEach * base::threadCount();
+  const base::BusyThread busy;
+  std::chrono::duration<double> shortest = Clock::duration::max();
+  for (int attempt = 0; attempt < kTries; ++attempt) {
+    const Clock::time_point start = Clock::now();
+    base::parallelFor(tasks, [](int64_t, int) { kernels::spendFlops(kFlopsPerTask); });
+    shortest = std::min<std::chrono::duration<double>>(shortest, Clock::now() - start);
+  }
+  return static_cast<double>(tasks * kFlopsPerTask) / shortest.count();
+}
+
+}  // namespace poprt::device

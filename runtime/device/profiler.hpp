@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "runtime/program/program.hpp"
+
+namespace poprt::device {
+
+/// While one lives, each CpuExecutor of the process tells it the wall-clock time of each step. It must outlive the runs.
+class Profiler {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  struct Step {
+    std::size_t index;  // In its program.
+    std::string name;
+    std::string description;
+    double flops;  // Two for each multiplication in the definition of its products, however they are computed.
+    Clock::time_point start;
+    Clock::time_point end;
+  };
+
+  Profiler();
+  Profiler(const Profiler&) = delete;
+  Profiler& operator=(const Profiler&) = delete;
+  ~Profiler();
+
+  static Profiler* active();
+
+  void record(std::size_t index, const program::Step& step, program::OperandTypes operands, Clock::time_point start, Clock::time_point end);
+  const std::vector<Step>& steps() const { return steps_; }
+
+  /// Times a loop of nothing but float32 multiply-adds on all threads, for about a tenth of a second.
+  static double measurePeakFlops();
+
+ private:
+  std::mutex mutex_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace poprt::device

@@ -1,0 +1,29 @@
+#include "poprt/compiler/import/importer.hpp"
+#include "tests/random/generator.hpp"
+#include "tests/support/models.hpp"
+
+namespace poprt::test {
+namespace {
+
+TEST(RandomGraphs, OptimisedResultsEqualUnoptimisedOnes) {
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    const std::string text = randomGraph(seed);
+    SCOPED_TRACE(formatted("seed {}: {}", seed, text));
+    const std::string model = onnxModel(text);
+    const compiler::Graph unoptimised = compiler::importOnnx(model, {}, {}).graph;
+    Random random(seed);
+    std::vector<Array> inputs;
+    compiler::InputValues named;
+    for (const compiler::Node& node : unoptimised.nodes) {
+      if (node.isInput()) named.emplace(node.name, inputs.emplace_back(randomArray(random, node.type)));
+    }
+    const std::vector<Array> expected = interpret(unoptimised, named);
+    for (const std::vector<Array>& outputs : runOnBothSimulators(Compiler::compile(model, {}), inputs)) {
+      ASSERT_EQ(outputs.size(), expected.size());
+      for (std::size_t index = 0; index < outputs.size(); ++index) ASSERT_TRUE(isClose(outputs[index], expected[index], 1e-3, 1e-4)) << "output " << index;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace poprt::test
