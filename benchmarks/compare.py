@@ -17,7 +17,20 @@ from typing import Any
 import fetch_models
 import numpy as np
 import onnxruntime
-from harness import TOLERANCE, Poprt, Turns, cosine, largest_error, milliseconds, peer_latency, print_table, runs_for, seeded_feed, session, shape_flags
+from harness import (
+    TOLERANCE,
+    Poprt,
+    Turns,
+    cosine,
+    largest_error,
+    milliseconds,
+    peer_latency,
+    print_table,
+    runs_for,
+    seeded_feed,
+    session,
+    shape_flags,
+)
 from numpy.typing import NDArray
 
 HALF_TOLERANCE = 3e-2

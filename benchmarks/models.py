@@ -14,7 +14,18 @@ from pathlib import Path
 import fetch_models
 import numpy as np
 import varied_models
-from harness import TOLERANCE, FailedError, Poprt, Turns, cosine, largest_error, peer_latency, print_table, runs_for, session
+from harness import (
+    TOLERANCE,
+    FailedError,
+    Poprt,
+    Turns,
+    cosine,
+    largest_error,
+    peer_latency,
+    print_table,
+    runs_for,
+    session,
+)
 
 # One rounding that falls the other way changes what follows, so ONNX Runtime differs from itself by as much.
 LEAST_INT8_COSINE = 0.995
@@ -40,7 +51,9 @@ def measure(poprt: Poprt, name: str, pairs: int) -> tuple[dict[str, str], bool]:
     os.sync()
     peer = session(model, poprt.threads, optimise=True)
     runs = runs_for(peer_latency(lambda: peer.run(None, feed), 1))
-    turns = Turns.take(pairs, lambda: poprt.latency(archive, feed, runs), lambda: peer_latency(lambda: peer.run(None, feed), runs))
+    turns = Turns.take(
+        pairs, lambda: poprt.latency(archive, feed, runs), lambda: peer_latency(lambda: peer.run(None, feed), runs)
+    )
     quantized = name in varied_models.QUANTIZED
     return {
         "Model": name,
@@ -63,7 +76,13 @@ def measure_float8(poprt: Poprt) -> bool:
         logits = poprt.run(poprt.compile(model, feed, "--precision", precision), feed)[0]
         cosines = list(map(cosine, logits, expected))
         same = (logits.argmax(1) == expected.argmax(1)).sum()
-        rows.append({"ResNet-50": precision, "Least cosine to fp32": f"{min(cosines):.4f}", "Same class": f"{same} of {len(logits)}"})
+        rows.append(
+            {
+                "ResNet-50": precision,
+                "Least cosine to fp32": f"{min(cosines):.4f}",
+                "Same class": f"{same} of {len(logits)}",
+            }
+        )
         least = min(least, *cosines)
     print_table(rows)
     return least >= LEAST_FP8_COSINE

@@ -44,7 +44,9 @@ def verdict(poprt: Poprt, model: bytes, feed: Feed) -> str:
         for simulator in ("fast", "tiles"):
             for ours, theirs in zip(poprt.run(archive, feed, simulator), expected, strict=True):
                 scale = max(1.0, float(np.abs(theirs).max(initial=0)))
-                if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype) or not np.allclose(ours, theirs, 0, 2e-4 * scale):
+                if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype) or not np.allclose(
+                    ours, theirs, 0, 2e-4 * scale
+                ):
                     return f"differs in {simulator}"
     except FailedError as failure:
         return f"refused: {failure}"

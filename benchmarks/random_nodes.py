@@ -49,7 +49,10 @@ class Maker:
         return names[0]
 
     def model(self) -> bytes:
-        inputs = [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape) for name, array in self.feed.items()]
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            for name, array in self.feed.items()
+        ]
         outputs = [onnx.ValueInfoProto(name=name) for name in self.nodes[-1].output]
         opsets = [helper.make_opsetid("", 21), helper.make_opsetid(MICROSOFT, 1)]
         graph = helper.make_graph(self.nodes, "g", inputs, outputs, self.constants)
@@ -67,7 +70,9 @@ def resize(m: Maker) -> None:
         amounts = ["", m.constant([1, 2, *m.sizes(2, 2, 14)], np.int64)]
     else:
         amounts = [m.constant([1, 1, m.pick(0.6, 1.5, 2), m.pick(0.5, 1.7, 3)], np.float32)]
-    m.node("Resize", m.given(m.floats(*shape)), "", *amounts, mode=mode, coordinate_transformation_mode=way, **attributes)
+    m.node(
+        "Resize", m.given(m.floats(*shape)), "", *amounts, mode=mode, coordinate_transformation_mode=way, **attributes
+    )
 
 
 def window(m: Maker, size: list[int]) -> dict[str, Any]:
@@ -83,12 +88,25 @@ def convolution(m: Maker) -> None:
     operator, channels = m.pick(("Conv", (groups * after, before)), ("ConvTranspose", (groups * before, after)))
     if operator == "ConvTranspose" and "pads" in attributes:
         attributes["output_padding"] = [m.sizes(1, 0, stride - 1)[0] for stride in attributes["strides"]]
-    m.node(operator, x, m.constant(m.floats(*channels, *size)), m.maybe(m.floats(groups * after)), group=groups, **attributes)
+    elif operator == "ConvTranspose":  # With SAME and longer strides, ONNX Runtime departs from the specified shape.
+        attributes["strides"] = list(map(min, attributes["strides"], size))
+    m.node(
+        operator,
+        x,
+        m.constant(m.floats(*channels, *size)),
+        m.maybe(m.floats(groups * after)),
+        group=groups,
+        **attributes,
+    )
 
 
 def pool(m: Maker) -> None:
     size = m.sizes(m.pick(1, 2, 3), 2, 3)
-    operator, more = m.pick(("MaxPool", {"outputs": m.pick(1, 2)}), ("AveragePool", {"count_include_pad": m.pick(0, 1)}), ("LpPool", {"p": 3}))
+    operator, more = m.pick(
+        ("MaxPool", {"outputs": m.pick(1, 2)}),
+        ("AveragePool", {"count_include_pad": m.pick(0, 1)}),
+        ("LpPool", {"p": 3}),
+    )
     attributes = window(m, size)
     if "pads" in attributes:
         attributes["ceil_mode"] = m.pick(0, 1)
@@ -119,7 +137,9 @@ def recurrent(m: Maker) -> None:
     inputs += [m.constant(m.floats(ways, gates * hidden, depth)) for depth in (width, hidden)]
     inputs += [m.maybe(m.floats(ways, 2 * gates * hidden)), m.maybe(np.array(m.sizes(batch, 1, steps), np.int32))]
     inputs += [m.maybe(m.floats(ways, batch, hidden))]
-    attributes: dict[str, Any] = m.pick({}, {"clip": 0.6}, {"activations": [m.pick("Relu", "Softsign", "Tanh") for _ in range(ways * functions)]})
+    attributes: dict[str, Any] = m.pick(
+        {}, {"clip": 0.6}, {"activations": [m.pick("Relu", "Softsign", "Tanh") for _ in range(ways * functions)]}
+    )
     if operator == "LSTM":
         inputs += [m.maybe(m.floats(ways, batch, hidden)), m.maybe(m.floats(ways, 3 * hidden))]
         attributes["input_forget"] = m.pick(0, 1)
@@ -178,9 +198,13 @@ def fused_attention(m: Maker) -> None:
 
 def fused_others(m: Maker) -> None:
     x, row = m.given(m.floats(2, 5, 8)), lambda: m.constant(m.floats(8))
-    operator = m.pick("Gelu", "QuickGelu", "BiasGelu", "FastGelu", "SkipLayerNormalization", "EmbedLayerNormalization", "FusedMatMul")
+    operator = m.pick(
+        "Gelu", "QuickGelu", "BiasGelu", "FastGelu", "SkipLayerNormalization", "EmbedLayerNormalization", "FusedMatMul"
+    )
     if operator == "SkipLayerNormalization":
-        m.node(operator, x, m.given(m.floats(2, 5, 8)), row(), m.maybe(m.floats(8)), m.maybe(m.floats(8)), domain=MICROSOFT)
+        m.node(
+            operator, x, m.given(m.floats(2, 5, 8)), row(), m.maybe(m.floats(8)), m.maybe(m.floats(8)), domain=MICROSOFT
+        )
     elif operator == "EmbedLayerNormalization":
         ids = [m.given(m.random.integers(0, 2, (2, 5), np.int32)) for _ in range(2)]
         tables = [m.constant(m.floats(6, 8)) for _ in range(3)]
@@ -193,7 +217,19 @@ def fused_others(m: Maker) -> None:
         m.node(operator, x, *([row()] if operator in ("BiasGelu", "FastGelu") else []), domain=MICROSOFT)
 
 
-KINDS: list[Callable[[Maker], None]] = [resize, convolution, pool, pad, grid_sample, recurrent, einsum, indexing, dequantized_product, fused_attention, fused_others]
+KINDS: list[Callable[[Maker], None]] = [
+    resize,
+    convolution,
+    pool,
+    pad,
+    grid_sample,
+    recurrent,
+    einsum,
+    indexing,
+    dequantized_product,
+    fused_attention,
+    fused_others,
+]
 
 
 def make(seed: int) -> tuple[bytes, Feed]:

@@ -86,6 +86,14 @@ def export_resnet(path: Path, dynamo: bool) -> None:
     export(model, {"pixel_values": torch.zeros(2, 3, 224, 224)}, ["logits"], path, dynamo)
 
 
+def export_vit(path: Path) -> None:
+    import torch
+    from transformers import AutoModelForImageClassification
+
+    model = AutoModelForImageClassification.from_pretrained("google/vit-base-patch16-224")
+    export(model, {"pixel_values": torch.zeros(2, 3, 224, 224)}, ["logits"], path, dynamo=True)
+
+
 def export_mobilenet(path: Path, dynamo: bool) -> None:
     import torch
     import torchvision
@@ -163,6 +171,7 @@ MODELS: dict[str, Exporter] = {
     **from_both_exporters("bert-base", export_bert),
     **from_both_exporters("resnet50", export_resnet),
     **from_both_exporters("mobilenetv2", export_mobilenet),
+    "vit-base": export_vit,
 }
 
 

@@ -158,7 +158,11 @@ SAMPLES: dict[str, Callable[[], Sample]] = {
     ),
     "dinov2": pretrained("AutoModel", "facebook/dinov2-small", lambda: {"pixel_values": image()}, "last_hidden_state"),
     "detr": pretrained(
-        "DetrForObjectDetection", "facebook/detr-resnet-50", lambda: {"pixel_values": image(480)}, "logits", "pred_boxes"
+        "DetrForObjectDetection",
+        "facebook/detr-resnet-50",
+        lambda: {"pixel_values": image(480)},
+        "logits",
+        "pred_boxes",
     ),
     "roberta-fixed": pretrained("AutoModel", "FacebookAI/roberta-base", tokens, "last_hidden_state"),
     "gpt2-step": gpt2_step,
@@ -193,7 +197,9 @@ def export_sample(make: Callable[[], Sample], dynamo: bool, path: Path) -> None:
 
     values = tuple(sample.inputs.values())
     opset = None if dynamo else 17
-    torch.onnx.export(Wrapper().eval(), values, path, input_names=list(sample.inputs), dynamo=dynamo, opset_version=opset)
+    torch.onnx.export(
+        Wrapper().eval(), values, path, input_names=list(sample.inputs), dynamo=dynamo, opset_version=opset
+    )
     save_request(sample.inputs, path)
 
 

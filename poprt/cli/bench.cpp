@@ -5,9 +5,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "popef/io/atomic_file.hpp"
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
-#include "popef/io/atomic_file.hpp"
 #include "poprt/cli/profile.hpp"
 #include "poprt/cli/request.hpp"
 #include "runtime/base/formatted.hpp"
@@ -88,13 +88,14 @@ void BenchCommand::run(std::ostream& out) const {
 
   if (json) {
     nlohmann::ordered_json result = {{"iterations", iterations},
-                                           {"clients", clients},
-                                           {"load_ms", loadMs}, {"first_request_ms", firstMs},
-                                           {"latency_ms", {{"median", median}, {"p99", p99}}},
-                                           {"requests_per_second", perSecond},
-                                           {"simulated_cycles", cycles}};
+                                     {"clients", clients},
+                                     {"load_ms", loadMs},
+                                     {"first_request_ms", firstMs},
+                                     {"latency_ms", {{"median", median}, {"p99", p99}}},
+                                     {"requests_per_second", perSecond},
+                                     {"simulated_cycles", cycles}};
     if (profile) result["profile"] = steps->toJson();
-out << result.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) << '\n';
+    out << result.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) << '\n';
     return;
   }
   out << formatted("Wall-clock time, for {} requests from {} client{}\n", iterations, clients, clients == 1 ? "" : "s")
@@ -102,7 +103,7 @@ out << result.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::repla
       << formatted("  latency     {:.3f} ms median, {:.3f} ms p99\n", median, p99)
       << formatted("  throughput  {:.1f} requests/s\n", perSecond)
       << formatted("Simulated cycles for one request: {}\n", cycles);
-if (profile) steps->printTable(out);
+  if (profile) steps->printTable(out);
 }
 
 }  // namespace poprt::cli

@@ -28,10 +28,15 @@ void declare(CLI::App& app, ModelFlags& flags, const std::string& defaultPrecisi
   app.add_option("--bind", flags.bindings, "Make an input constant, from a .npy file")->type_name("NAME=FILE");
   app.add_option("--outputs", flags.outputs, "Tensors to return instead of the model's outputs")->type_name("NAME");
   app.add_option("--precision", flags.precision, "The default is " + defaultPrecision)->check(isPrecision());
-  app.add_option("--fp16_skip_op_types", flags.fp16SkipOpTypes, "ONNX operator types that stay in fp32")->delimiter(',')->type_name("TYPE");
-  app.add_option("--fp8_skip_op_names", flags.fp8SkipOpNames, "ONNX nodes that stay in fp16")->delimiter(',')->type_name("NAME");
+  app.add_option("--fp16_skip_op_types", flags.fp16SkipOpTypes, "ONNX operator types that stay in fp32")
+      ->delimiter(',')
+      ->type_name("TYPE");
+  app.add_option("--fp8_skip_op_names", flags.fp8SkipOpNames, "ONNX nodes that stay in fp16")
+      ->delimiter(',')
+      ->type_name("NAME");
   app.add_option("--calibrate", flags.calibration, "A typical input, for the scales of fp8")->type_name("NAME=FILE");
-  app.add_option("--compiler_options", flags.compilerOptions, "Fields of CompilerOptions, in snake_case")->type_name("KEY=VALUE");
+  app.add_option("--compiler_options", flags.compilerOptions, "Fields of CompilerOptions, in snake_case")
+      ->type_name("KEY=VALUE");
 }
 
 void declare(CLI::App& app, CompileCommand& command) {
@@ -46,8 +51,12 @@ void declare(CLI::App& app, CompareCommand& command) {
   app.add_option("model", command.model, "The ONNX file")->required();
   addInputs(app, command.inputs, "An input, from a .npy file; any other is seeded");
   declare(app, command.flags, "fp16");
-  app.add_option("--reference_precision", command.referencePrecision, "What to compare with")->check(isPrecision())->capture_default_str();
-  app.add_option("--tolerance", command.tolerance, "As a share of a tensor's largest value")->check(CLI::NonNegativeNumber)->capture_default_str();
+  app.add_option("--reference_precision", command.referencePrecision, "What to compare with")
+      ->check(isPrecision())
+      ->capture_default_str();
+  app.add_option("--tolerance", command.tolerance, "As a share of a tensor's largest value")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
   app.add_flag("--json", command.json, "Print JSON");
 }
 
@@ -95,7 +104,7 @@ int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   app.require_subcommand(0, 1);
   addCommand<CompileCommand>(app, "compile", "Compile an ONNX model to an archive", out);
   addCommand<CompareCommand>(app, "compare", "Find where a model's values at two precisions part ways", out);
-addCommand<RunCommand>(app, "run", "Run an archive on .npy files", out);
+  addCommand<RunCommand>(app, "run", "Run an archive on .npy files", out);
   addCommand<BenchCommand>(app, "bench", "Time an archive", out);
   addCommand<ReportCommand>(app, "report", "Show an archive's tile memory and simulated cycles", out);
   addCommand<InspectCommand>(app, "inspect", "Check an archive and list its contents", out);
@@ -106,7 +115,8 @@ addCommand<RunCommand>(app, "run", "Run an archive on .npy files", out);
   };
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));  // CLI11 takes them from the back.
-    if (app.get_subcommands().empty()) throw UsageError("give a command: compile, compare, run, bench, report or inspect");
+    if (app.get_subcommands().empty())
+      throw UsageError("give a command: compile, compare, run, bench, report or inspect");
   } catch (const CLI::Success& helpOrVersion) {
     return app.exit(helpOrVersion, out, errors);
   } catch (const CLI::ParseError& error) {

@@ -61,8 +61,8 @@ struct BenchCommand {
   std::vector<std::string> inputs;
   int iterations = 100;
   int clients = 1;
-bool profile = false;
-std::optional<std::string> traceFile;
+  bool profile = false;
+  std::optional<std::string> traceFile;
   bool json = false;
 
   void run(std::ostream& out) const;

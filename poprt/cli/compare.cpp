@@ -36,15 +36,24 @@ void CompareCommand::run(std::ostream& out) const {
   if (!flags.precision && options.precision == "fp32") options.precision = "fp16";
   const auto tensors = readTensors(inputs, "--input");
   for (const auto& [name, tensor] : tensors) {
-    if (tensor.info.dataType() != popef::DataType::U8 || tensor.info.shape().size() != 1) options.inputShapes.try_emplace(name, tensor.info.shape());
+    if (tensor.info.dataType() != popef::DataType::U8 || tensor.info.shape().size() != 1)
+      options.inputShapes.try_emplace(name, tensor.info.shape());
   }
-  const compiler::Comparison result = compiler::comparePrecisions({model, flags.outputs, tensors, referencePrecision, tolerance}, options);
+  const compiler::Comparison result =
+      compiler::comparePrecisions({model, flags.outputs, tensors, referencePrecision, tolerance}, options);
   if (json) {
-    const nlohmann::ordered_json all = {{"precision", options.precision}, {"reference_precision", referencePrecision}, {"tolerance", tolerance}, {"tensors", result.tensors}, {"tensors_past_tolerance", result.tensorsPastTolerance}, {"first", toJson(result.first)}, {"outputs", toJson(result.outputs)}};
+    const nlohmann::ordered_json all = {{"precision", options.precision},
+                                        {"reference_precision", referencePrecision},
+                                        {"tolerance", tolerance},
+                                        {"tensors", result.tensors},
+                                        {"tensors_past_tolerance", result.tensorsPastTolerance},
+                                        {"first", toJson(result.first)},
+                                        {"outputs", toJson(result.outputs)}};
     out << all.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) << '\n';
     return;
   }
-  out << formatted("{} against {}: {} of {} tensors differ by more than {} of their largest value.\n", options.precision, referencePrecision, result.tensorsPastTolerance, result.tensors, tolerance);
+  out << formatted("{} against {}: {} of {} tensors differ by more than {} of their largest value.\n",
+                   options.precision, referencePrecision, result.tensorsPastTolerance, result.tensors, tolerance);
   if (!result.first.empty()) printTable(result.first, out << "\nThey first part ways at:\n");
   printTable(result.outputs, out << "\nOutputs:\n");
 }

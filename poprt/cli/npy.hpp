@@ -21,8 +21,8 @@ Array readNpy(const std::string& path);
 
 void writeNpy(const Array& array, std::ostream& out);
 
-/// How a tensor travels in a file. Types that NumPy lacks are unsigned integers with ONNX's raw bytes: of the same shape,
-/// or flat if elements share bytes.
+/// How a tensor travels in a file. Types that NumPy lacks are unsigned integers with ONNX's raw bytes: of the same
+/// shape, or flat if elements share bytes.
 popef::TensorInfo asStoredInNpy(const popef::TensorInfo& info);
 
 }  // namespace poprt::cli

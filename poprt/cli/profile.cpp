@@ -34,16 +34,22 @@ void Profile::printTable(std::ostream& out) const {
       << "        ms  Of all  Of peak  Step\n";
   const auto print = [&](double seconds, double ofPeak, const std::string& what) {
     const std::string share = ofPeak > 0 ? formatted("{:.0f}%", 100 * ofPeak) : "";
-    out << printable(formatted("{:10.4f}  {:5.1f}%  {:>7}  {}", 1000 * seconds, 100 * seconds / seconds_, share, what)) << '\n';
+    out << printable(formatted("{:10.4f}  {:5.1f}%  {:>7}  {}", 1000 * seconds, 100 * seconds / seconds_, share, what))
+        << '\n';
   };
-  for (const auto& [step, seconds, ofPeak] : rows_) print(seconds, ofPeak, formatted("{:<44}  {}", step->description, step->name));
+  for (const auto& [step, seconds, ofPeak] : rows_)
+    print(seconds, ofPeak, formatted("{:<44}  {}", step->description, step->name));
   if (!rows_.empty()) print(seconds_, flops_ / seconds_ / peakFlops_, "All");
 }
 
 Json Profile::toJson() const {
   Json steps = Json::array();
   for (const auto& [step, seconds, ofPeak] : rows_) {
-    steps.push_back({{"name", step->name}, {"description", step->description}, {"ms", 1000 * seconds}, {"flops", step->flops}, {"share_of_peak", ofPeak}});
+    steps.push_back({{"name", step->name},
+                     {"description", step->description},
+                     {"ms", 1000 * seconds},
+                     {"flops", step->flops},
+                     {"share_of_peak", ofPeak}});
   }
   return {{"peak_gflops", peakFlops_ / 1e9}, {"steps", std::move(steps)}};
 }
@@ -52,7 +58,14 @@ void Profile::writeTrace(std::ostream& out) const {
   Json events = Json::array();
   for (const Step& run : runs_) {
     const double start = std::chrono::duration<double, std::micro>(run.start - runs_.front().start).count();
-    events.push_back({{"name", run.name}, {"cat", "wall-clock"}, {"ph", "X"}, {"ts", start}, {"dur", 1e6 * secondsOf(&run)}, {"pid", 1}, {"tid", 1}, {"args", {{"step", run.description}}}});
+    events.push_back({{"name", run.name},
+                      {"cat", "wall-clock"},
+                      {"ph", "X"},
+                      {"ts", start},
+                      {"dur", 1e6 * secondsOf(&run)},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"args", {{"step", run.description}}}});
   }
   out << Json{{"traceEvents", std::move(events)}}.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
 }

@@ -27,7 +27,8 @@ void RunCommand::run(std::ostream& out) const {
   for (const runtime::OutputDesc& output : request.outputDescs) {
     const std::string path = std::filesystem::path(outputFolder) / formatted("output_{}.npy", written.size());
     const runtime::TensorMemoryView view = outputs.at(output.name);
-    const Array array{asStoredInNpy({output.dataType, output.shape}), popef::io::Bytes::borrow(view.data, view.dataSizeBytes)};
+    const Array array{asStoredInNpy({output.dataType, output.shape}),
+                      popef::io::Bytes::borrow(view.data, view.dataSizeBytes)};
     popef::io::AtomicFile& file = written.emplace_back(path);
     writeNpy(array, file.stream());
     file.close();

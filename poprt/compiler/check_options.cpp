@@ -18,14 +18,17 @@ void checkPrecision(const CompilerOptions& options) {
   }
   if (precision == "fp32" && !options.fp16SkipOpTypes.empty())
     fail("fp16SkipOpTypes (--fp16_skip_op_types) needs precision fp16, fp8 or fp8_weight");
-  if (!float8 && !options.fp8SkipOpNames.empty()) fail("fp8SkipOpNames (--fp8_skip_op_names) needs precision fp8 or fp8_weight");
-  if ((precision != "fp8" || options.pack) && !options.calibrationInputs.empty()) fail("calibrationInputs (--calibrate) needs precision fp8, without pack");
+  if (!float8 && !options.fp8SkipOpNames.empty())
+    fail("fp8SkipOpNames (--fp8_skip_op_names) needs precision fp8 or fp8_weight");
+  if ((precision != "fp8" || options.pack) && !options.calibrationInputs.empty())
+    fail("calibrationInputs (--calibrate) needs precision fp8, without pack");
   if (!float8) return;
   if (!options.constantWeights) fail("precision {} needs constantWeights (constant_weights)", precision);
   if (options.ipuVersion != "cpu" && !ipu::targetNamed(options.ipuVersion).hasFloat8) {
     fail("precision {} needs the target ipu21 or cpu; {} has no float8", precision, options.ipuVersion);
   }
-  if (precision == "fp8" && options.partialsType == "float") fail("precision fp8 needs partialsType (partials_type) half, as on the chip");
+  if (precision == "fp8" && options.partialsType == "float")
+    fail("precision fp8 needs partialsType (partials_type) half, as on the chip");
 }
 
 void checkOptions(const CompilerOptions& options) {

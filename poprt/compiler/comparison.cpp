@@ -16,7 +16,8 @@ std::vector<double> numbersOf(const Constant& constant) {
   return Constant::fold("", Elementwise{{{Opcode::kCast, {0}, wideTypeOf(element)}}}, {constant}).values<double>();
 }
 
-Difference differenceOf(const std::string& tensor, const Node& node, const Constant& actual, const Constant& reference) {
+Difference differenceOf(const std::string& tensor, const Node& node, const Constant& actual,
+                        const Constant& reference) {
   const std::vector<double> ours = numbersOf(actual);
   double largest = 0;
   double worst = 0;
@@ -74,9 +75,11 @@ Comparison comparePrecisions(const ComparisonRequest& request, const CompilerOpt
   };
   const std::vector<Constant> outputs = interpret(graph, inputs, [&](Value value, const Constant& result) {
     const Node& node = graph[value];
-    parted[indexOf(value)] = std::ranges::any_of(node.operands, [&](Value operand) -> bool { return parted[indexOf(operand)]; });
+    parted[indexOf(value)] =
+        std::ranges::any_of(node.operands, [&](Value operand) -> bool { return parted[indexOf(operand)]; });
     const auto twin = expected.extract(node.tensor);
-    if (twin && twin.mapped().type().shape == node.type.shape) note(value, differenceOf(node.tensor, node, result, twin.mapped()));
+    if (twin && twin.mapped().type().shape == node.type.shape)
+      note(value, differenceOf(node.tensor, node, result, twin.mapped()));
   });
   for (std::size_t index = 0; const auto& [name, value] : graph.outputs) {
     comparison.outputs.push_back(differenceOf(name, graph[value], outputs[index], expectedOutputs[index]));

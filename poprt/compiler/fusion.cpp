@@ -48,9 +48,9 @@ std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, Com
   Dealer dimensions(shared.dimensions);
   Dealer bindings(shared.boundInputs);
   Dealer calibration(shared.calibrationInputs);
-shared.opaqueBlobs.clear();  // They belong to the archive.
+  shared.opaqueBlobs.clear();  // They belong to the archive.
   bool batchSizeIsUsed = false;
-std::size_t skipsDealt = 0;
+  std::size_t skipsDealt = 0;
 
   std::vector<CompilerOptions> each;
   for (const Source& source : sources) {
@@ -61,7 +61,7 @@ std::size_t skipsDealt = 0;
     for (const DeclaredInput& input : inputs) {
       shapes.deal(prefix, input.name, own.inputShapes);
       bindings.deal(prefix, input.name, own.boundInputs);
-calibration.deal(prefix, input.name, own.calibrationInputs);
+      calibration.deal(prefix, input.name, own.calibrationInputs);
       for (const DeclaredDimension& dimension : input.shape.value_or(std::vector<DeclaredDimension>())) {
         if (!dimension.name.empty()) dimensions.deal(prefix, dimension.name, own.dimensions);
       }
@@ -83,8 +83,9 @@ calibration.deal(prefix, input.name, own.calibrationInputs);
   shapes.refuseRest("--input_shape (inputShapes)");
   dimensions.refuseRest("--dim (dimensions)");
   bindings.refuseRest("--bind (boundInputs)");
-calibration.refuseRest("--calibrate (calibrationInputs)");
-if (skipsDealt < shared.fp8SkipOpNames.size()) fail("--fp8_skip_op_names (fp8SkipOpNames): with fused models, start each name with graph<i>/");
+  calibration.refuseRest("--calibrate (calibrationInputs)");
+  if (skipsDealt < shared.fp8SkipOpNames.size())
+    fail("--fp8_skip_op_names (fp8SkipOpNames): with fused models, start each name with graph<i>/");
   if (shared.batchSize != 0 && !batchSizeIsUsed) {
     fail("--batch_size (batchSize) is {}, but none of the fused models has an open first dimension", shared.batchSize);
   }

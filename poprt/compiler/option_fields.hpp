@@ -65,7 +65,7 @@ void forEachOptionField(const auto& visit) {
   field({"precision", "precision", kSupported}, &Options::precision);
   field({"fp16SkipOpTypes", "fp16_skip_op_types", kSupported}, &Options::fp16SkipOpTypes);
   field({"fp8SkipOpNames", "fp8_skip_op_names", kSupported}, &Options::fp8SkipOpNames);
-field({"pack", "pack", kSupported}, &Options::pack);
+  field({"pack", "pack", kSupported}, &Options::pack);
   field({"packMaxValidNum", "pack_max_valid_num", kSupported}, &Options::packMaxValidNum);
   field({"packMaskInput", "pack_mask_input", kSupported}, &Options::packMaskInput);
 }

@@ -44,7 +44,8 @@ Graph findPatterns(Graph graph, const CompilerOptions& options, const StageProgr
 Graph finishGraph(Graph graph, const CompilerOptions& options, const StageProgress& progress) {
   const bool half = options.precision != "fp32";
   const auto toFloat8 = [&](const Graph& source) {
-    return convertToFloat8(source, {options.precision == "fp8", options.fp8SkipOpNames, valuesOfInputs(source, options.calibrationInputs)});
+    return convertToFloat8(source, {options.precision == "fp8", options.fp8SkipOpNames,
+                                    valuesOfInputs(source, options.calibrationInputs)});
   };
   const std::vector<Pass> passes = {
       {"fuseElementwise", fuseElementwise},

@@ -1,5 +1,8 @@
 #include "runtime/base/parallel.hpp"
 
+#include <immintrin.h>
+#include <sched.h>
+
 #include <array>
 #include <atomic>
 #include <cstdlib>
@@ -68,7 +71,23 @@ void spinUntil(const auto& condition) {
   }
 }
 
-thread_local bool isInLoop = false;
+/// Linux may wake a thread on the core of the one that woke it, and leave the two to share it for a long time.
+void leaveCore(int core) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0) sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+
+thread_local int loopDepth = 0;
+
+struct InLoop {
+  InLoop() { ++loopDepth; }
+  InLoop(const InLoop&) = delete;
+  InLoop& operator=(const InLoop&) = delete;
+  ~InLoop() { --loopDepth; }
+};
 
 /// One leading thread, and helpers from the arena that spin between its loops until they are dismissed. A step of a
 /// model may take a microsecond, which is less than it costs to hand a task to oneTBB.
@@ -111,7 +130,11 @@ class Crew {
     for (int seat = 1; seat < workers; ++seat) {
       if (taken_[seat]) continue;
       taken_[seat] = true;
-      arena().enqueue([this, seat] { help(seat); });
+      arena().enqueue([this, seat, leadersCore = sched_getcpu()] {
+        if (sched_getcpu() == leadersCore) leaveCore(leadersCore);
+        help(seat);
+      });
+      std::this_thread::yield();  // If it has woken here, it can leave at once.
     }
   }
 
@@ -132,7 +155,7 @@ class Crew {
   }
 
   void work(int worker) {
-    isInLoop = true;
+    const InLoop inLoop;
     try {
       for (int turn = 0; turn < workers_; ++turn) {
         Share& share = shares_[(worker + turn) % workers_];
@@ -142,7 +165,6 @@ class Crew {
     } catch (...) {
       if (!failed_.exchange(true)) failure_ = std::current_exception();
     }
-    isInLoop = false;
   }
 
   std::array<Share, kMaxThreads> shares_;
@@ -206,7 +228,7 @@ BusyThread::~BusyThread() {
 }
 
 void runLoop(int64_t count, LoopBody body) {
-  if (count > 1 && !isInLoop) {
+  if (count > 1 && loopDepth == 0) {
     const BusyThread busy;
     const int64_t cores = ceilDiv(threadCount(), busyThreads.load());
     if (ownCrew != nullptr) ownCrew->dismissFrom(static_cast<int>(cores));
@@ -215,6 +237,7 @@ void runLoop(int64_t count, LoopBody body) {
       return ownCrew->run(count, static_cast<int>(std::min(count, cores)), body);
     }
   }
+  const InLoop inLoop;
   for (int64_t index = 0; index < count; ++index) body.call(body.closure, index, 0);
 }
 

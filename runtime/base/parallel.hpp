@@ -11,8 +11,8 @@ namespace poprt::base {
 /// POPRT_NUM_THREADS, or else the number of CPUs that the process may run on. Read once.
 int threadCount();
 
-/// Marks a thread that is running a batch. While there are several, each loop takes only its share of the cores, which
-/// is faster than contending for all of them.
+/// Marks a thread that is running a batch. Its helpers stay awake between its loops, and sleep once it has gone. While
+/// there are several, each loop takes only its share of the cores, which is faster than contending for all of them.
 class BusyThread {
  public:
   BusyThread();
@@ -32,7 +32,7 @@ void runLoop(int64_t count, LoopBody body);
 ///
 /// `worker` is below threadCount(), and no two calls of one loop have the same at once, so it can pick scratch memory.
 /// Each worker starts on its own contiguous share, which tends to keep data with the core that wrote it in the previous
-/// loop, and then helps the others.
+/// loop, and then helps the others. A loop within a loop runs on its own thread alone, as worker 0.
 template <typename Body>
 void parallelFor(int64_t count, const Body& body) {
   runLoop(count, {&body, [](const void* closure, int64_t index, int worker) {

@@ -20,6 +20,8 @@ CpuExecutor::CpuExecutor(LinkedProgram linked) : linked_(std::move(linked)) {
     arena_ = popef::io::allocate(program.arenaBytes);
     for (const program::Step& step : program.steps) {
       BoundStep& bound = steps_.emplace_back();
+      // A chain is the kernel of its last step.
+      if (steps_.size() > 1 && (&step - 1)->feedsNext) bound.operands = std::move((&bound - 1)->operands);
       for (const TensorIndex operand : step.operands) bound.operands.push_back(addressOf(operand));
       bound.result = addressInArena(step.result);
     }
@@ -71,13 +73,17 @@ void CpuExecutor::prepareFor(int64_t tokens, int64_t requests) {
   }
 
   int64_t scratchBytes = 0;
+  std::vector<kernels::Stage> chain;
   for (std::size_t index = 0; index < steps_.size(); ++index) {
     const program::Step& step = program.steps[index];
     const std::vector<program::TensorType> operands = typesInUse(step);
     program::Primitive primitive = step.primitive;
     if (auto* copy = std::get_if<program::Copy>(&primitive)) copy->view.shape = inUse_[step.result].shape;
     if (infer(primitive, operands) != inUse_[step.result]) fail("node '{}' cannot run on a part of a pack", step.name);
-    steps_[index].kernel = kernels::makeKernel(primitive, operands);
+    if (step.feedsNext || !chain.empty()) chain.push_back({primitive, operands});
+    if (step.feedsNext) continue;
+    steps_[index].kernel =
+        chain.empty() ? kernels::makeKernel(primitive, operands) : kernels::makeChainKernel(std::exchange(chain, {}));
     scratchBytes = std::max(scratchBytes, steps_[index].kernel.scratchBytes);
   }
   if (scratchBytes > scratchBytes_) {
@@ -100,19 +106,28 @@ void CpuExecutor::run(const model_runtime::Batch& batch) {
 
   const auto isTrue = [&](TensorIndex tensor) { return *static_cast<const uint8_t*>(addressOf(tensor)) != 0; };
   branches_.clear();
-Profiler* const profiler = Profiler::active();
-std::vector<std::tuple<int64_t, Profiler::Clock::time_point, Profiler::Clock::time_point>> timings;
+  Profiler* const profiler = Profiler::active();
+  std::vector<std::tuple<int64_t, Profiler::Clock::time_point, Profiler::Clock::time_point>> timings;
   for (int64_t index = model.steps.begin; index < model.steps.end; ++index) {
     const program::Step& described = program.steps[index];
-    if (!program.runs(described, [&](const program::Guard& guard) { return isTrue(guard.condition); })) continue;
-    if (const auto* choose = std::get_if<program::Choose>(&described.primitive)) branches_[choose->branch] = isTrue(described.operands[0]);
+    if (described.feedsNext ||
+        !program.runs(described, [&](const program::Guard& guard) { return isTrue(guard.condition); }))
+      continue;
+    if (const auto* choose = std::get_if<program::Choose>(&described.primitive))
+      branches_[choose->branch] = isTrue(described.operands[0]);
     const BoundStep& step = steps_[index];
     const auto start = profiler != nullptr ? Profiler::Clock::now() : Profiler::Clock::time_point();
-  withContext([&] { return "node " + inQuotes(described.name); },
+    withContext([&] { return "node " + inQuotes(described.name); },
                 [&] { step.kernel.run({step.operands, step.result, scratch_.get(), scratchBytes_}); });
     if (profiler != nullptr) timings.push_back({index, start, Profiler::Clock::now()});
   }
-  for (const auto& [index, start, end] : timings) profiler->record(index, program.steps[index], typesInUse(program.steps[index]), start, end);
+  for (const auto& [last, start, end] : timings) {
+    std::vector<kernels::Stage> stages;
+    for (int64_t index = last; index == last || (index >= 0 && program.steps[index].feedsNext); --index) {
+      stages.push_back({program.steps[index].primitive, typesInUse(program.steps[index])});
+    }
+    profiler->record(last, program.steps[last].name, stages, start, end);
+  }
 
   for (auto buffer = batch.outputs.begin(); const TensorIndex tensor : model.outputs.of(program.outputs)) {
     packElements(inUse_[tensor], static_cast<const std::byte*>(addressOf(tensor)), *buffer++);
@@ -122,11 +137,14 @@ std::vector<std::tuple<int64_t, Profiler::Clock::time_point, Profiler::Clock::ti
 int64_t CpuExecutor::plannedCycles(std::size_t model) const {
   const program::TilePlan* plan = linked_.program.tilePlan.get();
   if (plan == nullptr) return 0;
-  const auto taken = [&](const program::Guard& guard) { return branches_.contains(guard.branch) ? branches_.at(guard.branch) : guard.runsIf; };
+  const auto taken = [&](const program::Guard& guard) {
+    return branches_.contains(guard.branch) ? branches_.at(guard.branch) : guard.runsIf;
+  };
   int64_t cycles = 0;
   const program::Range steps = plan->program.model(model).steps;
   for (int64_t step = steps.begin; step < steps.end; ++step) {
-    if (!plan->steps[step].servesHost && plan->program.runs(plan->program.steps[step], taken)) cycles += plan->steps[step].cycles.total();
+    if (!plan->steps[step].servesHost && plan->program.runs(plan->program.steps[step], taken))
+      cycles += plan->steps[step].cycles.total();
   }
   return cycles;
 }

@@ -32,7 +32,7 @@ class CpuExecutor {
   /// Makes each step's kernel for the part of its tensors that is in use.
   void prepareFor(int64_t tokens, int64_t requests);
   std::vector<program::TensorType> typesInUse(const program::Step& step) const;
-std::byte* addressInArena(program::TensorIndex tensor) const;
+  std::byte* addressInArena(program::TensorIndex tensor) const;
   const void* addressOf(program::TensorIndex tensor) const;
 
   LinkedProgram linked_;
@@ -42,7 +42,7 @@ std::byte* addressInArena(program::TensorIndex tensor) const;
   int64_t scratchBytes_ = 0;  // For each worker.
   std::vector<BoundStep> steps_;
   std::unordered_map<int64_t, bool> branches_;  // Of the latest run.
-  std::vector<program::TensorType> inUse_;  // For each tensor.
+  std::vector<program::TensorType> inUse_;      // For each tensor.
   std::optional<std::pair<int64_t, int64_t>> preparedFor_;
 };
 

@@ -35,6 +35,4 @@ void verifyWeights(const popef::Model& model);
 /// Throws unless the batch has a buffer for each tensor of its model.
 program::ModelRanges modelOf(const program::Program& program, const model_runtime::Batch& batch);
 
-
-
 }  // namespace poprt::device

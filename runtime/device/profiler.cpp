@@ -29,13 +29,21 @@ Profiler::Profiler() { activeProfiler = this; }
 Profiler::~Profiler() { activeProfiler = nullptr; }
 Profiler* Profiler::active() { return activeProfiler; }
 
-void Profiler::record(std::size_t index, const program::Step& step, OperandTypes operands, Clock::time_point start, Clock::time_point end) {
-  const TensorType result = infer(step.primitive, operands);
-  const int64_t depth = depthOf(step.primitive, operands, result);
-  std::string description = formatted("{} {}", nameOf(step.primitive), toString(result.shape));
-  if (depth > 0) description += formatted(" depth {}", depth);
+void Profiler::record(std::size_t index, const std::string& name, std::span<const kernels::Stage> stages,
+                      Clock::time_point start, Clock::time_point end) {
+  Step step{.index = index, .name = name, .flops = 0, .start = start, .end = end};
+  for (const auto& [primitive, operands] : stages) {
+    const TensorType result = infer(primitive, operands);
+    const int64_t depth = depthOf(primitive, operands, result);
+    step.flops += 2.0 * depth * result.count();
+    if (!step.description.empty()) continue;
+    step.description = formatted(
+        "{} {}", stages.size() > 1 ? formatted("chain of {} to", stages.size()) : std::string(nameOf(primitive)),
+        toString(result.shape));
+    if (depth > 0 && stages.size() == 1) step.description += formatted(" depth {}", depth);
+  }
   const std::scoped_lock lock(mutex_);
-  steps_.push_back({index, step.name, std::move(description), 2.0 * depth * result.count(), start, end});
+  steps_.push_back(std::move(step));
 }
 
 double Profiler::measurePeakFlops() {

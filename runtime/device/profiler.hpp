@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "runtime/program/program.hpp"
+#include "runtime/kernels/kernel.hpp"
 
 namespace poprt::device {
 
-/// While one lives, each CpuExecutor of the process tells it the wall-clock time of each step. It must outlive the runs.
+/// While one lives, each CpuExecutor of the process tells it the wall-clock time of each step. It must outlive the
+/// runs.
 class Profiler {
  public:
   using Clock = std::chrono::steady_clock;
@@ -30,7 +31,9 @@ class Profiler {
 
   static Profiler* active();
 
-  void record(std::size_t index, const program::Step& step, program::OperandTypes operands, Clock::time_point start, Clock::time_point end);
+  /// `stages` are the step, and then any that are chained before it.
+  void record(std::size_t index, const std::string& name, std::span<const kernels::Stage> stages,
+              Clock::time_point start, Clock::time_point end);
   const std::vector<Step>& steps() const { return steps_; }
 
   /// Times a loop of nothing but float32 multiply-adds on all threads, for about a tenth of a second.

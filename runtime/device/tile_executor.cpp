@@ -24,7 +24,8 @@ Bytes plainBytesOf(const popef::TensorReader& blob, const TensorType& plain) {
   }
   if (stored.element == DataType::S8) {  // [panels, quads, 16, 4] -> [quads * 4, panels * 16] -> [depth, columns]
     if (stored.rank() != 4 || plain.rank() != 2) fail("the data for '{}' is not {}", blob.info.name(), toString(plain));
-    const Bytes padded = kernels::evaluate(Copy{View::transposed(stored.shape, Shape{1, 3, 0, 2})}, {&stored, 1}, {&bytes, 1});
+    const Bytes padded =
+        kernels::evaluate(Copy{View::transposed(stored.shape, Shape{1, 3, 0, 2})}, {&stored, 1}, {&bytes, 1});
     return kernels::evaluate(Copy{{plain.shape, {stored.dim(0) * stored.dim(2), 1}}}, {&stored, 1}, {&padded, 1});
   }
   // [groups, panels, depth, 16] -> [depth, groups, panels * 16] -> [depth, groups, columns]
@@ -76,7 +77,8 @@ int64_t TileExecutor::run(const model_runtime::Batch& batch) {
       results[departure->second] = read(program.outputs[model.outputs.begin + departure->second]);
     }
     if (time == model.steps.end) break;
-    if (const Step& step = program.steps[time]; !program.runs(step, [&](const Guard& guard) { return read(guard.condition).front() != std::byte{0}; })) {
+    if (const Step& step = program.steps[time];
+        !program.runs(step, [&](const Guard& guard) { return read(guard.condition).front() != std::byte{0}; })) {
       // A Choose is sent both of its operands, so the one that it drops must be there to send.
       write(step.result, std::vector<std::byte>(program.tensors[step.result].type.bytes()));
       continue;
@@ -90,7 +92,8 @@ int64_t TileExecutor::run(const model_runtime::Batch& batch) {
     withContext([&] { return "node " + inQuotes(program.steps[time].name); }, [&] { expander_.expand(time, execute); });
   }
   for (std::size_t index = 0; index < results.size(); ++index)
-    packElements(program.tensors[program.outputs[model.outputs.begin + index]].type, results[index].data(), batch.outputs[index]);
+    packElements(program.tensors[program.outputs[model.outputs.begin + index]].type, results[index].data(),
+                 batch.outputs[index]);
   return cycles;
 }
 

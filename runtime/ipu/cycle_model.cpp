@@ -100,7 +100,7 @@ void Chip::check(const Target& target, int64_t ioTiles) {
 }
 
 VertexModel::VertexModel(const Chip& chip, const Primitive& primitive, OperandTypes operands, const TilingRule& rule)
-    : chip_(chip), rule_(rule),  setupCycles_(chip.target.vertexCycles) {
+    : chip_(chip), rule_(rule), setupCycles_(chip.target.vertexCycles) {
   const Target& target = chip.target;
   const TensorType result = infer(primitive, operands);
   inHalf_ = result.element == DataType::F16 || result.element == kFloat8;
@@ -160,12 +160,13 @@ double VertexModel::productCycles(Dimensions sizes) const {
                           unfoldedBytes / target.copyBytesPerCycle;
 
   const int64_t weights = rule_.operands[1].mostElements(sizes);
-const int64_t bytes = rule_.operands[0].mostElements(sizes) * elementSizes_[0] + weights * elementSizes_[1] + rule_.result.mostElements(sizes) * elementSizes_[2];
-  const double onMatrixUnit = target.matrixVertexCycles + std::min(sliding, unfolded) +
-                              target.operandLayoutCyclesPerByte * bytes;
+  const int64_t bytes = rule_.operands[0].mostElements(sizes) * elementSizes_[0] + weights * elementSizes_[1] +
+                        rule_.result.mostElements(sizes) * elementSizes_[2];
+  const double onMatrixUnit =
+      target.matrixVertexCycles + std::min(sliding, unfolded) + target.operandLayoutCyclesPerByte * bytes;
   const double multiplies = static_cast<double>(matrices * rows) * taps_ * depth * columns;
   const double widening = widensWeights_ ? target.vertexCycles + target.rateOf(Opcode::kCast).half * weights : 0;
-return widening + std::min(onMatrixUnit, setupCycles_ + target.multiplyAdd.of(inHalf_) * multiplies);
+  return widening + std::min(onMatrixUnit, setupCycles_ + target.multiplyAdd.of(inHalf_) * multiplies);
 }
 
 int64_t VertexModel::grain(int loop) const {

@@ -46,12 +46,12 @@ class VertexModel {
 
   const Chip& chip_;
   const TilingRule& rule_;
-  
+
   bool inHalf_;
-  const MatrixUnit* unit_ = nullptr;  // Null unless it is a product.
+  const MatrixUnit* unit_ = nullptr;       // Null unless it is a product.
   std::array<int64_t, 3> elementSizes_{};  // Of its two operands and its result.
-bool widensWeights_ = false;
-int64_t taps_ = 1;
+  bool widensWeights_ = false;
+  int64_t taps_ = 1;
   double setupCycles_;
   double cyclesPerIteration_ = 0;
   int unpricedLoop_ = Access::kWhole;  // A loop whose size makes no work.

@@ -106,7 +106,8 @@ class StepExpander {
 
   std::shared_ptr<const Codelet> codeletFor(const std::vector<Range>& ranges) {
     // Parts differ only in their sizes, in what falls outside the operands, and in where they start along two loops.
-    Shape key = {step_.depthLoop ? ranges[*step_.depthLoop].begin : 0, rule_.placedLoop ? ranges[*rule_.placedLoop].begin : 0};
+    Shape key = {step_.depthLoop ? ranges[*step_.depthLoop].begin : 0,
+                 rule_.placedLoop ? ranges[*rule_.placedLoop].begin : 0};
     for (const Range& range : ranges) key.push_back(range.size());
     for (const Region& region : rule_.operands) {
       for (const Access& axis : region.axes) {

@@ -36,7 +36,8 @@ Combining SplitStep::combining(const Split& split) const {
 
 DataType SplitStep::blockType(const Split& split) const {
   const Epilogue* epilogue = epilogueOf(step.primitive);
-  const bool floatPartials = epilogue != nullptr && result.element == DataType::F16 && !epilogue->halfPartials && depthParts(split) > 1;
+  const bool floatPartials =
+      epilogue != nullptr && result.element == DataType::F16 && !epilogue->halfPartials && depthParts(split) > 1;
   return floatPartials ? DataType::F32 : result.element;
 }
 
@@ -51,7 +52,8 @@ bool SplitStep::isLocal(const Split& split, const Region& region, TensorIndex te
 
 int64_t SplitStep::blockBytes(const Split& split) const {
   if (resultIsLocal(split)) return 0;
-  return roundUp(rule.result.mostElements(split.perPass) * TensorType{blockType(split)}.elementSize(), Home::kWordBytes);
+  return roundUp(rule.result.mostElements(split.perPass) * TensorType{blockType(split)}.elementSize(),
+                 Home::kWordBytes);
 }
 
 int64_t SplitStep::operandBytes(const Split& split, std::size_t operand) const {

@@ -3,7 +3,8 @@
 namespace poprt::ipu {
 namespace {
 
-constexpr Target kC600{.name = "ipu21", .version = 21, .clockHz = 1.5e9, .hostBytesPerSecond = 8.3e9, .hasFloat8 = true};
+constexpr Target kC600{
+    .name = "ipu21", .version = 21, .clockHz = 1.5e9, .hostBytesPerSecond = 8.3e9, .hasFloat8 = true};
 constexpr Target kGc200{.name = "ipu2", .version = 2, .clockHz = 1.33e9, .hostBytesPerSecond = 5.5e9};
 
 }  // namespace
@@ -13,7 +14,7 @@ Rate Target::rateOf(program::Opcode opcode) const {
   using enum program::Opcode;
   switch (opcode) {
     case kQuantize:
-case kCast: return {0.25, 0.5};
+    case kCast: return {0.25, 0.5};
     case kExp: return {1, 3};
     case kLog:
     case kLog1p:

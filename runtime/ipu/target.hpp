@@ -44,8 +44,8 @@ struct Target {
   MatrixUnit floatUnit{8, 16, 8};
   MatrixUnit halfUnit{16, 16, 4};
   MatrixUnit halfUnitWithFloatPartials{16, 8, 4};
-  MatrixUnit float8Unit{32, 16, 4};  // Its partials are always float16.
-int64_t weightLoadCycles = 64;             // [poplibs]; half as many with 128-bit loads.
+  MatrixUnit float8Unit{32, 16, 4};          // Its partials are always float16.
+  int64_t weightLoadCycles = 64;             // [poplibs]; half as many with 128-bit loads.
   int64_t channelGroupCycles = 25 + 6 * 19;  // For each load of weights. Estimate, [poplibs].
   int64_t matrixVertexCycles = 127;          // With the two above, the 330 that [tessellate] measured.
   int64_t outputRunCycles = 20;  // Of a worker, for each run of outputs under a window. Estimate, [poplibs].

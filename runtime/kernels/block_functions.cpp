@@ -172,11 +172,11 @@ BlockFunction narrowCast(program::DataType type, bool encodes) {
 BlockFunction blockFunction(const program::Instruction& instruction, program::DataType type) {
   if (instruction.opcode == Opcode::kCast) {
     if (const BlockFunction vectorised = simd::castFunction(type, instruction.castTo)) return vectorised;
-if (program::isNarrow(type)) return narrowCast(type, false);
+    if (program::isNarrow(type)) return narrowCast(type, false);
     if (program::isNarrow(instruction.castTo)) return narrowCast(instruction.castTo, true);
   }
   if (instruction.opcode == Opcode::kQuantize) return simd::quantize;
-if (type == program::DataType::F32) {
+  if (type == program::DataType::F32) {
     if (const BlockFunction vectorised = simd::floatFunction(instruction.opcode)) return vectorised;
   }
   const BlockFunction function = program::withElementType(type, [&]<typename T>() {

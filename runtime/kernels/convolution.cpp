@@ -3,6 +3,7 @@
 #include "runtime/base/parallel.hpp"
 #include "runtime/kernels/gemm.hpp"
 #include "runtime/kernels/sliding_window.hpp"
+#include "runtime/kernels/winograd.hpp"
 
 namespace poprt::kernels {
 namespace {
@@ -18,17 +19,25 @@ class PatchMatrix final : public LeftMatrix {
     const Runs singleTaps = runsOf(1, depth);
     const Runs mergedTaps = runsOf(groupChannels_ == channels_ ? window_.adjacentTaps() : 1, depth);
     SlidingWindow::Placement placement = window_.placeAt(rows.begin);
-    for (int64_t row = 0; row < rows.size(); ++row, window_.advance(placement)) {
+    for (int64_t row = 0, pixels = 0; row < rows.size(); row += pixels, window_.advance(placement, pixels)) {
       const bool padded = window_.touchesPadding(placement);
       const Runs& runs = padded ? singleTaps : mergedTaps;
+      // Between the paddings, a row's pixels have the same runs, a fixed step apart.
+      pixels = padded ? 1
+                      : std::min(rows.size() - row,
+                                 std::min(window_.innerColumns().end, window_.outputWidth()) - placement.output[2]);
       float* out = buffer + row * kBufferStride;
       const float* const end = out + depth.size();
       for (int64_t index = runs.firstTap, skipped = runs.skipped; out < end; index += runs.taps, skipped = 0) {
         const SlidingWindow::Tap& tap = window_.taps()[index];
         const int64_t count = std::min(runs.taps * groupChannels_ - skipped, end - out);
-        out = padded && !window_.readsInput(placement, tap)
-                  ? std::fill_n(out, count, 0.0F)
-                  : std::copy_n(input_ + (placement.pixel + tap.pixels) * channels_ + skipped, count, out);
+        if (padded && !window_.readsInput(placement, tap)) {
+          std::fill_n(out, count, 0.0F);
+        } else {
+          simd::copyRows({input_ + (placement.pixel + tap.pixels) * channels_ + skipped,
+                          window_.stepInWidth() * channels_, out, kBufferStride, pixels, count});
+        }
+        out += count;
       }
     }
     return {buffer, kBufferStride};
@@ -60,12 +69,44 @@ bool isPointwise(const program::Window& window) {
   return window.size == ones && window.strides == ones && window.padBefore == zeros && window.padAfter == zeros;
 }
 
+Kernel prepareDepthwise3x3(const program::Window& window, const TensorType& input, const TensorType& result,
+                           const Finish& finish) {
+  const int64_t rowFloats = result.countFrom(2);
+  const auto computeRow = [=](const Buffers& buffers, int64_t row) {
+    const int64_t item = row / result.dim(1);
+    simd::DepthwiseRow work{.weights = buffers.operand(1),
+                            .inputWidth = input.dim(2),
+                            .padBefore = window.padBefore[1],
+                            .stride = window.strides[1],
+                            .result = buffers.result() + row * rowFloats,
+                            .width = result.dim(2),
+                            .channels = result.dim(3),
+                            .epilogue = finish.boundTo(buffers, 0, row * rowFloats).inRegisters};
+    for (int64_t y = row % result.dim(1) * window.strides[0] - window.padBefore[0]; const float*& line : work.rows) {
+      if (y >= 0 && y < input.dim(1))
+        line = buffers.operand(0) + (item * input.dim(1) + y) * work.inputWidth * work.channels;
+      ++y;
+    }
+    simd::filterRow(work);
+    finish.activate(work.result, rowFloats);
+  };
+  return {[computeRow, rowFloats, rows = result.countBefore(2)](const Buffers& buffers) {
+    base::parallelForRanges(rows, base::grainFor(4 * rowFloats), [&](int64_t begin, int64_t end, int) {
+      for (int64_t row = begin; row < end; ++row) computeRow(buffers, row);
+    });
+  }};
+}
+
 }  // namespace
 
 Kernel prepare(const program::Convolution& convolution, OperandTypes operands, const TensorType& result) {
+  if (suitsWinograd(convolution, operands, result)) return prepareWinograd(convolution, operands, result);
   const SlidingWindow window(convolution.window, operands[0], result);
   const Finish finish(convolution.epilogue);
   if (convolution.isDepthwise(operands[0], result)) {
+    const program::Window& own = convolution.window;
+    if (own.size == Shape{3, 3} && own.dilations == Shape{1, 1} && own.strides[1] <= 2)
+      return prepareDepthwise3x3(own, operands[0], result, finish);
     return prepareChannelwise(simd::WindowOperation::kFilter, window, result, finish);
   }
 

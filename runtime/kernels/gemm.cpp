@@ -9,18 +9,16 @@ namespace {
 
 using program::kPanelWidth;
 
-/// Part `index` of `total` cut into `parts` nearly equal ones, with the cuts on multiples of `unit`.
-Range share(int64_t total, int64_t parts, int64_t index, int64_t unit = 1) {
-  const int64_t units = ceilDiv(total, unit);
-  const auto cut = [&](int64_t part) {
-    return std::min(total, (units / parts * part + std::min(part, units % parts)) * unit);
-  };
-  return {cut(index), cut(index + 1)};
-}
-
 void packPanels(const RightMatrix& right, Range depth, Range columns, float* panels) {
   for (int64_t column = columns.begin; column < columns.end; column += kPanelWidth) {
     const int64_t width = std::min(kPanelWidth, columns.end - column);
+    if (right.depthStride == 1 && right.columnStride != 1) {
+      if (width < kPanelWidth) std::fill_n(panels, depth.size() * kPanelWidth, 0.0F);
+      simd::transpose({static_cast<const float*>(right.data) + depth.begin + column * right.columnStride,
+                       right.columnStride, panels, kPanelWidth, width, depth.size()});
+      panels += depth.size() * kPanelWidth;
+      continue;
+    }
     for (int64_t k = depth.begin; k < depth.end; ++k, panels += kPanelWidth) {
       const float* source = static_cast<const float*>(right.data) + k * right.depthStride + column * right.columnStride;
       if (width == kPanelWidth && right.columnStride == 1) {
@@ -39,22 +37,37 @@ void findPanels(const Product& product, Range depth, Range columns, float* buffe
   const int64_t sliceLength = depth.size() * kPanelWidth;
   const auto startOf = [&](int64_t column) { return column * product.depth + depth.begin * kPanelWidth; };
   if (right.layout == RightLayout::kPanels) {
-    block.panelStride = product.depth * kPanelWidth;
+    block.panelStride = block.upcomingStride = product.depth * kPanelWidth;
     block.panels = static_cast<const float*>(right.data) + startOf(columns.begin);
-    block.upcoming = block.panels + sliceLength;
+    // After the last slice, a worker's next task is likely to be the next columns.
+    block.upcoming = depth.end < product.depth ? block.panels + sliceLength
+                                               : static_cast<const float*>(right.data) + columns.end * product.depth;
     return;
   }
-  block.panelStride = sliceLength;
+  block.panelStride = block.upcomingStride = sliceLength;
   block.panels = block.upcoming = buffer;
   if (right.layout == RightLayout::kStrided) return packPanels(right, depth, columns, buffer);
   const bool halves = right.layout == RightLayout::kHalfPanels;
-  const BlockFunction widen = halves ? simd::widenHalves : simd::castFunction(program::kFloat8, DataType::F32);
+  const BlockFunction widen = wideningOf(right.layout);
   for (int64_t column = columns.begin; column < columns.end; column += kPanelWidth, buffer += sliceLength) {
     widen({static_cast<const std::byte*>(right.data) + startOf(column) * (halves ? 2 : 1)}, buffer, sliceLength);
   }
 }
 
 }  // namespace
+
+Range share(int64_t total, int64_t parts, int64_t index, int64_t unit) {
+  const int64_t units = ceilDiv(total, unit);
+  const auto cut = [&](int64_t part) {
+    return std::min(total, (units / parts * part + std::min(part, units % parts)) * unit);
+  };
+  return {cut(index), cut(index + 1)};
+}
+
+BlockFunction wideningOf(RightLayout layout) {
+  if (layout == RightLayout::kFloat8Panels) return simd::castFunction(program::kFloat8, DataType::F32);
+  return layout == RightLayout::kHalfPanels ? simd::widenHalves : nullptr;
+}
 
 Rows DenseLeftMatrix::slice(Range rows, Range depth, float* buffer) const {
   const float* first = matrix_.data + rows.begin * matrix_.stride + depth.begin;
@@ -127,12 +140,17 @@ ProductTasks::ProductTasks(int64_t matrices, int64_t rows, int64_t columns, int6
   constexpr int64_t kMinBlockColumns = 64;
   constexpr int64_t kMinBlockRows = 24;
   constexpr double kMinTaskMultiplies = 128 * 1024;
+  constexpr int64_t kMinOwnRows = 32;
+  const int64_t threads = base::threadCount();
+  const double multiplies = static_cast<double>(matrices * rows * columns) * static_cast<double>(depth);
+  // Where there are rows enough, each core keeps its own from step to step. Weights can be fetched ahead, but what
+  // another core has just written cannot.
+  if (matrices == 1 && rows >= kMinOwnRows * threads && multiplies > kMinTaskMultiplies * threads)
+    rowBlocks_ = roundUp(rowBlocks_, threads);
   const int64_t panels = ceilDiv(columns, kPanelWidth);
   columnBlocks_ = std::min(panels, ceilDiv(ceilDiv(rows, rowBlocks_) * columns, kMaxBlockFloats));
 
   // With few tasks, their number must divide among the threads. Cutting the columns keeps each weight with one core.
-  const int64_t threads = base::threadCount();
-  const double multiplies = static_cast<double>(matrices * rows * columns) * static_cast<double>(depth);
   while (count() % threads != 0 && count() < 8 * threads && multiplies > kMinTaskMultiplies * count()) {
     const bool rowsAllow = rows / (rowBlocks_ + 1) >= kMinBlockRows;
     if (columnBlocks_ < columns / kMinBlockColumns && (columns / columnBlocks_ > rows || !rowsAllow)) {
@@ -146,8 +164,12 @@ ProductTasks::ProductTasks(int64_t matrices, int64_t rows, int64_t columns, int6
 }
 
 ProductTasks::Task ProductTasks::operator[](int64_t index) const {
+  constexpr int64_t kWidestTile = 64;  // Cuts fall on its multiples where that leaves the tasks nearly equal.
   return {index / (rowBlocks_ * columnBlocks_), share(rows_, rowBlocks_, index / columnBlocks_ % rowBlocks_),
-          share(columns_, columnBlocks_, index % columnBlocks_, kPanelWidth)};
+          share(columns_, columnBlocks_, index % columnBlocks_,
+                columns_ % (kWidestTile * columnBlocks_) == 0 || columns_ >= 4 * kWidestTile * columnBlocks_
+                    ? kWidestTile
+                    : kPanelWidth)};
 }
 
 }  // namespace poprt::kernels

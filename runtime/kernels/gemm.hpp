@@ -18,6 +18,9 @@ namespace poprt::kernels {
 
 using program::Range;
 
+/// Part `index` of `total` cut into `parts` nearly equal ones, with the cuts on multiples of `unit`.
+Range share(int64_t total, int64_t parts, int64_t index, int64_t unit = 1);
+
 /// Rows with a stride between them, and contiguous elements.
 struct Rows {
   const float* data;
@@ -48,8 +51,11 @@ enum class RightLayout { kStrided, kPanels, kHalfPanels, kFloat8Panels };
 inline RightLayout layoutOf(const TensorType& weights, int64_t packedColumns) {
   if (packedColumns == 0) return RightLayout::kStrided;
   if (weights.element == program::kFloat8) return RightLayout::kFloat8Panels;
-return weights.element == DataType::F16 ? RightLayout::kHalfPanels : RightLayout::kPanels;
+  return weights.element == DataType::F16 ? RightLayout::kHalfPanels : RightLayout::kPanels;
 }
+
+/// Null if the panels are float32 already.
+BlockFunction wideningOf(RightLayout layout);
 
 struct RightMatrix {
   const void* data;

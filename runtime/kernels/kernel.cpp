@@ -62,7 +62,8 @@ Bytes evaluate(const program::Primitive& primitive, OperandTypes types, std::spa
   program::Primitive unscaled = primitive;
   if (program::Epilogue* epilogue = epilogueOf(unscaled); epilogue != nullptr && epilogue->scale != 1) {
     const float scale = std::exchange(epilogue->scale, 1.0F);
-    wide[0] = runOnce(program::Elementwise{{{Opcode::kMultiply, {0, 1}}}}, std::array{wideTypes[0], TensorType()}, std::array{wide[0], Bytes::borrow(&scale, sizeof(scale))});
+    wide[0] = runOnce(program::Elementwise{{{Opcode::kMultiply, {0, 1}}}}, std::array{wideTypes[0], TensorType()},
+                      std::array{wide[0], Bytes::borrow(&scale, sizeof(scale))});
   }
   return convert(runOnce(unscaled, wideTypes, wide), infer(unscaled, wideTypes), wanted);
 }

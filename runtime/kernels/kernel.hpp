@@ -41,6 +41,15 @@ struct Kernel {
 /// Only movement and elementwise kernels take float16 activations. A CPU schedule keeps them as float32.
 Kernel makeKernel(const program::Primitive& primitive, program::OperandTypes operands);
 
+struct Stage {
+  program::Primitive primitive;
+  std::vector<program::TensorType> operands;
+};
+
+/// One kernel for steps that program::canChain. It takes the operands of them all, in order, but never looks at a later
+/// stage's first.
+Kernel makeChainKernel(std::span<const Stage> stages);
+
 /// Does that many float32 operations, as multiply-adds in registers, to find the most that a core can do.
 void spendFlops(int64_t count);
 

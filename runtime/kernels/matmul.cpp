@@ -22,8 +22,9 @@ void multiplyRow(const Buffers& buffers, int64_t left, int64_t right, int64_t re
 Kernel preparePlain(OperandTypes operands, const TensorType& result) {
   // Integers wrap around, so signed and unsigned ones multiply alike.
   const auto multiply = operands[0].element != result.element ? &multiplyRow<uint8_t, int8_t, int32_t>
-                        : result.element == DataType::F64     ? &multiplyRow<double>
-                                                              : withElementSize(result.elementSize(), []<typename T>() { return &multiplyRow<T>; });
+                        : result.element == DataType::F64
+                            ? &multiplyRow<double>
+                            : withElementSize(result.elementSize(), []<typename T>() { return &multiplyRow<T>; });
   const View leftMatrices = View::broadcast(leadingAxes(operands[0]), leadingAxes(result));
   const View rightMatrices = View::broadcast(leadingAxes(operands[1]), leadingAxes(result));
   const int64_t rows = result.dim(-2);
@@ -48,11 +49,13 @@ Kernel preparePackedBytes(int64_t depth, const TensorType& result) {
       const auto [matrix, rows, part] = tasks[index];
       const uint8_t* left = buffers.operand<uint8_t>(0) + rows.begin * depth;
       if (paddedDepth != depth) {  // What follows each row meets zeros, so it may be anything.
-        for (int64_t row = 0; row < rows.size(); ++row) std::copy_n(left + row * depth, depth, buffers.scratch<uint8_t>(worker) + row * paddedDepth);
+        for (int64_t row = 0; row < rows.size(); ++row)
+          std::copy_n(left + row * depth, depth, buffers.scratch<uint8_t>(worker) + row * paddedDepth);
         left = buffers.scratch<uint8_t>(worker);
       }
-      simd::multiplyBytes({left, buffers.operand<int8_t>(1) + part.begin * paddedDepth, buffers.result<int32_t>() + rows.begin * columns + part.begin,
-                           columns, rows.size(), part.size(), paddedDepth / program::kQuad});
+      simd::multiplyBytes({left, buffers.operand<int8_t>(1) + part.begin * paddedDepth,
+                           buffers.result<int32_t>() + rows.begin * columns + part.begin, columns, rows.size(),
+                           part.size(), paddedDepth / program::kQuad});
     });
   };
   return {run, paddedDepth == depth ? 0 : kMaxBlockRows * paddedDepth};

@@ -4,6 +4,7 @@
 #include "runtime/base/parallel.hpp"
 #include "runtime/kernels/block_functions.hpp"
 #include "runtime/kernels/prepare.hpp"
+#include "runtime/kernels/simd/simd.hpp"
 #include "runtime/kernels/strided.hpp"
 
 namespace poprt::kernels {
@@ -54,9 +55,36 @@ Kernel prepareGather(program::Gather gather, int64_t outer, int64_t size, int64_
   }};
 }
 
+/// For a view of four-byte elements whose last two axes are the other way round in its source.
+Kernel prepareTransposition(View view) {
+  constexpr int64_t kBlockElements = 8192;
+  const int64_t width = view.shape.back();
+  const int64_t stride = view.strides.back();
+  const int64_t height = view.shape[view.shape.size() - 2];
+  const int64_t blockHeight = roundUp(ceilDiv(kBlockElements, width), 16);
+  const int64_t blocks = ceilDiv(height, blockHeight);
+  view.shape.resize(view.shape.size() - 2);
+  view.strides.resize(view.shape.size());
+  return {[=, count = program::product(view.shape) * blocks](const Buffers& buffers) {
+    base::parallelForRanges(count, base::grainFor(width * std::min(height, blockHeight)),
+                            [&](int64_t begin, int64_t end, int) {
+                              for (int64_t block = begin; block < end; ++block) {
+                                const int64_t first = block % blocks * blockHeight;
+                                simd::transpose({buffers.operand(0) + positionOf(view, block / blocks) + first, stride,
+                                                 buffers.result() + (block / blocks * height + first) * width, width,
+                                                 width, std::min(blockHeight, height - first)});
+                              }
+                            });
+  }};
+}
+
 }  // namespace
 
 Kernel prepare(const program::Copy& copy, OperandTypes /*operands*/, const TensorType& result) {
+  if (const View view = copy.view.coalesced(); result.elementSize() == kFloatBytes && view.shape.size() > 1 &&
+                                               view.strides[view.shape.size() - 2] == 1 && view.strides.back() > 1) {
+    return prepareTransposition(view);
+  }
   return {[view = copy.view.coalesced(), count = result.count(), size = result.elementSize()](const Buffers& buffers) {
     base::parallelForRanges(count, base::grainFor(1), [&](int64_t begin, int64_t end, int) {
       copyThroughView(view, size, buffers.operands[0], begin, end - begin, buffers.result<std::byte>() + begin * size);
@@ -74,7 +102,8 @@ Kernel prepare(const program::Reinterpret& /*reinterpret*/, OperandTypes operand
 
 Kernel prepare(const program::Choose& /*choose*/, OperandTypes /*operands*/, const TensorType& result) {
   return {[bytes = result.bytes()](const Buffers& buffers) {
-    std::copy_n(buffers.operand<std::byte>(*buffers.operand<uint8_t>(0) != 0 ? 1 : 2), bytes, buffers.result<std::byte>());
+    std::copy_n(buffers.operand<std::byte>(*buffers.operand<uint8_t>(0) != 0 ? 1 : 2), bytes,
+                buffers.result<std::byte>());
   }};
 }
 
@@ -87,7 +116,8 @@ Kernel prepare(const program::Scatter& scatter, OperandTypes operands, const Ten
     const int64_t rowBytes = width * result.elementSize();
     std::copy_n(buffers.operand<std::byte>(0), rows * rowBytes, buffers.result<std::byte>());
     for (int64_t update = 0; update < updates; ++update) {
-      const int64_t row = wrapIndex(buffers.operand<int64_t>(1)[update], scatter.before + rows + scatter.after) - scatter.before;
+      const int64_t row =
+          wrapIndex(buffers.operand<int64_t>(1)[update], scatter.before + rows + scatter.after) - scatter.before;
       if (row < 0 || row >= rows) continue;
       std::byte* target = buffers.result<std::byte>() + row * rowBytes;
       const std::byte* source = buffers.operand<std::byte>(2) + update * rowBytes;

@@ -69,7 +69,7 @@ constexpr auto kOpcodes = std::to_array<OpcodeFacts>({
     {Opcode::kShiftLeft, "shift_left", 2, isInteger},
     {Opcode::kShiftRight, "shift_right", 2, isInteger},
     {Opcode::kQuantize, "quantize", 2, isComputedAsFloat32},
-{Opcode::kWrapIndex, "wrap_index", 2, isIndex},
+    {Opcode::kWrapIndex, "wrap_index", 2, isIndex},
     {Opcode::kSelect, "select", 3, isAny},
 });
 
@@ -87,13 +87,14 @@ DataType resultType(const Instruction& instruction, std::span<const DataType> ea
   std::vector expected(facts.arity, type);
   if (instruction.opcode == Opcode::kSelect) expected.front() = DataType::BOOL;
   const bool casts = instruction.opcode == Opcode::kCast;
-  const bool narrowIsMisused = (isNarrow(type) || (casts && isNarrow(instruction.castTo))) &&
-                               (!casts || type == instruction.castTo || wideTypeOf(type) != wideTypeOf(instruction.castTo));
+  const bool narrowIsMisused =
+      (isNarrow(type) || (casts && isNarrow(instruction.castTo))) &&
+      (!casts || type == instruction.castTo || wideTypeOf(type) != wideTypeOf(instruction.castTo));
   if (types != expected || !facts.accepts(type) || narrowIsMisused) {
     fail("{} does not take {}", facts.name, join(types, " and ", [](DataType t) { return popef::toString(t); }));
   }
   if (casts) return instruction.castTo;
-if (instruction.opcode == Opcode::kQuantize) return kFloat8;
+  if (instruction.opcode == Opcode::kQuantize) return kFloat8;
   return facts.givesBool ? DataType::BOOL : type;
 }
 

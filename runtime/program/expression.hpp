@@ -57,7 +57,7 @@ enum class Opcode {
   kXor,
   kShiftLeft,  // By the width of the type or more, both give 0.
   kShiftRight,
-  kQuantize,  // (x, factor): the kFloat8 that is nearest to their product. It saturates.
+  kQuantize,   // (x, factor): the kFloat8 that is nearest to their product. It saturates.
   kWrapIndex,  // (index, size): counts a negative index from the end, and fails if it is out of range.
   kSelect,     // (condition, ifTrue, ifFalse)
 };

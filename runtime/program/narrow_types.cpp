@@ -48,7 +48,8 @@ float decodeFloat(const FloatFormat& format, int bits) {
   const int exponent = std::max(magnitude >> format.mantissaBits, 1);
   const int mantissa = magnitude - ((exponent - 1) << format.mantissaBits);
   float number = std::ldexp(static_cast<float>(mantissa), exponent - format.bias - format.mantissaBits);
-  if (magnitude > format.largest) number = magnitude == format.overflow && format.overflow != format.nan ? INFINITY : NAN;
+  if (magnitude > format.largest)
+    number = magnitude == format.overflow && format.overflow != format.nan ? INFINITY : NAN;
   return (bits & format.signBit) != 0 ? -number : number;
 }
 
@@ -87,7 +88,8 @@ void unpackElements(const TensorType& type, const void* from, std::byte* to) {
     std::copy_n(packed, type.bytes(), to);
   } else {
     const auto mask = static_cast<std::byte>(maskOf(type.element));
-    for (int64_t bit = 0, end = type.count() * bits; bit < end; bit += bits) *to++ = (packed[bit / 8] >> bit % 8) & mask;
+    for (int64_t bit = 0, end = type.count() * bits; bit < end; bit += bits)
+      *to++ = (packed[bit / 8] >> bit % 8) & mask;
   }
 }
 

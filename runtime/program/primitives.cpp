@@ -76,9 +76,11 @@ TensorType Reinterpret::infer(OperandTypes operands) const {
 
 TensorType Choose::infer(OperandTypes operands) const {
   expectCount(operands, 3);
-  if (operands[0].element != DataType::BOOL || operands[0].count() != 1) fail("a condition is one bool, not {}", toString(operands[0]));
+  if (operands[0].element != DataType::BOOL || operands[0].count() != 1)
+    fail("a condition is one bool, not {}", toString(operands[0]));
   if (operands[1] != operands[2]) {
-    fail("the result would be {} or {}, depending on data, but shapes must be static", toString(operands[1]), toString(operands[2]));
+    fail("the result would be {} or {}, depending on data, but shapes must be static", toString(operands[1]),
+         toString(operands[2]));
   }
   return operands[1];
 }
@@ -87,12 +89,14 @@ TensorType Scatter::infer(OperandTypes operands) const {
   expectCount(operands, 3);
   const TensorType& data = operands[0];
   if (data.rank() != 2 || operands[1].element != DataType::S64 || operands[1].rank() != 1 ||
-      operands[2] != TensorType{data.element, {operands[1].dim(0), data.dim(1)}} || !allWithin(Shape{before, after}, 0, kMaxElements)) {
+      operands[2] != TensorType{data.element, {operands[1].dim(0), data.dim(1)}} ||
+      !allWithin(Shape{before, after}, 0, kMaxElements)) {
     fail("cannot update {} with {}", toString(data), toString(operands[2]));
   }
   if (!combine) return data;
-const Expression combining = {{*combine, {0, 1}}};
-if (valueTypes(combining, std::array{data, data}).back() != data.element) fail("{} cannot combine updates", nameOf(*combine));
+  const Expression combining = {{*combine, {0, 1}}};
+  if (valueTypes(combining, std::array{data, data}).back() != data.element)
+    fail("{} cannot combine updates", nameOf(*combine));
   return data;
 }
 
@@ -198,8 +202,9 @@ bool Epilogue::isActivation(Opcode opcode) {
 
 TensorType MatMul::infer(OperandTypes operands) const {
   const bool bytes = operands.size() == 2 && operands[0].element == DataType::U8 && operands[1].element == DataType::S8;
-  const bool plain = operands.size() == 2 && computeType(operands[0].element) != DataType::F32 && operands[0].element == operands[1].element &&
-                     operands[0].element != DataType::BOOL && packedColumns == 0;
+  const bool plain = operands.size() == 2 && computeType(operands[0].element) != DataType::F32 &&
+                     operands[0].element == operands[1].element && operands[0].element != DataType::BOOL &&
+                     packedColumns == 0;
   if ((!bytes && !plain) || epilogue != Epilogue()) expectProductOperands(epilogue, operands, packedColumns);
   const TensorType& left = operands[0];
   expectAxis(left, 1);
@@ -208,7 +213,9 @@ TensorType MatMul::infer(OperandTypes operands) const {
     right = {left.dim(-1), packedColumns};
     checkShape(right);
     const int64_t panels = ceilDiv(packedColumns, kPanelWidth);
-    expectShape("packed matrix", operands[1], bytes ? Shape{panels, ceilDiv(left.dim(-1), kQuad), kPanelWidth, kQuad} : Shape{panels, left.dim(-1), kPanelWidth});
+    expectShape("packed matrix", operands[1],
+                bytes ? Shape{panels, ceilDiv(left.dim(-1), kQuad), kPanelWidth, kQuad}
+                      : Shape{panels, left.dim(-1), kPanelWidth});
   }
   if (right.size() < 2 || right[right.size() - 2] != left.dim(-1)) {
     fail("cannot multiply {} by {}: the inner sizes differ", toString(left.shape), toString(right));
@@ -329,7 +336,8 @@ bool movesOnly(const Primitive& primitive) {
 }
 
 bool takesAnyType(const Primitive& primitive) {
-  return movesOnly(primitive) || std::holds_alternative<Elementwise>(primitive) || std::holds_alternative<Reinterpret>(primitive);
+  return movesOnly(primitive) || std::holds_alternative<Elementwise>(primitive) ||
+         std::holds_alternative<Reinterpret>(primitive);
 }
 
 Epilogue* epilogueOf(Primitive& primitive) {
@@ -339,6 +347,14 @@ Epilogue* epilogueOf(Primitive& primitive) {
 }
 
 const Epilogue* epilogueOf(const Primitive& primitive) { return epilogueOf(const_cast<Primitive&>(primitive)); }
+
+Window* windowOf(Primitive& primitive) {
+  if (auto* convolution = std::get_if<Convolution>(&primitive)) return &convolution->window;
+  auto* pool = std::get_if<Pool>(&primitive);
+  return pool == nullptr ? nullptr : &pool->window;
+}
+
+const Window* windowOf(const Primitive& primitive) { return windowOf(const_cast<Primitive&>(primitive)); }
 
 bool isPacked(const Primitive& primitive) {
   if (const auto* matMul = std::get_if<MatMul>(&primitive)) return matMul->packedColumns != 0;

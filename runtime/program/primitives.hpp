@@ -159,7 +159,10 @@ struct CumulativeSum {
   int64_t axis = 0;
   bool multiplies = false;
 
-  void describe(auto& attribute) { attribute("axis", axis); attribute("multiplies", multiplies); }
+  void describe(auto& attribute) {
+    attribute("axis", axis);
+    attribute("multiplies", multiplies);
+  }
   TensorType infer(OperandTypes operands) const;
 };
 
@@ -205,7 +208,7 @@ struct Epilogue {
     attribute("activation", activation);
     attribute("round_to_half", roundToHalf);
     attribute("half_partials", halfPartials);
-attribute("scale", scale);
+    attribute("scale", scale);
   }
   bool operator==(const Epilogue&) const = default;
 };
@@ -324,8 +327,9 @@ struct PackedAttention {
   TensorType infer(OperandTypes operands) const;
 };
 
-using Primitive = std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax,
-                               LayerNorm, MatMul, Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose, Scatter, TopPositions>;
+using Primitive =
+    std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax, LayerNorm, MatMul,
+                 Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose, Scatter, TopPositions>;
 
 std::string_view nameOf(const Primitive& primitive);
 
@@ -338,6 +342,10 @@ bool takesAnyType(const Primitive& primitive);
 /// Null unless the primitive is a matmul or a convolution.
 Epilogue* epilogueOf(Primitive& primitive);
 const Epilogue* epilogueOf(const Primitive& primitive);
+
+/// Null unless the primitive is a convolution or a pool.
+Window* windowOf(Primitive& primitive);
+const Window* windowOf(const Primitive& primitive);
 
 /// Whether it is a matmul or a convolution on packed weights.
 bool isPacked(const Primitive& primitive);

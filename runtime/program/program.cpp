@@ -26,6 +26,17 @@ void verifyStep(const Program& program, const Step& step, bool derives) {
   }
 }
 
+void verifyChains(const Program& program) {
+  for (std::size_t model = 0; model < program.modelCount(); ++model) {
+    const Range own = program.model(model).steps;
+    for (int64_t index = own.begin; index < own.end; ++index) {
+      const Step& step = program.steps[index];
+      if (step.feedsNext && (index + 1 == own.end || !canChain(program, step, program.steps[index + 1])))
+        fail("step '{}' cannot feed the next", step.name);
+    }
+  }
+}
+
 void verifyDerivations(const Program& program) {
   std::vector<bool> known;
   known.reserve(program.tensors.size());
@@ -58,7 +69,9 @@ TensorIndex Program::append(Program other) {
   if (!outputs.empty()) laterModels.push_back({std::ssize(steps), std::ssize(inputs), std::ssize(outputs)});
   arenaBytes = std::max(arenaBytes, other.arenaBytes);
   std::ranges::move(other.tensors, std::back_inserter(tensors));
-  const auto shiftGuard = [first = static_cast<int32_t>(guards.size())](int32_t& guard) { guard += guard == Guard::kNone ? 0 : first; };
+  const auto shiftGuard = [first = static_cast<int32_t>(guards.size())](int32_t& guard) {
+    guard += guard == Guard::kNone ? 0 : first;
+  };
   for (Guard& guard : other.guards) {
     shiftGuard(guard.parent);
     guard.condition += shift;
@@ -77,11 +90,24 @@ TensorIndex Program::append(Program other) {
   return shift;
 }
 
+bool canChain(const Program& program, const Step& step, const Step& next) {
+  const auto slidesDown = [&](const Step& each) {
+    const Window* window = windowOf(each.primitive);
+    if (window == nullptr || window->rank() != 2 || each.guard != Guard::kNone) return false;
+    const Tensor& input = program.tensors[each.operands[0]];
+    // Each row of the result touches the input, and leaves no gap after the one before.
+    return input.extent == Extent::kFixed && input.type.count() > 0 && program.tensors[each.result].type.count() > 0 &&
+           std::max({window->padBefore[0] + 1, window->padAfter[0] + 1, window->strides[0]}) <= window->extent(0);
+  };
+  return slidesDown(step) && slidesDown(next) && next.operands[0] == step.result;
+}
+
 void verifyStructure(const Program& program) {
   std::vector<int> depths;
   for (const Guard& guard : program.guards) {
     const TensorType& condition = tensorAt(program, guard.condition).type;
-    if (guard.parent < Guard::kNone || guard.parent >= std::ssize(depths) || condition.bytes() != 1) fail("a guard is invalid");
+    if (guard.parent < Guard::kNone || guard.parent >= std::ssize(depths) || condition.bytes() != 1)
+      fail("a guard is invalid");
     depths.push_back(guard.parent == Guard::kNone ? 1 : depths[guard.parent] + 1);
     if (depths.back() > kMaxGuardDepth) fail("guards are nested past the limit of {}", kMaxGuardDepth);
   }
@@ -126,6 +152,7 @@ void verify(const Program& program) {
   }
   verifyDerivations(program);
   verifyStructure(program);
+  verifyChains(program);
 }
 
 }  // namespace poprt::program

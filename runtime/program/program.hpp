@@ -47,6 +47,9 @@ struct Step {
   std::vector<TensorIndex> operands;
   TensorIndex result = 0;
   int32_t guard = Guard::kNone;
+  /// Nothing but the next step reads its result, so the CPU may take both a strip of rows at a time, and never store it
+  /// whole. The last result of such a chain overlaps none of the chain's operands.
+  bool feedsNext = false;
 };
 
 /// The positions in a program's lists at which one of several fused models starts.
@@ -88,7 +91,8 @@ struct Program {
   /// Whether a step runs. `valueOf(guard)` is that of a guard's condition, and is asked only within its parent.
   bool runs(const Step& step, const auto& valueOf) const { return holds(step.guard, valueOf); }
   bool holds(int32_t guard, const auto& valueOf) const {  // NOLINT(misc-no-recursion): to kMaxGuardDepth.
-    return guard == Guard::kNone || (holds(guards[guard].parent, valueOf) && valueOf(guards[guard]) == guards[guard].runsIf);
+    return guard == Guard::kNone ||
+           (holds(guards[guard].parent, valueOf) && valueOf(guards[guard]) == guards[guard].runsIf);
   }
 
   /// Adds another program of one model, and returns the index that its first tensor gets.
@@ -96,6 +100,9 @@ struct Program {
 
   std::vector<TensorType> operandTypes(const Step& step) const;
 };
+
+/// Whether two steps are convolutions or pools that can be chained, as far as they alone tell.
+bool canChain(const Program& program, const Step& step, const Step& next);
 
 /// Throws unless each model's ranges lie in the lists, and the guards are sound.
 void verifyStructure(const Program& program);

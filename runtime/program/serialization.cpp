@@ -22,7 +22,7 @@ Offset<schema::Step> build(FlatBufferBuilder& builder, const Step& step) {
     attributes.push_back(schema::CreateAttributeDirect(builder, attribute.name.c_str(), attribute.value.c_str()));
   }
   return schema::CreateStepDirect(builder, step.name.c_str(), std::string(nameOf(step.primitive)).c_str(), &attributes,
-                                  &step.operands, step.result, step.guard);
+                                  &step.operands, step.result, step.guard, step.feedsNext);
 }
 
 Offset<schema::Guard> build(FlatBufferBuilder& builder, const Guard& guard) {
@@ -54,11 +54,14 @@ Step read(const schema::Step& stored) {
   for (const schema::Attribute* attribute : *stored.attributes()) {
     attributes.emplace_back(attribute->name()->str(), attribute->value()->str());
   }
-  return {stored.name()->str(), makePrimitive(stored.primitive()->string_view(), attributes), read(stored.operands()),
-          stored.result(), stored.guard()};
+  return {stored.name()->str(),    makePrimitive(stored.primitive()->string_view(), attributes),
+          read(stored.operands()), stored.result(),
+          stored.guard(),          stored.feeds_next()};
 }
 
-Guard read(const schema::Guard& stored) { return {stored.parent(), stored.condition(), stored.runs_if(), stored.branch()}; }
+Guard read(const schema::Guard& stored) {
+  return {stored.parent(), stored.condition(), stored.runs_if(), stored.branch()};
+}
 
 Offset<schema::StepPlan> build(FlatBufferBuilder& builder, const StepPlan& step) {
   return schema::CreateStepPlanDirect(builder, &step.split.perTile, &step.split.perPass, step.scratchOffset,

@@ -22,7 +22,10 @@ void verifyStep(const Program& program, const Step& step, const StepPlan& plan) 
          "results");
   const std::vector<Loop> loops = tilingOf(step.primitive, operands).loops;
   const auto& [perTile, perPass] = plan.split;
-  expect(perTile.size() == loops.size() && perPass.size() == loops.size() && isSize(plan.scratchOffset) && std::ranges::all_of(std::array{plan.cycles.sync, plan.cycles.exchange, plan.cycles.compute}, [](int64_t cycles) { return cycles >= 0 && cycles < kMaxElements << 6; }), "splits");
+  expect(perTile.size() == loops.size() && perPass.size() == loops.size() && isSize(plan.scratchOffset) &&
+             std::ranges::all_of(std::array{plan.cycles.sync, plan.cycles.exchange, plan.cycles.compute},
+                                 [](int64_t cycles) { return cycles >= 0 && cycles < kMaxElements << 6; }),
+         "splits");
   for (std::size_t loop = 0; loop < loops.size(); ++loop) {
     expect(perPass[loop] >= 1 && perPass[loop] <= perTile[loop] &&
                perTile[loop] <= std::max<int64_t>(loops[loop].extent, 1) &&

@@ -79,9 +79,9 @@ struct TilingRule {
   bool isPointwise = false;
 
   /// The loop along which parts of one size still differ by where they start, besides that of the depth.
-std::optional<int> placedLoop;
+  std::optional<int> placedLoop;
 
-/// There is at most one.
+  /// There is at most one.
   std::optional<int> depthLoop() const;
 };
 

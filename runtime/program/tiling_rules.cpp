@@ -73,9 +73,13 @@ TilingRule overElements(const Primitive& primitive, OperandTypes operands, const
   return rule;
 }
 
-TilingRule ruleOf(const Elementwise& elementwise, OperandTypes operands, const TensorType& result) { return overElements(elementwise, operands, result); }
+TilingRule ruleOf(const Elementwise& elementwise, OperandTypes operands, const TensorType& result) {
+  return overElements(elementwise, operands, result);
+}
 
-TilingRule ruleOf(const Reinterpret& reinterpret, OperandTypes operands, const TensorType& result) { return overElements(reinterpret, operands, result); }
+TilingRule ruleOf(const Reinterpret& reinterpret, OperandTypes operands, const TensorType& result) {
+  return overElements(reinterpret, operands, result);
+}
 
 TilingRule ruleOf(const Choose& choose, OperandTypes operands, const TensorType& result) {
   return overElements(choose, std::array{TensorType{DataType::BOOL}, operands[1], operands[2]}, result);
@@ -137,7 +141,7 @@ TilingRule ruleOf(const Scatter& scatter, OperandTypes operands, const TensorTyp
   TilingRule rule = overResult(result.shape, scatter, 3);
   rule.operands = {rule.result, whole(operands[1]), dense(operands[2].shape, {kWhole, 1})};
   rule.placedLoop = 0;
-rule.part = [scatter, size = result.dim(0)](const TilingRule&, Ranges ranges) {
+  rule.part = [scatter, size = result.dim(0)](const TilingRule&, Ranges ranges) {
     return Part{Scatter{scatter.combine, scatter.before + ranges[0].begin, scatter.after + size - ranges[0].end}, 3};
   };
   return rule;
@@ -178,14 +182,17 @@ TilingRule ruleOf(const Softmax& softmax, OperandTypes operands, const TensorTyp
   return overRows(softmax, operands, result);
 }
 
-TilingRule ruleOf(const TopPositions& top, OperandTypes operands, const TensorType& result) { return overRows(top, operands, result); }
+TilingRule ruleOf(const TopPositions& top, OperandTypes operands, const TensorType& result) {
+  return overRows(top, operands, result);
+}
 
 TilingRule ruleOf(const LayerNorm& norm, OperandTypes operands, const TensorType& result) {
   return overRows(norm, operands, result);
 }
 
 void expectOnlyBias(const Epilogue& epilogue, int64_t packedColumns) {
-  if (packedColumns != 0 || epilogue != Epilogue{.bias = epilogue.bias, .halfPartials = epilogue.halfPartials, .scale = epilogue.scale}) {
+  if (packedColumns != 0 ||
+      epilogue != Epilogue{.bias = epilogue.bias, .halfPartials = epilogue.halfPartials, .scale = epilogue.scale}) {
     fail("a product on tiles takes plain weights, and no more of an epilogue than a bias");
   }
 }

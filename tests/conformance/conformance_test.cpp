@@ -90,7 +90,8 @@ void runSuite(const fs::path& folder) {
     EXPECT_NO_THROW(refusal = runCase(entry.path() / "model.onnx", entry.path() / "test_data_set_0", withBoundInputs));
     passed += refusal ? 0 : 1;
     const auto listed = expected.extract(name);
-    if (refusal && (!listed || !refusal->starts_with(listed.mapped()))) ADD_FAILURE() << "refused " << name << ' ' << *refusal;
+    if (refusal && (!listed || !refusal->starts_with(listed.mapped())))
+      ADD_FAILURE() << "refused " << name << ' ' << *refusal;
     if (!refusal && listed) ADD_FAILURE() << "passes, so take it off the list: " << name;
   }
   EXPECT_THAT(expected, testing::IsEmpty()) << "these do not exist";

@@ -6,7 +6,8 @@ namespace poprt::test {
 
 TEST(OperatorTable, IsInTheManual) {
   const std::string table = compiler::operatorTable();
-  EXPECT_TRUE(readFile("docs/operators.md").find(table) != std::string::npos) << "docs/operators.md must have:\n" << table;
+  EXPECT_TRUE(readFile("docs/operators.md").find(table) != std::string::npos) << "docs/operators.md must have:\n"
+                                                                              << table;
 }
 
 }  // namespace poprt::test

@@ -51,7 +51,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     const program::Program program = device::link(model).program;
     if (!isSmall(program) || (program.tilePlan && !isSmall(program.tilePlan->program))) return 0;
     if (program.tilePlan) report::toText(report::makeReport("", program));
-    setenv("POPRT_SIMULATOR", program.tilePlan && checksumOf(std::as_bytes(std::span(archive))) % 8 == 0 ? "tiles" : "fast", 1);
+    setenv("POPRT_SIMULATOR",
+           program.tilePlan && checksumOf(std::as_bytes(std::span(archive))) % 8 == 0 ? "tiles" : "fast", 1);
     test::serve(std::make_shared<Executable>(model));
   } catch (const Error&) {
     return 0;

@@ -9,7 +9,8 @@
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   using namespace poprt;  // NOLINT(google-build-using-namespace)
   const std::string model(data, size);
-  if (model.find('\0') == std::string::npos && model.find('\x08') == std::string::npos) return -1;  // It might be a path.
+  if (model.find('\0') == std::string::npos && model.find('\x08') == std::string::npos)
+    return -1;  // It might be a path.
   logging::setLogLevel(logging::Level::Off);
   compiler::CompilerOptions options;
   options.showCompilationProgressBar = false;

@@ -17,8 +17,10 @@ inline void serve(const std::shared_ptr<Executable>& executable) {
   std::deque<runtime::TensorMemory> memory;
   runtime::InputMemoryView inputs;
   runtime::OutputMemoryView outputs;
-  for (const auto& input : runner.getExecuteInputs()) inputs[input.name] = memory.emplace_back(input.sizeInBytes).getView();
-  for (const auto& output : runner.getExecuteOutputs()) outputs[output.name] = memory.emplace_back(output.sizeInBytes).getView();
+  for (const auto& input : runner.getExecuteInputs())
+    inputs[input.name] = memory.emplace_back(input.sizeInBytes).getView();
+  for (const auto& output : runner.getExecuteOutputs())
+    outputs[output.name] = memory.emplace_back(output.sizeInBytes).getView();
   runner.execute(inputs, outputs);
 }
 

@@ -31,8 +31,15 @@ class Generator {
   explicit Generator(uint64_t seed) : random_(seed) {}
 
   std::string graph() {
-    constexpr std::array kSteps = {&Generator::unary, &Generator::binary, &Generator::binary, &Generator::binary, &Generator::transpose, &Generator::reshape, &Generator::slice, &Generator::concat, &Generator::pad, &Generator::gather, &Generator::reduce, &Generator::matMul, &Generator::matMul, &Generator::convolve, &Generator::convolve, &Generator::batchNorm, &Generator::pool, &Generator::layerNorm, &Generator::gelu, &Generator::attend, &Generator::select, &Generator::branch};
-    const std::vector<Named> inputs = {{"image", random_.sizes(4, 1, 6)}, {"other", random_.sizes(random_.between(0, 3), random_.between(0, 7) == 0 ? 0 : 1, 5)}};
+    constexpr std::array kSteps = {
+        &Generator::unary,     &Generator::binary, &Generator::binary,    &Generator::binary,   &Generator::transpose,
+        &Generator::reshape,   &Generator::slice,  &Generator::concat,    &Generator::pad,      &Generator::gather,
+        &Generator::reduce,    &Generator::matMul, &Generator::matMul,    &Generator::convolve, &Generator::convolve,
+        &Generator::batchNorm, &Generator::pool,   &Generator::layerNorm, &Generator::gelu,     &Generator::attend,
+        &Generator::select,    &Generator::branch};
+    const std::vector<Named> inputs = {
+        {"image", random_.sizes(4, 1, 6)},
+        {"other", random_.sizes(random_.between(0, 3), random_.between(0, 7) == 0 ? 0 : 1, 5)}};
     values_ = {inputs[1], inputs[0]};
     for (int steps = static_cast<int>(random_.between(4, 24)); steps > 0;) {
       const Named x = random_.between(0, 3) > 0 ? values_.back() : values_[index(values_.size())];
@@ -46,7 +53,8 @@ class Generator {
       if (value.name != outputs[0].name && random_.between(0, 9) == 0) outputs.push_back(value);
     }
     const auto declared = [](const Named& tensor) { return declare(tensor); };
-    return formatted("g ({}, bool flag) => ({}) <{}> {{ {} }}", join(inputs, ", ", declared), join(outputs, ", ", declared), join(initializers_, ", "), nodes_);
+    return formatted("g ({}, bool flag) => ({}) <{}> {{ {} }}", join(inputs, ", ", declared),
+                     join(outputs, ", ", declared), join(initializers_, ", "), nodes_);
   }
 
  private:
@@ -73,35 +81,46 @@ class Generator {
   std::string weights(const Shape& shape, double low = -0.7) {
     std::string& name = weights_[{shape, low}];
     if (!name.empty() && random_.flip()) return name;
-    return name = initializer("float", shape, join(Shape(product(shape)), ",", [&](int64_t) { return formatted("{:.3f}", random_.real(low, 0.7)); }));
+    return name = initializer("float", shape, join(Shape(product(shape)), ",", [&](int64_t) {
+                                return formatted("{:.3f}", random_.real(low, 0.7));
+                              }));
   }
 
   /// A shape that broadcasts with this one, and may widen it.
   Shape partnerOf(Shape shape, bool widens) {
     shape.erase(shape.begin(), shape.begin() + random_.between(0, std::ssize(shape)));
-    for (int64_t& size : shape) size = size == 0 || random_.between(0, 2) == 0 ? 1 : (size == 1 && widens ? random_.between(1, 3) : size);
-    if (widens && shape.size() < 4 && std::ranges::count(shape, 1) == std::ssize(shape)) shape.resize(random_.between(0, 4), 1);
+    for (int64_t& size : shape)
+      size = size == 0 || random_.between(0, 2) == 0 ? 1 : (size == 1 && widens ? random_.between(1, 3) : size);
+    if (widens && shape.size() < 4 && std::ranges::count(shape, 1) == std::ssize(shape))
+      shape.resize(random_.between(0, 4), 1);
     return shape;
   }
 
   Result unary(const Named& x) {
-    if (random_.between(0, 4) == 0) return node("Clip", {x.name, number(random_.real(-1, 0)), number(random_.real(0, 1))}, x.shape);
-    return node(random_.pick({"Relu", "Relu", "Tanh", "Sigmoid", "Neg", "Abs", "Erf", "LeakyRelu", "HardSwish", "Identity"}), {x.name}, x.shape);
+    if (random_.between(0, 4) == 0)
+      return node("Clip", {x.name, number(random_.real(-1, 0)), number(random_.real(0, 1))}, x.shape);
+    return node(
+        random_.pick({"Relu", "Relu", "Tanh", "Sigmoid", "Neg", "Abs", "Erf", "LeakyRelu", "HardSwish", "Identity"}),
+        {x.name}, x.shape);
   }
 
   Result binary(const Named& x) {
     Named other = values_[index(values_.size())];
     if (random_.flip() || errorFrom([&] { broadcastShapes(x.shape, other.shape); }) != "(no error)") {
       other.shape = partnerOf(x.shape, random_.between(0, 3) == 0);
-      if (random_.between(0, 5) == 0) return node("Div", {x.name, weights(other.shape, 0.4)}, broadcastShapes(x.shape, other.shape));
+      if (random_.between(0, 5) == 0)
+        return node("Div", {x.name, weights(other.shape, 0.4)}, broadcastShapes(x.shape, other.shape));
       other.name = weights(other.shape);
     }
     std::vector operands = {x.name, other.name};
     if (random_.flip()) std::swap(operands[0], operands[1]);
-    return node(random_.pick({"Add", "Add", "Sub", "Mul", "Mul", "Min", "Max"}), operands, broadcastShapes(x.shape, other.shape));
+    return node(random_.pick({"Add", "Add", "Sub", "Mul", "Mul", "Min", "Max"}), operands,
+                broadcastShapes(x.shape, other.shape));
   }
 
-  Named permute(const Named& x, const Shape& order) { return node(formatted("Transpose<perm = {}>", toString(order)), {x.name}, permuted(x.shape, order)); }
+  Named permute(const Named& x, const Shape& order) {
+    return node(formatted("Transpose<perm = {}>", toString(order)), {x.name}, permuted(x.shape, order));
+  }
   Result transpose(const Named& x) {
     return x.rank() < 2 ? Result() : permute(x, random_.shuffled(identityPermutation(x.rank())));
   }
@@ -120,7 +139,10 @@ class Generator {
     const bool empties = random_.between(0, 7) == 0;
     Shape shape = x.shape;
     shape[axis] = empties ? 0 : (step > 0 ? shape[axis] - start - 1 : start) / std::abs(step) + 1;
-    return node("Slice", {x.name, numbers({start}), numbers({empties ? start : step * 100000}), numbers({axis}), numbers({step})}, shape);
+    return node(
+        "Slice",
+        {x.name, numbers({start}), numbers({empties ? start : step * 100000}), numbers({axis}), numbers({step})},
+        shape);
   }
 
   Result concat(const Named& x) {
@@ -135,7 +157,8 @@ class Generator {
       other.shape[axis] = size;
     }
     other.shape[axis] += x.shape[axis];
-    return node(formatted("Concat<axis = {}>", axis - (random_.flip() ? x.rank() : 0)), {other.name, x.name}, other.shape);
+    return node(formatted("Concat<axis = {}>", axis - (random_.flip() ? x.rank() : 0)), {other.name, x.name},
+                other.shape);
   }
 
   Result pad(const Named& x) {
@@ -170,10 +193,12 @@ class Generator {
   }
   Result reduce(const Named& x) {
     if (x.rank() == 0) return {};
-    if (!x.isEmpty() && random_.between(0, 3) == 0) return node(formatted("Softmax<axis = {}>", index(x.rank())), {x.name}, x.shape);
+    if (!x.isEmpty() && random_.between(0, 3) == 0)
+      return node(formatted("Softmax<axis = {}>", index(x.rank())), {x.name}, x.shape);
     Shape axes = random_.shuffled(identityPermutation(x.rank()));
     axes.resize(random_.between(1, x.rank()));
-    return reduceAlong(x.isEmpty() ? "ReduceSum" : random_.pick({"ReduceMean", "ReduceMax", "ReduceMin"}), x, axes, random_.flip());
+    return reduceAlong(x.isEmpty() ? "ReduceSum" : random_.pick({"ReduceMean", "ReduceMax", "ReduceMin"}), x, axes,
+                       random_.flip());
   }
 
   Result matMul(const Named& x) {
@@ -188,7 +213,8 @@ class Generator {
     const int64_t stride = random_.between(1, 2);
     Shape shape = x.shape;
     for (const int axis : {2, 3}) shape[axis] = (shape[axis] + 2 * padding - size) / stride + 1;
-    return {formatted("kernel_shape = [{0},{0}], strides = [{1},{1}], pads = [{2},{2},{2},{2}]", size, stride, padding), shape};
+    return {formatted("kernel_shape = [{0},{0}], strides = [{1},{1}], pads = [{2},{2},{2},{2}]", size, stride, padding),
+            shape};
   }
 
   Result convolve(const Named& x) {
@@ -205,27 +231,33 @@ class Generator {
   Result batchNorm(const Named& x) {
     if (x.rank() < 2 || x.isEmpty()) return {};
     const Shape each = {x.shape[1]};
-    return node("BatchNormalization", {x.name, weights(each), weights(each), weights(each), weights(each, 0.4)}, x.shape);
+    return node("BatchNormalization", {x.name, weights(each), weights(each), weights(each), weights(each, 0.4)},
+                x.shape);
   }
 
   Result pool(const Named& x) {
     if (x.rank() != 4 || x.isEmpty()) return {};
     const auto [window, shape] = slide(x, 2, std::min(x.shape[2], x.shape[3]) < 2 || random_.flip() ? 1 : 0);
-    return node(formatted("{}{}>", random_.pick({"MaxPool<", "AveragePool<", "AveragePool<count_include_pad = 1, "}), window), {x.name}, shape);
+    return node(
+        formatted("{}{}>", random_.pick({"MaxPool<", "AveragePool<", "AveragePool<count_include_pad = 1, "}), window),
+        {x.name}, shape);
   }
 
   Result layerNorm(const Named& x) {
     if (x.rank() == 0 || x.isEmpty()) return {};
     const Shape axis = {random_.between(0, 3) == 0 ? index(x.rank()) : x.rank() - 1};
     const Named centred = node("Sub", {x.name, reduceAlong("ReduceMean", x, axis, true).name}, x.shape);
-    const Named squares = random_.flip() ? node("Pow", {centred.name, number(2)}, x.shape) : node("Mul", {centred.name, centred.name}, x.shape);
+    const Named squares = random_.flip() ? node("Pow", {centred.name, number(2)}, x.shape)
+                                         : node("Mul", {centred.name, centred.name}, x.shape);
     const Named variance = reduceAlong("ReduceMean", squares, axis, true);
-    const Named deviation = node("Sqrt", {node("Add", {variance.name, number(0.05)}, variance.shape).name}, variance.shape);
+    const Named deviation =
+        node("Sqrt", {node("Add", {variance.name, number(0.05)}, variance.shape).name}, variance.shape);
     return node("Div", {centred.name, deviation.name}, x.shape);
   }
 
   Result gelu(const Named& x) {
-    const Named erf = node("Erf", {node("Div", {x.name, number(random_.pick({1.4142135, 1.4142135, 1.5}))}, x.shape).name}, x.shape);
+    const Named erf =
+        node("Erf", {node("Div", {x.name, number(random_.pick({1.4142135, 1.4142135, 1.5}))}, x.shape).name}, x.shape);
     const Named gated = node("Mul", {x.name, node("Add", {erf.name, number(1)}, x.shape).name}, x.shape);
     return node("Mul", {gated.name, number(random_.pick({0.5, 0.5, 0.6}))}, x.shape);
   }
@@ -255,7 +287,9 @@ class Generator {
       return formatted("side () => ({}) {{ {} = {}({}, {}) }}", declare(result), result.name, operation, x.name, other);
     };
     const std::string ifTrue = side("Mul", x.name);
-    return node(formatted("If<then_branch = {}, else_branch = {}>", ifTrue, side("Add", weights(partnerOf(x.shape, false)))), {"flag"}, x.shape);
+    return node(
+        formatted("If<then_branch = {}, else_branch = {}>", ifTrue, side("Add", weights(partnerOf(x.shape, false)))),
+        {"flag"}, x.shape);
   }
 
   Random random_;

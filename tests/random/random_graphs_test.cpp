@@ -20,7 +20,8 @@ TEST(RandomGraphs, OptimisedResultsEqualUnoptimisedOnes) {
     const std::vector<Array> expected = interpret(unoptimised, named);
     for (const std::vector<Array>& outputs : runOnBothSimulators(Compiler::compile(model, {}), inputs)) {
       ASSERT_EQ(outputs.size(), expected.size());
-      for (std::size_t index = 0; index < outputs.size(); ++index) ASSERT_TRUE(isClose(outputs[index], expected[index], 1e-3, 1e-4)) << "output " << index;
+      for (std::size_t index = 0; index < outputs.size(); ++index)
+        ASSERT_TRUE(isClose(outputs[index], expected[index], 1e-3, 1e-4)) << "output " << index;
     }
   }
 }

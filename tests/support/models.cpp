@@ -45,10 +45,12 @@ std::vector<Array> execute(runtime::BaseRunner& runner, const std::vector<Array>
   }
   std::vector<runtime::TensorMemory> memory;
   runtime::OutputMemoryView outputViews;
-  for (const runtime::OutputDesc& desc : runner.getExecuteOutputs()) outputViews[desc.name] = memory.emplace_back(desc.sizeInBytes).getView();
+  for (const runtime::OutputDesc& desc : runner.getExecuteOutputs())
+    outputViews[desc.name] = memory.emplace_back(desc.sizeInBytes).getView();
   runner.execute(inputViews, outputViews);
   std::vector<Array> outputs;
-  for (const runtime::OutputDesc& desc : runner.getExecuteOutputs()) outputs.push_back(fromRawBytes({desc.dataType, desc.shape}, outputViews[desc.name].data));
+  for (const runtime::OutputDesc& desc : runner.getExecuteOutputs())
+    outputs.push_back(fromRawBytes({desc.dataType, desc.shape}, outputViews[desc.name].data));
   return outputs;
 }
 

@@ -39,12 +39,13 @@ testing::AssertionResult isClose(const Array& actual, const Array& expected, dou
   const auto widened = [](const Array& array) {
     const DataType type = array.type().element;
     if (!isNarrow(type)) return array;
-return runKernel(Elementwise{{{Opcode::kCast, {0}, wideTypeOf(type)}}}, {array});
+    return runKernel(Elementwise{{{Opcode::kCast, {0}, wideTypeOf(type)}}}, {array});
   };
   const auto got = widened(actual).values<long double>();  // It holds every 64-bit integer exactly.
   const auto wanted = widened(expected).values<long double>();
   for (std::size_t index = 0; index < got.size(); ++index) {
-    const bool inexact = (isFloat(expected.type().element) || expected.type().element == DataType::BF16) && std::isfinite(wanted[index]);
+    const bool inexact =
+        (isFloat(expected.type().element) || expected.type().element == DataType::BF16) && std::isfinite(wanted[index]);
     const bool close = inexact ? std::abs(got[index] - wanted[index]) <= absolute + relative * std::abs(wanted[index])
                                : got[index] == wanted[index] || (std::isnan(got[index]) && std::isnan(wanted[index]));
     if (!close) {

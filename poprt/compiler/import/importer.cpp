@@ -34,7 +34,8 @@ std::vector<DeclaredInput> declarationsOf(const std::vector<const onnx::ValueInf
 /// A narrow type may come as the unsigned integers that hold its bits, as it does from a .npy file.
 Constant constantOf(const TensorType& type, const BoundInput& given) {
   const auto& [info, data] = given;
-  const bool rawBits = isNarrow(type.element) && info.dataType() == (type.elementSize() == 2 ? DataType::U16 : DataType::U8);
+  const bool rawBits =
+      isNarrow(type.element) && info.dataType() == (type.elementSize() == 2 ? DataType::U16 : DataType::U8);
   if (info != type.info() && !rawBits) fail("it is {}, but is bound to {}", toString(type), popef::toString(info));
   return constantFromRawBytes(type, Bytes::borrow(data.data(), data.size()));
 }
@@ -63,9 +64,9 @@ class ModelImporter {
       };
     for (const onnx::NodeProto* node : nodes) importer.import(*node, opsets, scope_);
     for (const std::string& name : outputs) {
-  if (importer.isSequence(scope_.get(name))) fail("output '{}' is a sequence, and outputs must be tensors", name);
-  graph_.outputs.emplace_back(name, scope_.get(name));
-}
+      if (importer.isSequence(scope_.get(name))) fail("output '{}' is a sequence, and outputs must be tensors", name);
+      graph_.outputs.emplace_back(name, scope_.get(name));
+    }
     std::optional<Packing> packing = packingByHand(nodes);
     return {std::move(graph_), filesOfModel(), std::move(packing), std::move(uses)};
   }
@@ -142,7 +143,8 @@ class ModelImporter {
             withContext([&] { return "initializer " + inQuotes(name); },
                         [&] { return tensors_.read(source_.initializer(index), file_.rawData[index]); });
         // A scalar is part of a formula, and fusions need its value.
-        const bool replaceable = !options_.constantWeights && value.type().rank() > 0 && value.type().count() > 0 && popef::sizeInBits(value.type().element) >= 8;
+        const bool replaceable = !options_.constantWeights && value.type().rank() > 0 && value.type().count() > 0 &&
+                                 popef::sizeInBits(value.type().element) >= 8;
         Node node{.name = name, .definition = value, .type = value.type()};
         if (replaceable) node.definition = Weight{value};
         return graph_.add(std::move(node));
@@ -190,9 +192,11 @@ std::vector<DeclaredInput> declaredInputsOf(const std::string& model) {
 InputValues valuesOfInputs(const Graph& graph, const std::map<std::string, BoundInput>& given) {
   InputValues values;
   for (const auto& [name, tensor] : given) {
-    const auto input = std::ranges::find_if(graph.nodes, [&](const Node& node) { return node.isInput() && node.name == name; });
+    const auto input =
+        std::ranges::find_if(graph.nodes, [&](const Node& node) { return node.isInput() && node.name == name; });
     if (input == graph.nodes.end()) fail("the model has no input '{}'", name);
-    values.emplace(name, withContext([&] { return "input " + inQuotes(name); }, [&] { return constantOf(input->type, tensor); }));
+    values.emplace(
+        name, withContext([&] { return "input " + inQuotes(name); }, [&] { return constantOf(input->type, tensor); }));
   }
   return values;
 }

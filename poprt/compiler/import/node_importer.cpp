@@ -58,7 +58,8 @@ onnx::TypeProto toProto(const TensorType& type) {
 
 /// Gives a node of a function, and those of its subgraphs, the caller's attributes and leaves out its absent inputs.
 // NOLINTNEXTLINE(misc-no-recursion): Protobuf bounds the nesting.
-void bindToCaller(onnx::NodeProto& node, const std::map<std::string, const onnx::AttributeProto*>& given, const std::set<std::string>& absent) {
+void bindToCaller(onnx::NodeProto& node, const std::map<std::string, const onnx::AttributeProto*>& given,
+                  const std::set<std::string>& absent) {
   for (std::string& name : *node.mutable_input()) {
     if (absent.contains(name)) name.clear();
   }
@@ -68,19 +69,23 @@ void bindToCaller(onnx::NodeProto& node, const std::map<std::string, const onnx:
     if (const auto value = given.find(attribute.ref_attr_name()); value != given.end()) {
       (*node.add_attribute() = *value->second).set_name(attribute.name());
     } else if (attribute.ref_attr_name().empty()) {
-      for (int index = 0; index < attribute.g().node_size(); ++index) bindToCaller(*attribute.mutable_g()->mutable_node(index), given, absent);
+      for (int index = 0; index < attribute.g().node_size(); ++index)
+        bindToCaller(*attribute.mutable_g()->mutable_node(index), given, absent);
       *node.add_attribute() = std::move(attribute);
     }
   }
 }
 
 bool seesTypesAsTheyAre(std::string_view opType) {
-  constexpr auto kTypes = std::to_array<std::string_view>({"BitCast", "Cast", "CastLike", "DequantizeLinear", "EyeLike", "Identity", "If", "Loop", "QuantizeLinear", "Scan"});
+  constexpr auto kTypes = std::to_array<std::string_view>({"BitCast", "Cast", "CastLike", "DequantizeLinear", "EyeLike",
+                                                           "Identity", "If", "Loop", "QuantizeLinear", "Scan"});
   return std::ranges::count(kTypes, opType) > 0;
 }
 
 std::string adviceOnShape(const onnx::NodeProto& node) {
-  return "the shape of its result depends on data, and shapes must be static; ask for its inputs instead, with --outputs " + join(node.input(), " ");
+  return "the shape of its result depends on data, and shapes must be static; ask for its inputs instead, with "
+         "--outputs " +
+         join(node.input(), " ");
 }
 
 /// libonnx reports a bad node with exceptions of its own.
@@ -166,7 +171,8 @@ void NodeImporter::refuseUnsupported(std::span<const onnx::NodeProto* const> nod
       if (seen.insert(function).second) pending.push_back(function);
     } else if (!isForeignWithLowering(node) && !isSupported(node, versions)) {
       const bool shapesByData = node.op_type() == "Unique" || node.op_type() == "NonMaxSuppression";
-      unsupported.try_emplace(operatorName(node), inQuotes(displayName(node)) + (shapesByData ? ": " + adviceOnShape(node) : ""));
+      unsupported.try_emplace(operatorName(node),
+                              inQuotes(displayName(node)) + (shapesByData ? ": " + adviceOnShape(node) : ""));
     }
   };
   for (const onnx::NodeProto* node : nodes) check(*node, opsets);
@@ -177,9 +183,8 @@ void NodeImporter::refuseUnsupported(std::span<const onnx::NodeProto* const> nod
     for (const onnx::NodeProto& node : function.node()) check(node, versions);
   }
   if (unsupported.empty()) return;
-  fail("unsupported operators: {}", join(unsupported, ", ", [](const auto& entry) {
-         return formatted("{} (node {})", entry.first, entry.second);
-       }));
+  fail("unsupported operators: {}",
+       join(unsupported, ", ", [](const auto& entry) { return formatted("{} (node {})", entry.first, entry.second); }));
 }
 
 // NOLINTBEGIN(misc-no-recursion): functions call functions, to kMaxCallDepth.
@@ -208,7 +213,7 @@ void NodeImporter::import(const onnx::NodeProto& node, const Opsets& opsets, Sco
                   if (name.empty()) continue;
                   if (index < std::ssize(results)) {
                     scope.define(name, results[index]);
-if (depth_ == 0) graph_.label(results[index], name);
+                    if (depth_ == 0) graph_.label(results[index], name);
                   } else {
                     scope.defineLazily(name,
                                        [=]() -> Value { fail("output {} of {} is not supported", index, where); });
@@ -217,7 +222,8 @@ if (depth_ == 0) graph_.label(results[index], name);
               });
 }
 
-std::vector<Value> NodeImporter::lower(const onnx::NodeProto& node, const Opsets& opsets, const Arguments& inputs, Scope& scope) {
+std::vector<Value> NodeImporter::lower(const onnx::NodeProto& node, const Opsets& opsets, const Arguments& inputs,
+                                       Scope& scope) {
   if (const onnx::FunctionProto* function = localFunction(node)) {
     Attributes defaults;
     for (const onnx::AttributeProto& attribute : function->attribute_proto()) defaults[attribute.name()] = &attribute;
@@ -228,30 +234,42 @@ std::vector<Value> NodeImporter::lower(const onnx::NodeProto& node, const Opsets
   const onnx::OpSchema* schema = usableSchema(node, opsets);
   if (schema == nullptr) fail("the operator is not supported");
   askOnnx([&] { schema->Verify(node); });
-  return findLowering(node.op_type()) ? lowerOwn(node, opsets, inputs, scope) : expand(node, *schema, opsets.at(""), inputs);
+  return findLowering(node.op_type()) ? lowerOwn(node, opsets, inputs, scope)
+                                      : expand(node, *schema, opsets.at(""), inputs);
 }
 
-std::vector<Value> NodeImporter::lowerOwn(const onnx::NodeProto& node, const Opsets& opsets, Arguments inputs, Scope& scope) {
-  if (operatorName(node) == "NonZero" && !graph_.inputsBehind(inputs.at(0).value()).empty()) fail("{}", adviceOnShape(node));
+std::vector<Value> NodeImporter::lowerOwn(const onnx::NodeProto& node, const Opsets& opsets, Arguments inputs,
+                                          Scope& scope) {
+  if (operatorName(node) == "NonZero" && !graph_.inputsBehind(inputs.at(0).value()).empty())
+    fail("{}", adviceOnShape(node));
   std::map<std::string, OnnxNode::Attribute, std::less<>> attributes;
   for (const onnx::AttributeProto& attribute : node.attribute()) {
     if (attribute.name() == "consumed_inputs") continue;  // Before opset 6, a hint about memory.
-    const auto call = [&](const std::vector<Value>& arguments) { return callSubgraph(attribute.g(), arguments, opsets, scope); };
-    attributes.emplace(attribute.name(), attribute.type() == onnx::AttributeProto::GRAPH ? Subgraph{call} : convert(attribute, tensors_));
+    const auto call = [&](const std::vector<Value>& arguments) {
+      return callSubgraph(attribute.g(), arguments, opsets, scope);
+    };
+    attributes.emplace(attribute.name(),
+                       attribute.type() == onnx::AttributeProto::GRAPH ? Subgraph{call} : convert(attribute, tensors_));
   }
 
-  const bool takesSequences = node.op_type().find("Sequence") != std::string::npos || node.op_type() == "Identity" || node.op_type() == "Loop";
-for (const std::optional<Value> input : inputs) {
-  if (input && isSequence(*input) && !takesSequences) fail("it does not take a sequence");
-}
-// bfloat16 is a way to store numbers. Operators compute in float32, and round their results.
-  const auto isBrainFloat = [&](std::optional<Value> input) { return input && graph_.typeOf(*input).element == DataType::BF16; };
+  const bool takesSequences =
+      node.op_type().find("Sequence") != std::string::npos || node.op_type() == "Identity" || node.op_type() == "Loop";
+  for (const std::optional<Value> input : inputs) {
+    if (input && isSequence(*input) && !takesSequences) fail("it does not take a sequence");
+  }
+  // bfloat16 is a way to store numbers. Operators compute in float32, and round their results.
+  const auto isBrainFloat = [&](std::optional<Value> input) {
+    return input && graph_.typeOf(*input).element == DataType::BF16;
+  };
   const bool widens = std::ranges::any_of(inputs, isBrainFloat) && !seesTypesAsTheyAre(node.op_type());
-  const bool rounds = widens && std::ranges::none_of(std::span(inputs).first(1), [&](std::optional<Value> first) { return first && graph_.typeOf(*first).element == DataType::F32; });
+  const bool rounds = widens && std::ranges::none_of(std::span(inputs).first(1), [&](std::optional<Value> first) {
+                        return first && graph_.typeOf(*first).element == DataType::F32;
+                      });
   for (std::optional<Value>& input : inputs) {
     if (widens && isBrainFloat(input)) input = graph_.cast(*input, DataType::F32);
   }
-  OnnxNode view(graph_, provenance_, opsets.contains("") ? opsets.at("") : 0, std::move(inputs), node.output_size(), std::move(attributes));
+  OnnxNode view(graph_, provenance_, opsets.contains("") ? opsets.at("") : 0, std::move(inputs), node.output_size(),
+                std::move(attributes));
   std::vector<Value> results = findLowering(operatorName(node))(view).values;
   view.refuseUnreadAttributes();
   // The later outputs of a layer norm are statistics, and stay float32.
@@ -264,21 +282,25 @@ for (const std::optional<Value> input : inputs) {
 void NodeImporter::countExpansion(int64_t nodes) {
   if (depth_ >= kMaxCallDepth) fail("functions and subgraphs are nested past the limit of {}", kMaxCallDepth);
   expandedNodes_ += nodes;
-  if (expandedNodes_ > kMaxExpandedNodes) fail("functions and loops expand past the limit of {} nodes", kMaxExpandedNodes);
+  if (expandedNodes_ > kMaxExpandedNodes)
+    fail("functions and loops expand past the limit of {} nodes", kMaxExpandedNodes);
 }
 
-std::vector<Value> NodeImporter::callSubgraph(const onnx::GraphProto& body, const std::vector<Value>& inputs, const Opsets& opsets, Scope& outer) {
+std::vector<Value> NodeImporter::callSubgraph(const onnx::GraphProto& body, const std::vector<Value>& inputs,
+                                              const Opsets& opsets, Scope& outer) {
   countExpansion(1 + body.node_size() + body.initializer_size());
   if (body.sparse_initializer_size() > 0) fail("sparse initializers are not supported");
   const std::vector<const onnx::ValueInfoProto*> parameters = inputsOf(body);
-  if (parameters.size() != inputs.size()) fail("its subgraph takes {} inputs, not {}", parameters.size(), inputs.size());
+  if (parameters.size() != inputs.size())
+    fail("its subgraph takes {} inputs, not {}", parameters.size(), inputs.size());
   Scope scope(&outer);
   for (std::size_t index = 0; index < inputs.size(); ++index) scope.define(parameters[index]->name(), inputs[index]);
   for (const onnx::TensorProto& initializer : body.initializer()) {
     // Read once, however often a loop's body is lowered.
     auto entry = subgraphConstants_.find(&initializer);
     const Value value = entry != subgraphConstants_.end() ? entry->second : graph_.constant(tensors_.read(initializer));
-    if (callers_.empty()) subgraphConstants_.emplace(&initializer, value);  // A function's nodes are short-lived copies.
+    if (callers_.empty())
+      subgraphConstants_.emplace(&initializer, value);  // A function's nodes are short-lived copies.
     scope.define(initializer.name(), value);
   }
 

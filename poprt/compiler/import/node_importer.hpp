@@ -28,8 +28,8 @@ Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProt
 /// With its domain, unless that is ONNX's own.
 std::string operatorName(const onnx::NodeProto& node);
 
-/// Whether a standard operator has a lowering or a body. It looks into ONNX's own bodies too, except those that depend on
-/// the types of a node's inputs.
+/// Whether a standard operator has a lowering or a body. It looks into ONNX's own bodies too, except those that depend
+/// on the types of a node's inputs.
 bool isSupported(const onnx::NodeProto& node, const Opsets& opsets);
 
 /// The tensors of a graph or of one call of a function, by name.
@@ -65,7 +65,7 @@ class NodeImporter {
 
   bool isSequence(Value value) const { return provenance_.sequences.contains(value); }
 
-/// If set, it sees each constant input of each node whose results are not all constant.
+  /// If set, it sees each constant input of each node whose results are not all constant.
   std::function<void(const std::string& node, const Constant& constant)> onConstantUse;
 
  private:
@@ -75,7 +75,8 @@ class NodeImporter {
   const onnx::FunctionProto* localFunction(const onnx::NodeProto& node) const;
   std::vector<Value> lower(const onnx::NodeProto& node, const Opsets& opsets, const Arguments& inputs, Scope& scope);
   std::vector<Value> lowerOwn(const onnx::NodeProto& node, const Opsets& opsets, Arguments inputs, Scope& scope);
-  std::vector<Value> callSubgraph(const onnx::GraphProto& body, const std::vector<Value>& inputs, const Opsets& opsets, Scope& outer);
+  std::vector<Value> callSubgraph(const onnx::GraphProto& body, const std::vector<Value>& inputs, const Opsets& opsets,
+                                  Scope& outer);
   void countExpansion(int64_t nodes);
   std::vector<Value> expand(const onnx::NodeProto& node, const onnx::OpSchema& schema, int opset,
                             const Arguments& inputs);
@@ -89,7 +90,7 @@ class NodeImporter {
   std::vector<std::string> callers_;  // The names of the nodes whose functions are being expanded.
   std::map<const onnx::TensorProto*, Value> subgraphConstants_;
   Provenance provenance_;
-int64_t expandedNodes_ = 0;
+  int64_t expandedNodes_ = 0;
   std::size_t depth_ = 0;  // Of functions and subgraphs.
 };
 

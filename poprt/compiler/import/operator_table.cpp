@@ -32,7 +32,8 @@ std::string operatorTable() {
   const auto addRow = [&](const std::string& how, const std::set<std::string>& names) {
     table += formatted("| {} | {} | `{}` |\n", how, names.size(), join(names, "`, `"));
   };
-  for (const auto& [domain, names] : lowered) addRow(domain.empty() ? "Lowered" : formatted("Lowered, from `{}`", domain), names);
+  for (const auto& [domain, names] : lowered)
+    addRow(domain.empty() ? "Lowered" : formatted("Lowered, from `{}`", domain), names);
   addRow("By ONNX's own function body", expanded);
   addRow("Refused", refused);
   return table;

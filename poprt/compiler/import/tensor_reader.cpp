@@ -23,7 +23,7 @@ Constant fromTypedField(const TensorType& type, const onnx::TensorProto& tensor)
   }
   switch (type.element) {
     case DataType::F32: return Constant::of(type, tensor.float_data());
-    
+
     case DataType::F64: return Constant::of(type, tensor.double_data());
     case DataType::S64: return Constant::of(type, tensor.int64_data());
     case DataType::U32:

@@ -50,7 +50,8 @@ const Constant& Builder::freeze(Value value) {
 
 void Builder::label(Value value, const std::string& tensor) {
   const auto rearranges = [&](const Node& node) {
-    return (node.as<Reshape>() != nullptr || node.as<Copy>() != nullptr) && typeOf(node.operands[0]).count() == node.type.count();
+    return (node.as<Reshape>() != nullptr || node.as<Copy>() != nullptr) &&
+           typeOf(node.operands[0]).count() == node.type.count();
   };
   while (rearranges(graph_[value])) value = graph_[value].operands[0];
   Node& node = graph_.nodes[indexOf(value)];

@@ -29,9 +29,9 @@ class Builder {
   }
 
   /// Records which ONNX tensor a value is, on the node that computes its elements.
-void label(Value value, const std::string& tensor);
+  void label(Value value, const std::string& tensor);
 
-const Node& operator[](Value value) const { return graph_[value]; }
+  const Node& operator[](Value value) const { return graph_[value]; }
   const TensorType& typeOf(Value value) const { return graph_[value].type; }
   const Shape& shapeOf(Value value) const { return graph_[value].type.shape; }
 
@@ -57,7 +57,9 @@ const Node& operator[](Value value) const { return graph_[value]; }
   Value apply(Opcode opcode, std::vector<Value> operands);
   Value apply(Opcode opcode, Value left, double right) { return apply(opcode, {left, scalarLike(left, right)}); }
   Value cast(Value value, DataType element);
-  Value clamp(Value value, double low, double high) { return apply(Opcode::kMin, apply(Opcode::kMax, value, low), high); }
+  Value clamp(Value value, double low, double high) {
+    return apply(Opcode::kMin, apply(Opcode::kMax, value, low), high);
+  }
 
   /// As the primitive.
   Value choose(Value condition, Value ifTrue, Value ifFalse);

@@ -20,7 +20,8 @@ void checkCost(const Primitive& primitive, OperandTypes operands, const TensorTy
   for (const TensorType& operand : operands) growth -= operand.bytes();
   // Widening weights, or padding them, is in step with the model's size.
   if (growth > kMaxFoldedGrowth && result.count() / 2 > operands[0].count()) {
-    fail("a constant of {} would be folded, which is past the limit of {} bytes more than it is made from", toString(result), kMaxFoldedGrowth);
+    fail("a constant of {} would be folded, which is past the limit of {} bytes more than it is made from",
+         toString(result), kMaxFoldedGrowth);
   }
   int64_t termsEach = 1;
   if (std::holds_alternative<MatMul>(primitive)) termsEach = operands[0].dim(-1);

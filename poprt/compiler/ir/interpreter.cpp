@@ -16,11 +16,12 @@ Constant sampleOf(const TensorType& type, std::mt19937& random) {
   std::normal_distribution<float> noise;
   if (isFloat(wide)) std::ranges::generate(values, [&] { return noise(random); });
   if (type.element == DataType::U8 || type.element == DataType::S8) {
-    std::ranges::generate(values, [&] { return static_cast<float>(random() % 256) - (wide == DataType::S8 ? 128 : 0); });
+    std::ranges::generate(values,
+                          [&] { return static_cast<float>(random() % 256) - (wide == DataType::S8 ? 128 : 0); });
   }
   Constant sample = Constant::of({wide, type.shape}, values);
   if (wide == type.element) return sample;
-return Constant::fold("", Elementwise{{{Opcode::kCast, {0}, type.element}}}, {sample});
+  return Constant::fold("", Elementwise{{{Opcode::kCast, {0}, type.element}}}, {sample});
 }
 
 /// A value, or the failure to compute it. That counts only once it is needed, as a branch that is not taken is not.
@@ -32,13 +33,17 @@ const Constant& valueOf(const Outcome& outcome) {
 }
 
 Outcome compute(const Graph& graph, const Node& node, const std::vector<Outcome>& outcomes) try {
-  const auto operand = [&](std::size_t index) -> const Constant& { return valueOf(outcomes[indexOf(node.operands[index])]); };
+  const auto operand = [&](std::size_t index) -> const Constant& {
+    return valueOf(outcomes[indexOf(node.operands[index])]);
+  };
   if (node.as<Choose>() != nullptr) return operand(operand(0).values<bool>()[0] ? 1 : 2);
   std::vector<Bytes> operands;
   while (operands.size() < node.operands.size()) operands.push_back(operand(operands.size()).evaluate());
-  return withContext([&] { return "node " + inQuotes(node.name); }, [&] {
-    return Constant(node.type, kernels::evaluate(*node.primitive(), graph.typesOf(node.operands), operands));
-  });
+  return withContext([&] { return "node " + inQuotes(node.name); },
+                     [&] {
+                       return Constant(node.type,
+                                       kernels::evaluate(*node.primitive(), graph.typesOf(node.operands), operands));
+                     });
 } catch (const Error&) {
   return std::current_exception();
 }

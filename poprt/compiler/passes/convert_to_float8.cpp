@@ -44,11 +44,13 @@ std::map<Value, float> calibrate(const Graph& graph, const Float8Settings& setti
     if (settings.activations && isEligible(graph, node, settings)) largest[node.operands[0]] = NAN;
   }
   if (largest.empty()) return largest;
-  withContext([] { return "choosing scales for fp8, from seeded inputs wherever --calibrate (calibrationInputs) gives none"; }, [&] {
-    interpret(graph, settings.calibration, [&](Value value, const Constant& result) {
-      if (largest.contains(value)) largest[value] = largestMagnitude(result);
-    });
-  });
+  withContext(
+      [] { return "choosing scales for fp8, from seeded inputs wherever --calibrate (calibrationInputs) gives none"; },
+      [&] {
+        interpret(graph, settings.calibration, [&](Value value, const Constant& result) {
+          if (largest.contains(value)) largest[value] = largestMagnitude(result);
+        });
+      });
   return largest;
 }
 
@@ -66,7 +68,8 @@ Graph convertToFloat8(const Graph& source, const Float8Settings& settings) {
     const Node& node = source[original];
     Primitive primitive = *node.primitive();
     if (!isEligible(source, node, settings)) return graph.emit(primitive, operands);
-    const std::array largest = {settings.activations ? kHeadroom * activations.at(node.operands[0]) : 0, largestMagnitude(*graph[operands[1]].constant())};
+    const std::array largest = {settings.activations ? kHeadroom * activations.at(node.operands[0]) : 0,
+                                largestMagnitude(*graph[operands[1]].constant())};
     if (!std::isfinite(largest[0] + largest[1])) {
       logging::warn("node '{}' stays in float16, because calibration found no finite range for it", node.name);
       return graph.emit(primitive, operands);

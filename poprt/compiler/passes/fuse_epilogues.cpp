@@ -11,7 +11,8 @@ namespace {
 class Product {
  public:
   static bool isOne(const Node& node) {
-    return node.primitive() != nullptr && epilogueOf(*node.primitive()) != nullptr && computeType(node.type.element) == DataType::F32;
+    return node.primitive() != nullptr && epilogueOf(*node.primitive()) != nullptr &&
+           computeType(node.type.element) == DataType::F32;
   }
 
   Product(Builder& graph, const Node& node)

@@ -18,7 +18,8 @@ std::optional<Value> padChannels(Rewriter& graph, Value root) {
   for (const int64_t operand : {0, 1}) {
     Shape after(input.rank());
     after[input.rank() - 1 - operand] = extra;
-    operands[operand] = graph.pad(operands[operand], Shape(input.rank()), after, graph.scalarLike(operands[operand], 0));
+    operands[operand] =
+        graph.pad(operands[operand], Shape(input.rank()), after, graph.scalarLike(operands[operand], 0));
   }
   return graph.emit(*node.primitive(), operands);
 }

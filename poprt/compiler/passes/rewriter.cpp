@@ -37,7 +37,7 @@ void Rewriter::replace(Value root, Value replacement) {
          toString(typeOf(replacement)));
   }
   label(replacement, graph_[root].tensor);
-// A node counts as a user of its operands only while it has users itself.
+  // A node counts as a user of its operands only while it has users itself.
   uses_.resize(graph_.nodes.size());
   const auto adjust = [&](Value start, int change) {
     for (std::vector pending{std::pair(start, change)}; !pending.empty();) {
@@ -64,7 +64,7 @@ Graph translateGraph(const Graph& source, const Translation& translate) {
     builder.standIn(node);
     const auto original = static_cast<Value>(translated.size());
     translated.push_back(node.primitive() == nullptr ? result.add(node) : translate(builder, original, operands));
-if (!node.tensor.empty()) builder.label(translated.back(), node.tensor);
+    if (!node.tensor.empty()) builder.label(translated.back(), node.tensor);
   }
   for (const auto& [name, value] : source.outputs) {
     builder.setName(name);

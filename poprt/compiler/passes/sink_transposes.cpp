@@ -81,7 +81,9 @@ std::optional<Value> sink(Rewriter& graph, Value root) {
   if (const auto* reshape = node.as<Reshape>()) return graph.reshape(node.operands[0], reshape->shape);
 
   // The largest operand decides, and a pad's filler or a gather's indices never do.
-  const auto candidates = std::span(node.operands).first(node.as<Pad>() != nullptr || node.as<Gather>() != nullptr ? 1 : node.operands.size());
+  const auto candidates =
+      std::span(node.operands)
+          .first(node.as<Pad>() != nullptr || node.as<Gather>() != nullptr ? 1 : node.operands.size());
   const auto weight = [&](Value operand) {
     return std::pair(graph.typeOf(operand).count(), permutationOf(graph, operand).has_value());
   };

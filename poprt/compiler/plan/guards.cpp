@@ -39,7 +39,8 @@ Guards findGuards(const Graph& graph) {
     const int32_t guard = ofValue[index] = needed[index].value_or(Guard::kNone);
     for (std::size_t operand = 0; operand < node.operands.size(); ++operand) {
       const Choose* choose = operand > 0 ? node.as<Choose>() : nullptr;
-      use(node.operands[operand], choose == nullptr ? guard : within(guard, node.operands[0], operand == 1, choose->branch));
+      use(node.operands[operand],
+          choose == nullptr ? guard : within(guard, node.operands[0], operand == 1, choose->branch));
     }
   }
   return {std::move(guards), std::move(ofValue)};

@@ -24,7 +24,8 @@ Value packBytes(Builder& graph, Value weights) {
   const TensorType& type = graph.typeOf(weights);
   const int64_t quads = ceilDiv(type.dim(0), kQuad);
   const int64_t panels = ceilDiv(type.dim(1), kPanelWidth);
-  const Value padded = graph.pad(weights, {0, 0}, {quads * kQuad - type.dim(0), panels * kPanelWidth - type.dim(1)}, graph.scalarLike(weights, 0));
+  const Value padded = graph.pad(weights, {0, 0}, {quads * kQuad - type.dim(0), panels * kPanelWidth - type.dim(1)},
+                                 graph.scalarLike(weights, 0));
   return graph.transpose(graph.reshape(padded, {quads, kQuad, panels, kPanelWidth}), {2, 0, 3, 1});
 }
 

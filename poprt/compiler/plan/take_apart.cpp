@@ -45,7 +45,9 @@ std::optional<Value> splitAttention(Rewriter& graph, Value root) {
 Value splitEpilogue(Builder& graph, const Node& node, bool halfPartials) {
   Primitive product = *node.primitive();
   const Epilogue epilogue = *epilogueOf(product);
-  *epilogueOf(product) = {.bias = epilogue.bias, .halfPartials = halfPartials && node.type.element == DataType::F16, .scale = epilogue.scale};
+  *epilogueOf(product) = {.bias = epilogue.bias,
+                          .halfPartials = halfPartials && node.type.element == DataType::F16,
+                          .scale = epilogue.scale};
   Value result = graph.emit(product, {node.operands.begin(), node.operands.end() - (epilogue.residual ? 1 : 0)});
   if (epilogue.residual) result = graph.apply(kAdd, {result, node.operands.back()});
   if (epilogue.low != Epilogue().low) result = graph.apply(kMax, result, epilogue.low);

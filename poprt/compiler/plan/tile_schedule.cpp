@@ -128,7 +128,8 @@ class Scheduler {
     const Node& node = graph_[value];
     Step step{.name = node.name, .primitive = *node.primitive(), .guard = guards_.ofValue[indexOf(value)]};
     // An input arrives at its first use, and a step that is guarded by one uses it.
-    for (int32_t guard = step.guard; guard != Guard::kNone; guard = guards_.guards[guard].parent) tensorOf(static_cast<Value>(guards_.guards[guard].condition));
+    for (int32_t guard = step.guard; guard != Guard::kNone; guard = guards_.guards[guard].parent)
+      tensorOf(static_cast<Value>(guards_.guards[guard].condition));
     for (const Value operand : node.operands) step.operands.push_back(tensorOf(operand));
     if (node.as<Reshape>() == nullptr || program_.tensors[step.operands[0]].constant) {
       tensors_[indexOf(value)] = addStep(std::move(step), node.type, usualHome(node.type), false);

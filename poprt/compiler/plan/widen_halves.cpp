@@ -24,7 +24,8 @@ Value emitWidened(Builder& graph, const Expression& expression, std::vector<Valu
 }
 
 Value widen(Builder& graph, const Graph& source, const Node& node, std::vector<Value> operands) {
-  if (node.as<Reinterpret>() != nullptr) return graph.emit(*node.primitive(), {graph.cast(operands[0], source[node.operands[0]].type.element)});
+  if (node.as<Reinterpret>() != nullptr)
+    return graph.emit(*node.primitive(), {graph.cast(operands[0], source[node.operands[0]].type.element)});
   for (std::size_t index = 0; index < operands.size(); ++index) {
     const bool staysHalf = index == 0 ? node.as<Gather>() != nullptr : index == 1 && isPacked(*node.primitive());
     if (!staysHalf) operands[index] = graph.widened(operands[index]);
@@ -34,7 +35,8 @@ Value widen(Builder& graph, const Graph& source, const Node& node, std::vector<V
   if (Epilogue* epilogue = epilogueOf(primitive)) {
     epilogue->roundToHalf = rounds;
     if (graph.typeOf(operands[1]).element == kFloat8) {
-      operands[0] = graph.apply(Opcode::kMultiply, graph.cast(operands[0], DataType::F32), std::exchange(epilogue->scale, 1.0F));
+      operands[0] =
+          graph.apply(Opcode::kMultiply, graph.cast(operands[0], DataType::F32), std::exchange(epilogue->scale, 1.0F));
       if (!isPacked(primitive)) operands[1] = graph.cast(operands[1], DataType::F32);
     }
     return graph.emit(primitive, operands);

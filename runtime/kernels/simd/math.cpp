@@ -62,12 +62,30 @@ HWY_INLINE Vector erf(Vector x) {
   return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.5F)), near, far);
 }
 
+/// 2^x to within 2e-7 of itself, for x that is NaN or at most 0. Below 2^-126 it may give 0.
+HWY_INLINE Vector exp2OfNegative(Vector x) {
+  x = hn::Max(splat(-127), x);
+  const Vector roundingShift = splat(0x1.8p23F + 127);  // Adding it leaves the biased exponent in the low bits.
+  const Vector shifted = hn::Add(x, roundingShift);
+  const Vector fraction = hn::Sub(x, hn::Sub(shifted, roundingShift));
+  const Vector power = hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), shifted)));
+  return hn::Mul(power,
+                 polynomial(fraction, 1.0F, 0.693146978F, 0.240222419F, 0.055507338F, 0.00967152224F, 0.00132647424F));
+}
+
+/// The polynomial is a minimax fit to log2 of the normal distribution's tail, and is 2e-7 off in the result.
 HWY_INLINE Vector gelu(Vector x) {
-  const Vector tail = hn::Mul(splat(0.5F), erfc(hn::Mul(hn::Abs(x), splat(1 / std::numbers::sqrt2_v<float>))));
+  const Vector size = hn::Abs(x);
+  const Vector exponent = polynomial(size, -0.999999548F, -1.15112884F, -0.459014086F, -0.0530702694F, 0.00785376335F,
+                                     -0.000699149973F, 2.50322452e-05F);
+  const Vector tail = hn::IfThenElseZero(hn::Lt(size, splat(8)), exp2OfNegative(exponent));
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
 }
 
-HWY_INLINE Vector sigmoid(Vector x) { return hn::Div(splat(1), hn::Add(splat(1), exp(hn::Neg(x)))); }
+HWY_INLINE Vector sigmoid(Vector x) {
+  const Vector small = exp2OfNegative(hn::Mul(hn::Abs(x), splat(-std::numbers::log2e_v<float>)));
+  return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), small, splat(1)), hn::Add(splat(1), small));
+}
 HWY_INLINE Vector tanh(Vector x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(Floats(), x)); }
 HWY_INLINE Vector sqrt(Vector x) { return hn::Sqrt(x); }
 HWY_INLINE Vector round(Vector x) { return hn::Round(x); }
@@ -146,7 +164,8 @@ void softmax(const Row& row, const SoftmaxOptions& options) {
   largest = hn::MaxOfLanes(Floats(), largest);
 
   const float sum = sumOver(row.length, [=](int64_t i, auto lanes) HWY_ATTR {
-    const Vector weight = exp(hn::Sub(lanes.load(out + i), largest));
+    const Vector weight =
+        exp2OfNegative(hn::Mul(hn::Sub(lanes.load(out + i), largest), splat(std::numbers::log2e_v<float>)));
     lanes.store(weight, out + i);
     return weight;
   });

@@ -1,5 +1,5 @@
-// The innermost loop of the matrix product. A tile of the result, a few rows by two vectors, stays in registers while
-// the depth goes by; each turn loads two vectors of a panel and one element of each row.
+// The innermost loop of the matrix product. A tile of the result, a few rows by a few vectors, stays in registers while
+// the depth goes by; each turn loads a row of the panels and one element of each row.
 #include <algorithm>
 
 #include "runtime/base/integers.hpp"
@@ -17,91 +17,121 @@ namespace {
 
 using program::kPanelWidth;
 
-constexpr int kTileRows = 6;  // Twelve sums, two weights and an element fit in 16 registers.
-constexpr int64_t kTileColumns = 2 * kLanes;
+// The sums, one vector of weights for each column of them, and an element fill the 16 or 32 registers.
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
+constexpr int64_t kTileColumns = kTileVectors * kLanes;
+constexpr int64_t kTilePanels = ceilDiv(kTileColumns, kPanelWidth);
 
-/// Where a column's first element is. A tile is half a panel with SSE2, one with AVX2, and two with AVX-512.
+/// Where a column's first element is. A tile is half a panel with SSE2, one with AVX2, and four with AVX-512.
 const float* weightsAt(const PanelProduct& product, int64_t column) {
   return product.panels + column / kPanelWidth * product.panelStride + column % kPanelWidth;
 }
 
-template <int kRows, typename Lanes>
-HWY_INLINE void storeSums(const PanelProduct& product, int64_t row, int64_t column, const Vector (&sums)[kRows],
-                          Lanes lanes) {
-  const Epilogue epilogue = product.epilogue;  // Copies, since each store might otherwise have changed them.
-  float* const result = product.result;
-  const int64_t stride = product.resultStride;
-  const bool accumulate = product.accumulate;
+struct Tile {
+  int64_t row;
+  int64_t column;
+  const char* ahead;  // Memory to fetch into L2 meanwhile,
+  int64_t aheadStep;  // and how far to move along it at each turn.
+};
+
+/// Calls `body(sum, offset, lanes)` for each vector of a tile, with its place relative to the tile's corner.
+template <int kRows, int kVectors, typename Lanes, typename Body>
+HWY_INLINE void forEachSum(Vector (&sums)[kRows][kVectors], int64_t stride, Lanes lastLanes, const Body& body) {
   HWY_UNROLL(8)
   for (int r = 0; r < kRows; ++r) {
-    const int64_t offset = (row + r) * stride + column;
-    const Vector total = accumulate ? hn::Add(sums[r], lanes.load(result + offset)) : sums[r];
-    lanes.store(finish(total, epilogue, column, offset, lanes), result + offset);
+    HWY_UNROLL(8)
+    for (int v = 0; v < kVectors - 1; ++v) body(sums[r][v], r * stride + v * kLanes, Whole());
+    body(sums[r][kVectors - 1], r * stride + (kVectors - 1) * kLanes, lastLanes);
   }
 }
 
-template <int kRows>
-HWY_NOINLINE void multiplyTile(const PanelProduct& product, int64_t row, int64_t column) {
-  const int64_t width = std::min(kTileColumns, product.columns - column);
-  const float* first = weightsAt(product, column);
-  const float* second =
-      kLanes < kPanelWidth ? first + kLanes : weightsAt(product, column + (width > kLanes ? kLanes : 0));
-  const float* left[kRows];
-  Vector firstSums[kRows];
-  Vector secondSums[kRows];
-  HWY_UNROLL(8)
-  for (int r = 0; r < kRows; ++r) {
-    left[r] = product.left + (row + r) * product.leftStride;
-    firstSums[r] = secondSums[r] = splat(0);
+template <int kRows, int kVectors, typename Lanes>
+HWY_INLINE void finishTile(const PanelProduct& product, const Tile& tile, Vector (&sums)[kRows][kVectors],
+                           Lanes lastLanes) {
+  const int64_t stride = product.resultStride;
+  const int64_t corner = tile.row * stride + tile.column;
+  float* const result = product.result + corner;
+  const Epilogue epilogue = product.epilogue.at(tile.column, corner);
+  const auto add = [&](const float* terms, int64_t termStride) HWY_ATTR __attribute__((always_inline)) {
+    forEachSum(sums, termStride, lastLanes, [&](Vector& sum, int64_t offset, auto lanes) HWY_ATTR {
+      sum = hn::Add(sum, lanes.load(terms + offset));
+    });
+  };
+  if (product.accumulate) add(result, stride);
+  if (epilogue.bias != nullptr) add(epilogue.bias, 0);
+  if (epilogue.residual != nullptr) add(epilogue.residual, stride);
+  if (epilogue.low != Epilogue().low || epilogue.high != Epilogue().high) {
+    forEachSum(sums, 0, lastLanes, [&](Vector& sum, int64_t, auto) HWY_ATTR {
+      sum = clamp(sum, splat(epilogue.low), splat(epilogue.high));
+    });
   }
+  if (epilogue.roundToHalf)
+    forEachSum(sums, 0, lastLanes, [&](Vector& sum, int64_t, auto) HWY_ATTR { sum = roundToHalf(sum); });
+  forEachSum(sums, stride, lastLanes,
+             [&](Vector& sum, int64_t offset, auto lanes) HWY_ATTR { lanes.store(sum, result + offset); });
+}
+
+template <int kRows, int kVectors>
+HWY_FLATTEN void multiplyTile(const PanelProduct& product, const Tile& tile) {
+  const float* weights[kVectors];
+  const float* left[kRows];
+  Vector sums[kRows][kVectors];
+  HWY_UNROLL(8)
+  for (int v = 0; v < kVectors; ++v) weights[v] = weightsAt(product, tile.column + v * kLanes);
+  HWY_UNROLL(8)
+  for (int r = 0; r < kRows; ++r) left[r] = product.left + (tile.row + r) * product.leftStride;
+  forEachSum(sums, 0, Whole(), [](Vector& sum, int64_t, auto) HWY_ATTR { sum = splat(0); });
 
   const int64_t depth = product.depth;
-  HWY_UNROLL(4)
-  for (int64_t k = 0; k < depth; ++k) {
-    const Vector firstWeights = hn::LoadU(Floats(), first + k * kPanelWidth);
-    const Vector secondWeights = hn::LoadU(Floats(), second + k * kPanelWidth);
+  const int64_t aheadStep = tile.aheadStep;
+  const char* ahead = tile.ahead;
+  HWY_UNROLL(2)
+  for (int64_t k = 0; k < depth; ++k, ahead += aheadStep) {
+    __builtin_prefetch(ahead, 0, 2);
+    Vector column[kVectors];
+    HWY_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v) column[v] = hn::LoadU(Floats(), weights[v] + k * kPanelWidth);
     HWY_UNROLL(8)
     for (int r = 0; r < kRows; ++r) {
       const Vector element = splat(left[r][k]);
-      firstSums[r] = hn::MulAdd(element, firstWeights, firstSums[r]);
-      secondSums[r] = hn::MulAdd(element, secondWeights, secondSums[r]);
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(element, column[v], sums[r][v]);
     }
   }
 
-  if (width == kTileColumns) {
-    storeSums(product, row, column, firstSums, Whole());
-    storeSums(product, row, column + kLanes, secondSums, Whole());
-  } else if (width == kLanes) {
-    storeSums(product, row, column, firstSums, Whole());
+  if (const int64_t lastWidth = product.columns - tile.column - (kVectors - 1) * kLanes; lastWidth >= kLanes) {
+    finishTile(product, tile, sums, Whole());
   } else {
-    storeSums(product, row, column, firstSums, Partial{static_cast<std::size_t>(std::min(width, kLanes))});
-    if (width > kLanes) {
-      storeSums(product, row, column + kLanes, secondSums, Partial{static_cast<std::size_t>(width - kLanes)});
-    }
+    finishTile(product, tile, sums, Partial{static_cast<std::size_t>(lastWidth)});
   }
 }
 
+template <int... kIndex>
+constexpr auto allTiles(std::integer_sequence<int, kIndex...> /*indices*/) {
+  return std::array{multiplyTile<kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+}
+
 void multiplyPanels(const PanelProduct& product) {
-  constexpr std::array kTileOfHeight = {multiplyTile<1>, multiplyTile<2>, multiplyTile<3>,
-                                        multiplyTile<4>, multiplyTile<5>, multiplyTile<kTileRows>};
+  static constexpr auto kTiles = allTiles(std::make_integer_sequence<int, kTileRows * kTileVectors>());
   // Tiles are of nearly equal height, because a short last one would wait on its few sums.
   const int64_t tiles = ceilDiv(product.rows, kTileRows);
   const int64_t shortHeight = product.rows / tiles;
   const int64_t tallTiles = product.rows % tiles;
-  const int64_t linesPerTile = ceilDiv(product.depth, tiles);
+  // Weights come from memory, so while some panels are in use, each tile fetches a stretch of one of the next.
+  constexpr int64_t kLineBytes = kPanelWidth * sizeof(float);
+  const int64_t aheadStep = ceilDiv(kLineBytes, std::max<int64_t>(1, tiles / kTilePanels));
 
   for (int64_t column = 0; column < product.columns; column += kTileColumns) {
-    // Weights come from memory, so while one panel is in use the next is fetched, a few lines for each tile.
-    const int64_t next = column + kTileColumns;
-    const float* upcoming = next < product.columns ? weightsAt(product, next) : product.upcoming;
+    const int64_t vectors = ceilDiv(std::min(kTileColumns, product.columns - column), kLanes);
+    const bool isLast = column + kTileColumns >= product.columns;
+    const float* upcoming = isLast ? product.upcoming : weightsAt(product, column + kTileColumns);
+    const int64_t upcomingStride = isLast ? product.upcomingStride : product.panelStride;
     for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
-      for (int64_t line = tile * linesPerTile; line < (tile + 1) * linesPerTile; ++line) {
-        for (int64_t panel = 0; panel * kPanelWidth < kTileColumns; ++panel) {
-          __builtin_prefetch(upcoming + panel * product.panelStride + line * kPanelWidth, 0, 2);
-        }
-      }
+      const auto* panel = reinterpret_cast<const char*>(upcoming + tile % kTilePanels * upcomingStride);
       const int64_t height = shortHeight + (tile < tallTiles ? 1 : 0);
-      kTileOfHeight[height - 1](product, row, column);
+      kTiles[(height - 1) * kTileVectors + vectors - 1](
+          product, {row, column, panel + tile / kTilePanels * aheadStep * product.depth, aheadStep});
       row += height;
     }
   }

@@ -57,7 +57,8 @@ struct PanelProduct {
   int64_t leftStride;
   const float* panels;
   int64_t panelStride;
-  const float* upcoming;  // The panel that will be needed after these, to fetch ahead. It is never read.
+  const float* upcoming;  // The panels that will be needed after these, to fetch ahead. They are never read.
+  int64_t upcomingStride;
   float* result;
   int64_t resultStride;
   int64_t rows;
@@ -83,6 +84,75 @@ struct ByteProduct {
 };
 
 void multiplyBytes(const ByteProduct& product);
+
+/// `from` is [rows, columns].
+struct BlockCopy {
+  const float* from;
+  int64_t fromStride;
+  float* to;
+  int64_t toStride;
+  int64_t rows;
+  int64_t columns;
+};
+void copyRows(const BlockCopy& block);
+void transpose(const BlockCopy& block);
+
+/// A tile of 6x6 input pixels gives 4x4 results, by way of 36 points that lie `pointStride` apart.
+constexpr int kWinogradSide = 6;
+constexpr int kWinogradStep = 4;
+constexpr int kWinogradPoints = kWinogradSide * kWinogradSide;
+
+struct WinogradInputs {
+  const float* image;
+  int64_t corner;  // Where the tile starts, which may be in the padding.
+  int64_t rowStride;
+  int64_t pixelStride;
+  program::Range rows;  // Of the tile, those that are not padding.
+  program::Range columns;
+  int64_t channels;
+  float* points;  // With room for whole vectors.
+  int64_t pointStride;
+};
+void transformInputs(const WinogradInputs& tile);
+
+/// Some channels of one packed panel.
+struct WinogradWeights {
+  const float* taps;
+  int64_t tapStride;
+  int64_t channels;
+  float* points;
+  int64_t pointStride;
+  const float* upcoming;  // The next channels' taps, of which it fetches some ahead.
+  int64_t upcomingStride;
+};
+void transformWeights(const WinogradWeights& panel);
+
+struct WinogradResults {
+  const float* points;
+  int64_t pointStride;
+  float* result;
+  int64_t rowStride;
+  int64_t pixelStride;
+  int64_t rows;  // Fewer than four at the edges.
+  int64_t columns;
+  int64_t channels;
+  Epilogue epilogue;
+};
+void transformResults(const WinogradResults& tile);
+
+/// One output row of a depthwise 3x3 convolution with a stride of 1 or 2 along it.
+struct DepthwiseRow {
+  std::array<const float*, 3> rows;  // Null in the padding.
+  const float* weights;
+  int64_t inputWidth;
+  int64_t padBefore;
+  int64_t stride;
+  float* result;
+  int64_t width;
+  int64_t channels;
+  Epilogue epilogue;
+};
+void filterRow(const DepthwiseRow& row);
 
 enum class WindowOperation { kFilter, kMax, kMean };
 

@@ -58,6 +58,55 @@ void slideWindow(const WindowRun& run) {
   }
 }
 
+/// The nine weights and two partial sums stay in registers along the row, so each input is loaded once.
+template <int kStride>
+HWY_FLATTEN void filterRowBy(const DepthwiseRow& shared) {
+  const DepthwiseRow row = shared;
+  static constexpr std::array<float, kLanes> kZeros{};
+  using Column = std::array<Vector, 3>;
+  forEachVector(row.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
+    std::array<Column, 3> weights;
+    std::array<const float*, 3> lines{};
+    std::array<int64_t, 3> steps{};
+    HWY_UNROLL(3)
+    for (int y = 0; y < 3; ++y) {
+      HWY_UNROLL(3)
+      for (int x = 0; x < 3; ++x) weights[x][y] = lanes.load(row.weights + (3 * y + x) * row.channels + channel);
+      lines[y] = row.rows[y] != nullptr ? row.rows[y] + channel : kZeros.data();
+      steps[y] = row.rows[y] != nullptr ? row.channels : 0;
+    }
+    const auto columnAt = [&](int64_t x) HWY_ATTR -> Column {
+      if (static_cast<uint64_t>(x) >= static_cast<uint64_t>(row.inputWidth)) return {splat(0), splat(0), splat(0)};
+      return {lanes.load(lines[0] + x * steps[0]), lanes.load(lines[1] + x * steps[1]),
+              lanes.load(lines[2] + x * steps[2])};
+    };
+    const auto add = [](const Column& a, const Column& b, Vector sum) HWY_ATTR {
+      return hn::MulAdd(a[2], b[2], hn::MulAdd(a[1], b[1], hn::MulAdd(a[0], b[0], sum)));
+    };
+
+    Epilogue epilogue = row.epilogue;
+    const Vector bias =
+        epilogue.bias != nullptr ? lanes.load(std::exchange(epilogue.bias, nullptr) + channel) : splat(0);
+    // What the columns so far give to this pixel, and to the next.
+    Vector sum = add(columnAt(-row.padBefore), weights[0], bias);
+    Vector next = bias;
+    if constexpr (kStride == 1) {
+      sum = add(columnAt(1 - row.padBefore), weights[1], sum);
+      next = add(columnAt(1 - row.padBefore), weights[0], bias);
+    }
+    for (int64_t pixel = 0, offset = channel; pixel < row.width; ++pixel, offset += row.channels) {
+      const int64_t last = pixel * kStride + 2 - row.padBefore;
+      if constexpr (kStride == 2) sum = add(columnAt(last - 1), weights[1], sum);
+      const Column column = columnAt(last);
+      lanes.store(finish(add(column, weights[2], sum), epilogue, channel, offset, lanes), row.result + offset);
+      sum = kStride == 1 ? add(column, weights[1], next) : add(column, weights[0], bias);
+      next = add(column, weights[0], bias);
+    }
+  });
+}
+
+void filterRow(const DepthwiseRow& row) { row.stride == 1 ? filterRowBy<1>(row) : filterRowBy<2>(row); }
+
 }  // namespace
 }  // namespace poprt::kernels::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -66,6 +115,9 @@ HWY_AFTER_NAMESPACE();
 namespace poprt::kernels::simd {
 
 HWY_EXPORT(slideWindow);
+HWY_EXPORT(filterRow);
+
+void filterRow(const DepthwiseRow& row) { HWY_DYNAMIC_DISPATCH(filterRow)(row); }
 
 void slideWindow(const WindowRun& run) { HWY_DYNAMIC_DISPATCH(slideWindow)(run); }
 

@@ -1,7 +1,7 @@
 // Operators that change the element type.
 #include "poprt/compiler/import/operators/formulas.hpp"
-#include "runtime/program/narrow_types.hpp"
 #include "poprt/compiler/import/operators/registry.hpp"
+#include "runtime/program/narrow_types.hpp"
 
 namespace poprt::compiler {
 namespace {
@@ -13,7 +13,10 @@ Value toPowerOfTwo(Builder& graph, Value x, const std::string& mode, bool satura
   Value magnitude = graph.apply(kAbs, {graph.cast(x, DataType::F32)});
   if (saturates) magnitude = graph.apply(kMin, magnitude, largestOf(DataType::F8E8M0));
   // The cast drops the mantissa, so a carry out of it rounds up.
-  const Value bits = graph.apply(kAdd, graph.emit(Reinterpret{DataType::U32}, {magnitude}), mode == "up" ? 0x7fffff : mode == "nearest" ? 0x400000 : 0);
+  const Value bits = graph.apply(kAdd, graph.emit(Reinterpret{DataType::U32}, {magnitude}),
+                                 mode == "up"        ? 0x7fffff
+                                 : mode == "nearest" ? 0x400000
+                                                     : 0);
   const Value rounded = graph.emit(Reinterpret{DataType::F32}, {bits});
   return graph.cast(graph.apply(kSelect, {graph.apply(kIsNan, {magnitude}), magnitude, rounded}), DataType::F8E8M0);
 }
@@ -24,7 +27,8 @@ Value castTo(OnnxNode& node, DataType element) {
   if (element == node.inputType().element) return node.input();
   if (element == DataType::F8E8M0) return toPowerOfTwo(node.graph, node.input(), mode, saturates);
   const bool isEightBitFloat = isNarrow(element) && popef::sizeInBits(element) == 8;
-  return saturates && isEightBitFloat ? saturatingCast(node.graph, node.input(), element) : node.graph.cast(node.input(), element);
+  return saturates && isEightBitFloat ? saturatingCast(node.graph, node.input(), element)
+                                      : node.graph.cast(node.input(), element);
 }
 
 Results cast(OnnxNode& node) {

@@ -11,7 +11,8 @@ constexpr int64_t kMaxIterationsThatMayStop = 4096;
 using Values = std::vector<Value>;
 
 Value choose(OnnxNode& node, Value condition, Value ifTrue, Value ifFalse) {
-  if (node.provenance.sequences.contains(ifTrue) && ifTrue != ifFalse) node.known(condition, "it decides a sequence, so the condition");
+  if (node.provenance.sequences.contains(ifTrue) && ifTrue != ifFalse)
+    node.known(condition, "it decides a sequence, so the condition");
   return node.graph.choose(condition, ifTrue, ifFalse);
 }
 
@@ -19,13 +20,15 @@ Results branch(OnnxNode& node) {
   const auto ifTrue = node.required<Subgraph>("then_branch");
   const auto ifFalse = node.required<Subgraph>("else_branch");
   const Value condition = node.graph.reshape(node.input(), {});
-  if (node.graph.inputsBehind(condition).empty()) return (node.known(condition, "").values<bool>()[0] ? ifTrue : ifFalse).call({});
+  if (node.graph.inputsBehind(condition).empty())
+    return (node.known(condition, "").values<bool>()[0] ? ifTrue : ifFalse).call({});
 
   Values results = ifTrue.call({});
   const Values others = ifFalse.call({});
   if (results.size() != others.size()) fail("its branches differ in their number of outputs");
   for (std::size_t index = 0; index < results.size(); ++index) {
-    if (node.graph.typeOf(results[index]) != node.graph.typeOf(others[index])) node.known(condition, "the branches differ in shape, so the condition");
+    if (node.graph.typeOf(results[index]) != node.graph.typeOf(others[index]))
+      node.known(condition, "the branches differ in shape, so the condition");
     results[index] = choose(node, condition, results[index], others[index]);
   }
   return results;
@@ -58,7 +61,8 @@ Results loop(OnnxNode& node) {
     Values arguments = {graph.indices({}, {iteration}), yes};
     arguments.insert(arguments.end(), carried.begin(), carried.end());
     Values results = body.call(arguments);
-    if (std::ssize(results) != 1 + node.outputCount || results.size() <= carried.size()) fail("its body has the wrong number of outputs");
+    if (std::ssize(results) != 1 + node.outputCount || results.size() <= carried.size())
+      fail("its body has the wrong number of outputs");
     return results;
   };
 
@@ -66,16 +70,21 @@ Results loop(OnnxNode& node) {
   for (int64_t iteration = 0; iteration < limit[0] && graph.scalarOf(going) != 0.0; ++iteration) {
     // A loop that may stop early runs to its limit, with each iteration guarded.
     if (!graph.scalarOf(going) && (!scanned.empty() || limit[0] > kMaxIterationsThatMayStop)) {
-      node.known(going, scanned.empty() ? formatted("the loop may run over {} times, so its condition", kMaxIterationsThatMayStop) : "it decides the shape of a scan output, so the condition");
+      node.known(going, scanned.empty()
+                            ? formatted("the loop may run over {} times, so its condition", kMaxIterationsThatMayStop)
+                            : "it decides the shape of a scan output, so the condition");
       if (graph.scalarOf(going) == 0.0) break;
     }
     const Values results = iterate(iteration);
-    for (std::size_t index = 0; index < carried.size(); ++index) carried[index] = choose(node, going, results[1 + index], carried[index]);
-    for (std::size_t index = 0; index < scanned.size(); ++index) scanned[index].push_back(results[1 + carried.size() + index]);
+    for (std::size_t index = 0; index < carried.size(); ++index)
+      carried[index] = choose(node, going, results[1 + index], carried[index]);
+    for (std::size_t index = 0; index < scanned.size(); ++index)
+      scanned[index].push_back(results[1 + carried.size() + index]);
     going = graph.choose(going, graph.reshape(results[0], {}), no);
   }
   Values results = carried;
-  for (const Values& values : scanned) results.push_back(stack(graph, values, 0, values.empty() ? iterate(0)[1 + results.size()] : values[0]));
+  for (const Values& values : scanned)
+    results.push_back(stack(graph, values, 0, values.empty() ? iterate(0)[1 + results.size()] : values[0]));
   return results;
 }
 
@@ -86,7 +95,8 @@ Results scan(OnnxNode& node) {
   const Values inputs = node.inputs();
   const auto sequences = node.required<int64_t>("num_scan_inputs");
   const int64_t states = std::ssize(inputs) - std::clamp<int64_t>(sequences, 0, std::ssize(inputs));
-  if (sequences < 1 || sequences > std::ssize(inputs) || states > node.outputCount) fail("num_scan_inputs does not suit its inputs and outputs");
+  if (sequences < 1 || sequences > std::ssize(inputs) || states > node.outputCount)
+    fail("num_scan_inputs does not suit its inputs and outputs");
   const auto list = [&](std::string_view name, int64_t size) {
     Shape values = node.attribute<Shape>(name).value_or(Shape(size));
     if (std::ssize(values) != size) fail("{} must have {} entries", name, size);
@@ -108,7 +118,9 @@ Results scan(OnnxNode& node) {
   Values carried(inputs.begin(), inputs.begin() + states);
   std::vector<Values> scanned(outputAxes.size());
   for (int64_t step = 0; step < graph.typeOf(rows[0]).dim(0); ++step) {
-    for (const Value row : rows) carried.push_back(graph.reshape(graph.slice(row, 0, step, 1), {graph.shapeOf(row).begin() + 1, graph.shapeOf(row).end()}));
+    for (const Value row : rows)
+      carried.push_back(
+          graph.reshape(graph.slice(row, 0, step, 1), {graph.shapeOf(row).begin() + 1, graph.shapeOf(row).end()}));
     carried = body.call(carried);
     if (std::ssize(carried) != node.outputCount) fail("its body has the wrong number of outputs");
     for (std::size_t index = 0; index < scanned.size(); ++index) scanned[index].push_back(carried[states + index]);

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cctype>
 
-#include "runtime/base/text.hpp"
 #include "poprt/compiler/import/operators/registry.hpp"
+#include "runtime/base/text.hpp"
 
 namespace poprt::compiler {
 namespace {
@@ -17,8 +17,10 @@ struct Term {
 std::string expandEllipsis(std::string text, int64_t count) {
   const std::size_t dots = text.find("...");
   if (dots != std::string::npos) text.erase(dots, 3);
-  if (!std::ranges::all_of(text, [](unsigned char letter) { return std::isalpha(letter) != 0; })) fail("the equation is malformed");
-  for (int64_t axis = 1; dots != std::string::npos && axis <= count; ++axis) text.insert(dots, 1, static_cast<char>(axis));
+  if (!std::ranges::all_of(text, [](unsigned char letter) { return std::isalpha(letter) != 0; }))
+    fail("the equation is malformed");
+  for (int64_t axis = 1; dots != std::string::npos && axis <= count; ++axis)
+    text.insert(dots, 1, static_cast<char>(axis));
   return text;
 }
 
@@ -38,7 +40,8 @@ class Contraction {
   explicit Contraction(Builder& graph) : graph_(graph) {}
 
   void noteSizes(const Term& term) {
-    if (std::ssize(term.labels) != graph_.typeOf(term.value).rank()) fail("the equation does not suit {}", toString(graph_.typeOf(term.value)));
+    if (std::ssize(term.labels) != graph_.typeOf(term.value).rank())
+      fail("the equation does not suit {}", toString(graph_.typeOf(term.value)));
     for (std::size_t axis = 0; axis < term.labels.size(); ++axis) {
       int64_t& size = sizes_.try_emplace(term.labels[axis], 1).first->second;
       size = broadcastShapes(Shape{size}, Shape{graph_.shapeOf(term.value)[axis]})[0];
@@ -50,17 +53,22 @@ class Contraction {
     const std::string all = where(wanted + term.labels, [](char) { return true; });
     View view{shapeOf(all), Shape(all.size())};
     const Shape& shape = graph_.shapeOf(term.value);
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) view.strides[all.find(term.labels[axis])] += shape[axis] == 1 ? 0 : stridesOf(shape)[axis];
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+      view.strides[all.find(term.labels[axis])] += shape[axis] == 1 ? 0 : stridesOf(shape)[axis];
     Shape summed = identityPermutation(std::ssize(all));
     summed.erase(summed.begin(), summed.begin() + std::ssize(wanted));
     return graph_.reshape(graph_.reduce(graph_.view(term.value, view), Reduction::kSum, summed), shapeOf(wanted));
   }
 
   Term multiply(const Term& a, const Term& b, const std::string& neededLater) {
-    const std::string batch = where(a.labels, [&](char label) { return has(b.labels, label) && has(neededLater, label); });
-    const std::string depth = where(a.labels, [&](char label) { return has(b.labels, label) && !has(neededLater, label); });
-    const std::string rows = where(a.labels, [&](char label) { return !has(b.labels, label) && has(neededLater, label); });
-    const std::string columns = where(b.labels, [&](char label) { return !has(a.labels, label) && has(neededLater, label); });
+    const std::string batch =
+        where(a.labels, [&](char label) { return has(b.labels, label) && has(neededLater, label); });
+    const std::string depth =
+        where(a.labels, [&](char label) { return has(b.labels, label) && !has(neededLater, label); });
+    const std::string rows =
+        where(a.labels, [&](char label) { return !has(b.labels, label) && has(neededLater, label); });
+    const std::string columns =
+        where(b.labels, [&](char label) { return !has(a.labels, label) && has(neededLater, label); });
     const auto matrices = [&](const Term& term, const std::string& first, const std::string& second) {
       Shape shape = {product(shapeOf(first)), product(shapeOf(second))};
       if (!batch.empty()) shape.insert(shape.begin(), product(shapeOf(batch)));
@@ -89,7 +97,8 @@ Results einsum(OnnxNode& node) {
   const std::string operands = equation.substr(0, arrow) + ',';
   std::vector<std::string_view> written = split(operands, ',');
   written.pop_back();
-  if (written.size() != node.inputCount()) fail("the equation has {} operands, and the node {}", written.size(), node.inputCount());
+  if (written.size() != node.inputCount())
+    fail("the equation has {} operands, and the node {}", written.size(), node.inputCount());
 
   Contraction contraction(node.graph);
   std::vector<Term> terms;
@@ -101,10 +110,13 @@ Results einsum(OnnxNode& node) {
     contraction.noteSizes(terms.emplace_back(node.input(terms.size()), expandEllipsis(std::string(text), count)));
     all += terms.back().labels;
   }
-  std::string unrepeated = where(all, [&](char label) { return label > kMaxRank && std::ranges::count(all, label) == 1; });
+  std::string unrepeated =
+      where(all, [&](char label) { return label > kMaxRank && std::ranges::count(all, label) == 1; });
   std::ranges::sort(unrepeated);
-  const std::string output = expandEllipsis(arrow == std::string::npos ? "..." + unrepeated : equation.substr(arrow + 2), ellipsis);
-  if (where(output, [&](char label) { return has(all, label); }) != output) fail("the equation's result has a label that is repeated or unknown");
+  const std::string output =
+      expandEllipsis(arrow == std::string::npos ? "..." + unrepeated : equation.substr(arrow + 2), ellipsis);
+  if (where(output, [&](char label) { return has(all, label); }) != output)
+    fail("the equation's result has a label that is repeated or unknown");
 
   Term result = terms.front();
   for (std::size_t next = 1; next < terms.size(); ++next) {

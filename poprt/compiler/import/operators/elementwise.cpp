@@ -22,7 +22,8 @@ Value secondInput(OnnxNode& node) {
 
 Lowering direct(Opcode opcode) {
   return [=](OnnxNode& node) {
-    return node.graph.apply(opcode, node.inputCount() == 2 ? std::vector{node.input(0), secondInput(node)} : node.inputs());
+    return node.graph.apply(opcode,
+                            node.inputCount() == 2 ? std::vector{node.input(0), secondInput(node)} : node.inputs());
   };
 }
 
@@ -83,7 +84,8 @@ Results leakyRelu(OnnxNode& node) {
 
 Results pRelu(OnnxNode& node) {
   const bool perChannel = node.opset < 7 && node.inputType(1).rank() == 1 && node.inputType().rank() > 2;
-  return leak(node.graph, node.input(), perChannel ? alongChannels(node.graph, node.input(1), node.inputType().rank()) : node.input(1));
+  return leak(node.graph, node.input(),
+              perChannel ? alongChannels(node.graph, node.input(1), node.inputType().rank()) : node.input(1));
 }
 
 Results clip(OnnxNode& node) {
@@ -158,7 +160,9 @@ Results power(OnnxNode& node) {
 }
 
 Results dropout(OnnxNode& node) {
-  const bool training = node.opset < 7 ? !node.flag("is_test") : node.optionalInput(2) && node.constantInput(2).values<bool>() != std::vector{false};
+  const bool training = node.opset < 7
+                            ? !node.flag("is_test")
+                            : node.optionalInput(2) && node.constantInput(2).values<bool>() != std::vector{false};
   if (training && (!node.optionalInput(1) || node.constantInput(1).values<double>() != std::vector{0.0})) {
     fail("training mode is random, and is not supported");
   }

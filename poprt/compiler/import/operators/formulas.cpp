@@ -30,7 +30,8 @@ Value flatPositions(Builder& graph, const TensorType& data, Value indices, int64
     if (std::ssize(shape) != data.rank() || (other != axis && shape[other] > data.dim(other))) {
       fail("indices of {} do not suit {}", toString(shape), toString(data));
     }
-    if (other != axis) positions = graph.apply(kAdd, {positions, graph.ramp(data.rank(), other, shape[other], strides[other])});
+    if (other != axis)
+      positions = graph.apply(kAdd, {positions, graph.ramp(data.rank(), other, shape[other], strides[other])});
   }
   return positions;
 }
@@ -42,7 +43,8 @@ Value takeAlongAxis(Builder& graph, Value data, Value indices, int64_t axis) {
 
 Value flatRows(Builder& graph, const TensorType& data, Value tuples, int64_t batchAxes) {
   const TensorType& indices = graph.typeOf(tuples);
-  if (batchAxes < 0 || batchAxes >= indices.rank() || indices.dim(-1) < 1 || batchAxes + indices.dim(-1) > data.rank() ||
+  if (batchAxes < 0 || batchAxes >= indices.rank() || indices.dim(-1) < 1 ||
+      batchAxes + indices.dim(-1) > data.rank() ||
       !std::equal(data.shape.begin(), data.shape.begin() + batchAxes, indices.shape.begin())) {
     fail("indices of {} with {} batch axes do not suit {}", toString(indices.shape), batchAxes, toString(data));
   }
@@ -137,7 +139,8 @@ Value patchesOf(Builder& graph, Value x, const Window& window, Value filler) {
   return graph.view(padded, patches);
 }
 
-Value convolveByPatches(OnnxNode& node, Value x, Value weights, Value filler, const std::function<Value(Value, Value)>& multiply) {
+Value convolveByPatches(OnnxNode& node, Value x, Value weights, Value filler,
+                        const std::function<Value(Value, Value)>& multiply) {
   Builder& graph = node.graph;
   const TensorType& type = graph.typeOf(weights);
   const int64_t groups = node.integer("group", 1);
@@ -155,11 +158,17 @@ Value convolveByPatches(OnnxNode& node, Value x, Value weights, Value filler, co
   const int64_t groupAxis = type.rank() - 1;
   grouped[groupAxis] = type.dim(1);
   grouped.insert(grouped.begin() + groupAxis, groups);
-  const Value rows = graph.moveAxis(graph.moveAxis(graph.reshape(patches, grouped), groupAxis + 1, std::ssize(grouped) - 1), groupAxis, 0);
+  const Value rows = graph.moveAxis(
+      graph.moveAxis(graph.reshape(patches, grouped), groupAxis + 1, std::ssize(grouped) - 1), groupAxis, 0);
   const Value left = graph.reshape(rows, {groups, product(shape), depth});
-  const Value right = graph.transpose(graph.reshape(graph.moveAxis(weights, 1, type.rank() - 1), {groups, type.dim(0) / groups, depth}), {0, 2, 1});
-  shape.push_back(type.dim(0));
-  return graph.moveAxis(graph.reshape(graph.transpose(multiply(left, right), {1, 0, 2}), shape), type.rank() - 1, 1);
+  const Value right = graph.transpose(
+      graph.reshape(graph.moveAxis(weights, 1, type.rank() - 1), {groups, type.dim(0) / groups, depth}), {0, 2, 1});
+  shape.push_back(depth);
+  // One group keeps the pixels' axes, so that no reshape stands between the product and what follows.
+  const Value sums = groups == 1 ? multiply(graph.reshape(left, shape), graph.reshape(right, {depth, type.dim(0)}))
+                                 : graph.transpose(multiply(left, right), {1, 0, 2});
+  shape.back() = type.dim(0);
+  return graph.moveAxis(graph.reshape(sums, shape), type.rank() - 1, 1);
 }
 
 Value alongChannels(Builder& graph, Value values, int64_t rank) {

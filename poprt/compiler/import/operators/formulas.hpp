@@ -30,8 +30,9 @@ Window readWindow(OnnxNode& node, const Shape& size);
 Value patchesOf(Builder& graph, Value x, const Window& window, Value filler);
 
 /// A convolution in ONNX's layout as a product of patches, for the types that the primitive does not take. `multiply`
-/// gets [groups, rows, depth] and [groups, depth, columns].
-Value convolveByPatches(OnnxNode& node, Value x, Value weights, Value filler, const std::function<Value(Value, Value)>& multiply);
+/// gets [groups, rows, depth] and [groups, depth, columns], or without groups [pixels..., depth] and [depth, columns].
+Value convolveByPatches(OnnxNode& node, Value x, Value weights, Value filler,
+                        const std::function<Value(Value, Value)>& multiply);
 
 /// One value for each channel, shaped to broadcast against [N, C, spatial...].
 Value alongChannels(Builder& graph, Value values, int64_t rank);

@@ -21,8 +21,7 @@ Results trilu(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& type = node.inputType();
   if (type.rank() < 2) fail("{} is not a matrix", toString(type));
-  const Value diagonal =
-      graph.apply(kSubtract, {graph.ramp(2, 1, type.dim(-1), 1), graph.ramp(2, 0, type.dim(-2), 1)});
+  const Value diagonal = graph.apply(kSubtract, {graph.ramp(2, 1, type.dim(-1), 1), graph.ramp(2, 0, type.dim(-2), 1)});
   const Value limit = graph.reshape(node.optionalInput(1).value_or(graph.indices({}, {0})), {});
   const Value kept = node.flag("upper", true) ? graph.apply(kLessOrEqual, {limit, diagonal})
                                               : graph.apply(kLessOrEqual, {diagonal, limit});
@@ -48,7 +47,8 @@ Results topK(OnnxNode& node) {
   const Shape count = node.opset < 10 ? Shape{node.required<int64_t>("k")} : node.integers(1);
   if (count.size() != 1) fail("k must be one number");
   node.flag("sorted");  // Without it any order will do.
-  const Value top = graph.emit(TopPositions{count[0], node.flag("largest", true)}, {graph.moveAxis(node.input(), axis, last)});
+  const Value top =
+      graph.emit(TopPositions{count[0], node.flag("largest", true)}, {graph.moveAxis(node.input(), axis, last)});
   const Value positions = graph.moveAxis(top, last, axis);
   return std::vector{takeAlongAxis(graph, node.input(), positions, axis), positions};
 }
@@ -68,7 +68,8 @@ Results oneHot(OnnxNode& node) {
   const int64_t axis = normalizeAxis(node.integer("axis", -1), node.inputType().rank() + 1);
   const Value given = graph.cast(node.input(), DataType::S64);
   const Value indices = graph.apply(kSelect, {graph.apply(kLess, given, 0), graph.apply(kAdd, given, depth[0]), given});
-  return graph.apply(kSelect, {isAtPosition(graph, indices, axis, depth[0]), graph.slice(node.input(2), 0, 1, 1), graph.slice(node.input(2), 0, 0, 1)});
+  return graph.apply(kSelect, {isAtPosition(graph, indices, axis, depth[0]), graph.slice(node.input(2), 0, 1, 1),
+                               graph.slice(node.input(2), 0, 0, 1)});
 }
 
 Results hardmax(OnnxNode& node) {
@@ -76,8 +77,10 @@ Results hardmax(OnnxNode& node) {
   const TensorType& type = node.inputType();
   const int64_t axis = node.axis(node.opset < 13 ? 1 : -1);
   const int64_t length = node.opset < 13 ? type.countFrom(axis) : type.dim(axis);
-  const Value rows = graph.reshape(node.input(), {type.countBefore(axis), length, node.opset < 13 ? 1 : type.countFrom(axis + 1)});
-  const Value isFirstLargest = graph.apply(kEqual, {graph.reduce(rows, Reduction::kArgMax, {1}), graph.ramp(3, 1, length)});
+  const Value rows =
+      graph.reshape(node.input(), {type.countBefore(axis), length, node.opset < 13 ? 1 : type.countFrom(axis + 1)});
+  const Value isFirstLargest =
+      graph.apply(kEqual, {graph.reduce(rows, Reduction::kArgMax, {1}), graph.ramp(3, 1, length)});
   return graph.reshape(graph.cast(isFirstLargest, type.element), type.shape);
 }
 
@@ -86,7 +89,8 @@ Results eyeLike(OnnxNode& node) {
   const TensorType& type = node.inputType();
   if (type.rank() != 2) fail("{} is not a matrix", toString(type));
   const Value diagonal = graph.apply(kSubtract, {graph.ramp(2, 1, type.dim(1)), graph.ramp(2, 0, type.dim(0))});
-  return graph.cast(graph.apply(kEqual, {diagonal, graph.indices({}, {node.integer("k", 0)})}), elementTypeOf(node.integer("dtype", static_cast<int>(type.element))));
+  return graph.cast(graph.apply(kEqual, {diagonal, graph.indices({}, {node.integer("k", 0)})}),
+                    elementTypeOf(node.integer("dtype", static_cast<int>(type.element))));
 }
 
 Results reverseSequence(OnnxNode& node) {
@@ -116,7 +120,8 @@ Results compress(OnnxNode& node) {
   const Shape kept = positionsOfTrue(node.constantInput(1));
   const auto axis = node.attribute<int64_t>("axis");
   const Value data = axis ? node.input() : graph.reshape(node.input(), {node.inputType().count()});
-  return graph.emit(Gather{axis ? normalizeAxis(*axis, node.inputType().rank()) : 0}, {data, graph.indices({std::ssize(kept)}, kept)});
+  return graph.emit(Gather{axis ? normalizeAxis(*axis, node.inputType().rank()) : 0},
+                    {data, graph.indices({std::ssize(kept)}, kept)});
 }
 
 // The importer has refused all but a constant.
@@ -125,7 +130,8 @@ Results nonZero(OnnxNode& node) {
   const TensorType& type = node.inputType();
   Shape coordinates;
   for (int64_t axis = 0; axis < type.rank(); ++axis) {
-    for (const int64_t position : positions) coordinates.push_back(position / type.countFrom(axis + 1) % type.dim(axis));
+    for (const int64_t position : positions)
+      coordinates.push_back(position / type.countFrom(axis + 1) % type.dim(axis));
   }
   return node.graph.indices({type.rank(), std::ssize(positions)}, coordinates);
 }

@@ -24,7 +24,8 @@ Lowering biasedGelu(bool byTanh) {
 
 Results quickGelu(OnnxNode& node) {
   node.refuseInputsBut({0});
-  const Value gate = node.graph.apply(kSigmoid, {node.graph.apply(kMultiply, node.input(), node.number("alpha", 1.702F))});
+  const Value gate =
+      node.graph.apply(kSigmoid, {node.graph.apply(kMultiply, node.input(), node.number("alpha", 1.702F))});
   return node.graph.apply(kMultiply, {node.input(), gate});
 }
 
@@ -36,13 +37,15 @@ Results fusedMatMul(OnnxNode& node) {
     const Value batched = node.graph.moveAxis(node.input(index), 0, node.flag(batchTransposed) ? rank - 2 : 0);
     return node.graph.moveAxis(batched, rank - 1, node.flag(transposed) ? rank - 2 : rank - 1);
   };
-  const Value result = node.graph.emit(MatMul(), {matrices(0, "transA", "transBatchA"), matrices(1, "transB", "transBatchB")});
+  const Value result =
+      node.graph.emit(MatMul(), {matrices(0, "transA", "transBatchA"), matrices(1, "transB", "transBatchB")});
   return node.graph.apply(kMultiply, result, node.number("alpha", 1));
 }
 
 Value normalize(Builder& graph, Value x, Value scale, std::optional<Value> shift, float epsilon) {
   if (graph.typeOf(x).rank() == 0) fail("a scalar cannot be normalised");
-  return plus(graph, graph.apply(kMultiply, {standardize(graph, x, graph.typeOf(x).rank() - 1, epsilon), scale}), shift);
+  return plus(graph, graph.apply(kMultiply, {standardize(graph, x, graph.typeOf(x).rank() - 1, epsilon), scale}),
+              shift);
 }
 
 Results skipLayerNormalization(OnnxNode& node) {
@@ -61,11 +64,14 @@ Results embedLayerNormalization(OnnxNode& node) {
   const TensorType& ids = node.inputType();
   if (ids.rank() != 2) fail("the ids must be [batch, tokens], not {}", toString(ids));
   Value sum = graph.emit(Gather{0}, {node.input(2), node.input(0)});
-  sum = plus(graph, sum, graph.emit(Gather{0}, {node.input(3), node.optionalInput(8).value_or(graph.ramp(2, 1, ids.dim(1)))}));
+  sum = plus(graph, sum,
+             graph.emit(Gather{0}, {node.input(3), node.optionalInput(8).value_or(graph.ramp(2, 1, ids.dim(1)))}));
   if (node.optionalInput(1)) sum = plus(graph, sum, graph.emit(Gather{0}, {node.input(4), node.input(1)}));
   const Value mask = node.optionalInput(7).value_or(graph.filled({DataType::S32, ids.shape}, 0));
-  const Value lengths = graph.reshape(graph.reduce(graph.cast(graph.apply(kEqual, mask, 1), DataType::S32), Reduction::kSum, {1}), {ids.dim(0)});
-  return std::vector{normalize(graph, sum, node.input(5), node.input(6), node.number("epsilon", kDefaultEpsilon)), lengths, sum};
+  const Value lengths = graph.reshape(
+      graph.reduce(graph.cast(graph.apply(kEqual, mask, 1), DataType::S32), Reduction::kSum, {1}), {ids.dim(0)});
+  return std::vector{normalize(graph, sum, node.input(5), node.input(6), node.number("epsilon", kDefaultEpsilon)),
+                     lengths, sum};
 }
 
 /// Query, key and value are [batch, tokens, heads * depth]. The mask is each row's length, or 0 for each hidden key.
@@ -82,35 +88,48 @@ Value attend(OnnxNode& node, std::vector<Value> operands, std::optional<Value> m
   const int64_t keys = graph.typeOf(operands[1]).dim(1);
   const Value positions = graph.ramp(4, 3, keys);
   const float filter = node.number("mask_filter_value", -10000);
-  const auto hide = [&](Value isSeen, double by) { return graph.apply(kSelect, {isSeen, graph.scalarLike(first, 0), graph.scalarLike(first, by)}); };
+  const auto hide = [&](Value isSeen, double by) {
+    return graph.apply(kSelect, {isSeen, graph.scalarLike(first, 0), graph.scalarLike(first, by)});
+  };
   if (mask) {
     const TensorType& type = graph.typeOf(*mask);
-    if (type.rank() > 3 || type.rank() < 1 || type.dim(0) != query[0]) fail("a mask of {} is not supported", toString(type));
-    const Value rows = graph.cast(graph.reshape(*mask, {query[0], 1, type.rank() == 3 ? query[1] : 1, type.rank() == 1 ? 1 : keys}), DataType::S64);
-    bias = plus(graph, hide(graph.apply(kLess, {type.rank() == 1 ? positions : graph.indices({}, {0}), rows}), filter), bias);
+    if (type.rank() > 3 || type.rank() < 1 || type.dim(0) != query[0])
+      fail("a mask of {} is not supported", toString(type));
+    const Value rows =
+        graph.cast(graph.reshape(*mask, {query[0], 1, type.rank() == 3 ? query[1] : 1, type.rank() == 1 ? 1 : keys}),
+                   DataType::S64);
+    bias = plus(graph, hide(graph.apply(kLess, {type.rank() == 1 ? positions : graph.indices({}, {0}), rows}), filter),
+                bias);
   }
   if (node.flag("unidirectional")) {
-    bias = plus(graph, hide(graph.apply(kLessOrEqual, {positions, graph.ramp(4, 2, query[1])}), -std::numeric_limits<double>::infinity()), bias);
+    bias = plus(graph,
+                hide(graph.apply(kLessOrEqual, {positions, graph.ramp(4, 2, query[1])}),
+                     -std::numeric_limits<double>::infinity()),
+                bias);
   }
   if (bias) operands.push_back(graph.withRank(*bias, 4));
   const float scale = node.number("scale", 0);
-  const Value result = graph.emit(Attention{scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(query[3]))}, operands);
+  const Value result =
+      graph.emit(Attention{scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(query[3]))}, operands);
   return graph.reshape(result, {query[0], query[1], graph.typeOf(result).countFrom(2)});
 }
 
 Results attention(OnnxNode& node) {
   Builder& graph = node.graph;
   node.refuseInputsBut({0, 1, 2, 3, 5});
-  if (node.flag("do_rotary") || node.flag("past_present_share_buffer")) fail("do_rotary and past_present_share_buffer are not supported");
+  if (node.flag("do_rotary") || node.flag("past_present_share_buffer"))
+    fail("do_rotary and past_present_share_buffer are not supported");
   const TensorType& weights = node.inputType(1);
   if (weights.rank() != 2) fail("the weights must be a matrix");
   const Shape sizes = node.attribute<Shape>("qkv_hidden_sizes").value_or(Shape(3, weights.dim(1) / 3));
   checkShape(sizes);
-  if (sizes.size() != 3 || sizes[0] + sizes[1] + sizes[2] != weights.dim(1)) fail("the weights do not split into a query, a key and a value");
+  if (sizes.size() != 3 || sizes[0] + sizes[1] + sizes[2] != weights.dim(1))
+    fail("the weights do not split into a query, a key and a value");
   std::vector<Value> parts;
   for (int64_t start = 0; const int64_t size : sizes) {
     parts.push_back(graph.emit(MatMul(), {node.input(), graph.slice(node.input(1), 1, start, size)}));
-    if (const auto bias = node.optionalInput(2)) parts.back() = plus(graph, parts.back(), graph.slice(graph.reshape(*bias, {weights.dim(1)}), 0, start, size));
+    if (const auto bias = node.optionalInput(2))
+      parts.back() = plus(graph, parts.back(), graph.slice(graph.reshape(*bias, {weights.dim(1)}), 0, start, size));
     start += size;
   }
   return attend(node, parts, node.optionalInput(3), node.optionalInput(5));
@@ -132,7 +151,17 @@ Results multiHeadAttention(OnnxNode& node) {
 }  // namespace
 
 LoweringTable microsoftOperators() {
-  return {{"com.microsoft::Attention", attention}, {"com.microsoft::BiasGelu", biasedGelu(false)}, {"com.microsoft::EmbedLayerNormalization", embedLayerNormalization}, {"com.microsoft::FastGelu", biasedGelu(true)}, {"com.microsoft::FusedMatMul", fusedMatMul}, {"com.microsoft::Gelu", biasedGelu(false)}, {"com.microsoft::MultiHeadAttention", multiHeadAttention}, {"com.microsoft::QuickGelu", quickGelu}, {"com.microsoft::SkipLayerNormalization", skipLayerNormalization}, };
+  return {
+      {"com.microsoft::Attention", attention},
+      {"com.microsoft::BiasGelu", biasedGelu(false)},
+      {"com.microsoft::EmbedLayerNormalization", embedLayerNormalization},
+      {"com.microsoft::FastGelu", biasedGelu(true)},
+      {"com.microsoft::FusedMatMul", fusedMatMul},
+      {"com.microsoft::Gelu", biasedGelu(false)},
+      {"com.microsoft::MultiHeadAttention", multiHeadAttention},
+      {"com.microsoft::QuickGelu", quickGelu},
+      {"com.microsoft::SkipLayerNormalization", skipLayerNormalization},
+  };
 }
 
 }  // namespace poprt::compiler

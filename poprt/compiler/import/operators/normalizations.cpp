@@ -26,8 +26,6 @@ Lowering alongAxis(Value (*ofRows)(Builder&, Value)) {
   };
 }
 
-
-
 Value logSoftmax(Builder& graph, Value x) {
   const Shape last = {graph.typeOf(x).rank() - 1};
   const Value shifted = graph.widened(graph.apply(kSubtract, {x, graph.reduce(x, Reduction::kMax, last)}));
@@ -36,7 +34,8 @@ Value logSoftmax(Builder& graph, Value x) {
 }
 
 Value softmax(Builder& graph, Value x) {
-  return graph.typeOf(x).element == DataType::F64 ? graph.apply(kExp, {logSoftmax(graph, x)}) : graph.emit(Softmax(), {x});
+  return graph.typeOf(x).element == DataType::F64 ? graph.apply(kExp, {logSoftmax(graph, x)})
+                                                  : graph.emit(Softmax(), {x});
 }
 
 // fuseLayerNorm takes the scale and the bias into the primitive where they suit it.
@@ -95,7 +94,8 @@ Results lpNormalization(OnnxNode& node) {
   const int64_t p = node.integer("p", 2);
   if (p != 1 && p != 2) fail("p must be 1 or 2, not {}", p);
   const Value x = graph.widened(node.input());
-  Value norm = graph.reduce(p == 1 ? graph.apply(kAbs, {x}) : graph.apply(kMultiply, {x, x}), Reduction::kSum, {node.axis(-1)});
+  Value norm =
+      graph.reduce(p == 1 ? graph.apply(kAbs, {x}) : graph.apply(kMultiply, {x, x}), Reduction::kSum, {node.axis(-1)});
   if (p == 2) norm = graph.apply(kSqrt, {norm});
   const Value divisor = graph.apply(kSelect, {graph.apply(kEqual, norm, 0), graph.scalarLike(norm, 1), norm});
   return graph.cast(graph.apply(kDivide, {x, divisor}), node.inputType().element);
@@ -105,12 +105,15 @@ Results localResponseNormalization(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& type = node.inputType();
   const auto size = node.required<int64_t>("size");
-  if (type.rank() < 2 || size < 1 || size > kMaxElements) fail("{} has no axis of channels, or the size is out of range", toString(type));
+  if (type.rank() < 2 || size < 1 || size > kMaxElements)
+    fail("{} has no axis of channels, or the size is out of range", toString(type));
   graph.setKeepsFloat32(true);
   const Value x = graph.reshape(graph.widened(node.input()), {type.dim(0), type.dim(1), type.countFrom(2)});
-  const Value squares = graph.pad(graph.apply(kMultiply, {x, x}), {0, (size - 1) / 2, 0}, {0, size / 2, 0}, graph.scalarLike(x, 0));
+  const Value squares =
+      graph.pad(graph.apply(kMultiply, {x, x}), {0, (size - 1) / 2, 0}, {0, size / 2, 0}, graph.scalarLike(x, 0));
   const Value mean = graph.emit(Pool{Reduction::kMean, {{size}, {1}, {1}, {0}, {0}}}, {squares});
-  const Value base = graph.apply(kAdd, graph.apply(kMultiply, mean, node.number("alpha", 1e-4F)), node.number("bias", 1));
+  const Value base =
+      graph.apply(kAdd, graph.apply(kMultiply, mean, node.number("alpha", 1e-4F)), node.number("bias", 1));
   const Value result = graph.apply(kDivide, {x, graph.apply(kPower, base, node.number("beta", 0.75F))});
   return graph.reshape(graph.cast(result, type.element), type.shape);
 }

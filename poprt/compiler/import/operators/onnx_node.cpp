@@ -24,11 +24,14 @@ std::vector<Value> OnnxNode::inputs() const {
   return values;
 }
 
-const Constant& OnnxNode::constantInput(std::size_t index) const { return known(input(index), formatted("input {}", index)); }
+const Constant& OnnxNode::constantInput(std::size_t index) const {
+  return known(input(index), formatted("input {}", index));
+}
 
 const Constant& OnnxNode::known(Value value, std::string_view what) const {
   if (const std::set<std::string> inputs = graph.inputsBehind(value); !inputs.empty()) {
-    fail("{} must be known when compiling; make it so with --bind (boundInputs) for {}", what, join(inputs, ", ", inQuotes));
+    fail("{} must be known when compiling; make it so with --bind (boundInputs) for {}", what,
+         join(inputs, ", ", inQuotes));
   }
   return graph.freeze(value);
 }

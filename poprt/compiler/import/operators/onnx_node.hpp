@@ -23,7 +23,6 @@ struct Dequantized {
   Value zero;
 };
 
-
 /// What lowerings know about values beyond the graph, and tell each other.
 struct Provenance {
   std::map<Value, Dequantized> dequantized;
@@ -34,11 +33,13 @@ struct Provenance {
 /// An ONNX node as a lowering sees it. It has passed its schema's check of input counts and attribute kinds.
 class OnnxNode {
  public:
-  using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>, std::vector<std::string>, Constant, Subgraph>;
+  using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>, std::vector<std::string>,
+                                 Constant, Subgraph>;
 
   OnnxNode(Builder& graph, Provenance& provenance, int opset, std::vector<std::optional<Value>> inputs, int outputCount,
            std::map<std::string, Attribute, std::less<>> attributes)
-      : graph(graph), provenance(provenance),
+      : graph(graph),
+        provenance(provenance),
         opset(opset),
         outputCount(outputCount),
         inputs_(std::move(inputs)),
@@ -46,7 +47,7 @@ class OnnxNode {
 
   Builder& graph;
   Provenance& provenance;
-const int opset;
+  const int opset;
   const int outputCount;
 
   std::size_t inputCount() const { return inputs_.size(); }

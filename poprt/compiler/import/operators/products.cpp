@@ -11,7 +11,7 @@ Results matMul(OnnxNode& node) {
   const TensorType& right = node.inputType(1);
   if (left.rank() == 0 || right.rank() == 0) fail("a scalar is not a matrix");
   if (const std::optional<Value> onBytes = multiplyDequantized(node, false)) return *onBytes;
-const Value rightMatrix = right.rank() == 1 ? graph.reshape(node.input(1), {right.dim(0), 1}) : node.input(1);
+  const Value rightMatrix = right.rank() == 1 ? graph.reshape(node.input(1), {right.dim(0), 1}) : node.input(1);
   const Value result = graph.emit(MatMul(), {graph.withRank(node.input(0), 2), rightMatrix});
   Shape shape = graph.shapeOf(result);
   if (left.rank() == 1) shape.erase(shape.end() - 2);
@@ -22,7 +22,7 @@ const Value rightMatrix = right.rank() == 1 ? graph.reshape(node.input(1), {righ
 Results gemm(OnnxNode& node) {
   Builder& graph = node.graph;
   const std::array transposed = {node.flag("transA"), node.flag("transB")};
-const auto matrix = [&](std::size_t index) {
+  const auto matrix = [&](std::size_t index) {
     if (node.inputType(index).rank() != 2) fail("{} is not a matrix", toString(node.inputType(index)));
     return transposed[index] ? graph.transpose(node.input(index), {1, 0}) : node.input(index);
   };

@@ -4,9 +4,9 @@
 
 #include "poprt/compiler/import/operators/formulas.hpp"
 #include "poprt/compiler/import/operators/quantization.hpp"
+#include "poprt/compiler/import/operators/registry.hpp"
 #include "runtime/base/integers.hpp"
 #include "runtime/program/narrow_types.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
 
 namespace poprt::compiler {
 namespace {
@@ -18,7 +18,9 @@ using enum DataType;
 std::pair<double, double> rangeOf(DataType type) {
   if (isNarrow(type)) return {lowestOf(type), largestOf(type)};
   if (!isInteger(type) || popef::sizeInBits(type) > 16) fail("cannot quantise to {}", popef::toString(type));
-  return withElementType(type, []<typename T>() { return std::pair<double, double>(std::numeric_limits<T>::lowest(), std::numeric_limits<T>::max()); });
+  return withElementType(type, []<typename T>() {
+    return std::pair<double, double>(std::numeric_limits<T>::lowest(), std::numeric_limits<T>::max());
+  });
 }
 
 /// A scale or a zero point for the whole tensor, each position of an axis, or each block of them, in float32.
@@ -31,7 +33,8 @@ Value spread(Builder& graph, Value given, const TensorType& type, int64_t axis, 
   if (block <= 0) return graph.reshape(values, shape);
   shape = type.shape;
   shape[axis] = ceilDiv(type.dim(axis), block);
-  return graph.emit(Gather{axis}, {graph.reshape(values, shape), graph.apply(kDivide, graph.ramp(1, 0, type.dim(axis)), block)});
+  return graph.emit(Gather{axis},
+                    {graph.reshape(values, shape), graph.apply(kDivide, graph.ramp(1, 0, type.dim(axis)), block)});
 }
 
 /// The first two are float32.
@@ -54,7 +57,8 @@ Results quantizeLinear(OnnxNode& node) {
   const DataType type = graph.typeOf(zero).element;
   if (asked != 0 && elementTypeOf(asked) != type) fail("output_dtype is not the zero point's type");
   const int64_t precision = node.integer("precision", 0);
-  const Value quotient = graph.apply(kDivide, {graph.cast(node.input(), F32), spread(graph, node.input(1), node.inputType(), axis, block)});
+  const Value quotient = graph.apply(
+      kDivide, {graph.cast(node.input(), F32), spread(graph, node.input(1), node.inputType(), axis, block)});
   const Value scaled = graph.cast(graph.cast(quotient, precision == 0 ? F32 : elementTypeOf(precision)), F32);
   return quantize(graph, scaled, spread(graph, zero, node.inputType(), axis, block), type, node.flag("saturate", true));
 }
@@ -65,12 +69,14 @@ Results dequantizeLinear(OnnxNode& node) {
   const int64_t block = node.integer("block_size", 0);
   const int64_t asked = node.integer("output_dtype", 0);
   const Value scale = spread(graph, node.input(1), node.inputType(), axis, block);
-  const Value zero = spread(graph, node.optionalInput(2).value_or(graph.filled({F32}, 0)), node.inputType(), axis, block);
+  const Value zero =
+      spread(graph, node.optionalInput(2).value_or(graph.filled({F32}, 0)), node.inputType(), axis, block);
   Value x = graph.cast(node.input(), F32);
   if (node.optionalInput(2)) x = graph.apply(kSubtract, {x, zero});
   x = graph.cast(graph.apply(kMultiply, {x, scale}), asked == 0 ? node.inputType(1).element : elementTypeOf(asked));
   const bool bytes = node.inputType().element == U8 || node.inputType().element == S8;
-  if (bytes && block <= 0 && graph.typeOf(x).element == F32) node.provenance.dequantized.emplace(x, Dequantized{node.input(), scale, zero});
+  if (bytes && block <= 0 && graph.typeOf(x).element == F32)
+    node.provenance.dequantized.emplace(x, Dequantized{node.input(), scale, zero});
   return x;
 }
 
@@ -78,12 +84,15 @@ Results dequantizeLinear(OnnxNode& node) {
 std::vector<Value> quantizeDynamically(Builder& graph, Value x) {
   graph.setKeepsFloat32(true);
   const auto extreme = [&](Reduction reduction, Opcode withZero) {
-    return graph.apply(withZero, graph.reshape(graph.reduce(x, reduction, identityPermutation(graph.typeOf(x).rank())), {}), 0);
+    return graph.apply(withZero,
+                       graph.reshape(graph.reduce(x, reduction, identityPermutation(graph.typeOf(x).rank())), {}), 0);
   };
   const Value least = extreme(Reduction::kMin, kMin);
   const Value range = graph.apply(kSubtract, {extreme(Reduction::kMax, kMax), least});
-  const Value scale = graph.apply(kSelect, {graph.apply(kEqual, range, 0), graph.scalarLike(range, 1), graph.apply(kDivide, range, 255)});
-  const Value zero = graph.apply(kRound, {graph.clamp(graph.apply(kDivide, {graph.apply(kNegate, {least}), scale}), 0, 255)});
+  const Value scale = graph.apply(
+      kSelect, {graph.apply(kEqual, range, 0), graph.scalarLike(range, 1), graph.apply(kDivide, range, 255)});
+  const Value zero =
+      graph.apply(kRound, {graph.clamp(graph.apply(kDivide, {graph.apply(kNegate, {least}), scale}), 0, 255)});
   return {quantize(graph, graph.apply(kDivide, {x, scale}), zero, U8), scale, graph.cast(zero, U8)};
 }
 
@@ -94,7 +103,8 @@ struct Quantized {
   Value values;
   Value zero;
 
-  Quantized(Builder& graph, Value values, std::optional<Value> given) : values(values), zero(graph.cast(given.value_or(graph.filled({S32}, 0)), S32)) {
+  Quantized(Builder& graph, Value values, std::optional<Value> given)
+      : values(values), zero(graph.cast(given.value_or(graph.filled({S32}, 0)), S32)) {
     const DataType type = graph.typeOf(values).element;
     if (type != U8 && type != S8) fail("it takes int8 or uint8, not {}", toString(graph.typeOf(values)));
     if (graph.typeOf(zero).count() == 1) zero = graph.reshape(zero, {});
@@ -120,7 +130,9 @@ Value multiply(Builder& graph, Quantized left, Quantized right) {
   left.convertTo(graph, U8);
   right.convertTo(graph, S8);
   const Value zero = perRow(graph, left.zero);
-  const auto sums = [&](Value values, int64_t fromEnd) { return graph.reduce(graph.cast(values, S32), Reduction::kSum, {graph.typeOf(values).rank() - fromEnd}); };
+  const auto sums = [&](Value values, int64_t fromEnd) {
+    return graph.reduce(graph.cast(values, S32), Reduction::kSum, {graph.typeOf(values).rank() - fromEnd});
+  };
   const auto isZero = [&](Value value) {
     const Constant* constant = graph[value].constant();
     return constant != nullptr && std::ranges::all_of(constant->values<int64_t>(), std::logical_not());
@@ -128,35 +140,45 @@ Value multiply(Builder& graph, Quantized left, Quantized right) {
   Value result = graph.emit(MatMul(), {left.values, right.values});
   if (!isZero(zero)) result = graph.apply(kSubtract, {result, graph.apply(kMultiply, {zero, sums(right.values, 2)})});
   if (isZero(right.zero)) return result;
-  const Value centred = graph.apply(kSubtract, {sums(left.values, 1), graph.apply(kMultiply, zero, graph.typeOf(left.values).dim(-1))});
+  const Value centred =
+      graph.apply(kSubtract, {sums(left.values, 1), graph.apply(kMultiply, zero, graph.typeOf(left.values).dim(-1))});
   return graph.apply(kSubtract, {result, graph.apply(kMultiply, {right.zero, centred})});
 }
 
-Value convolve(OnnxNode& node, Value x, std::optional<Value> inputZero, Value weights, std::optional<Value> weightZero) {
+Value convolve(OnnxNode& node, Value x, std::optional<Value> inputZero, Value weights,
+               std::optional<Value> weightZero) {
   Builder& graph = node.graph;
-  const Value filler = graph.cast(graph.reshape(inputZero.value_or(graph.scalarLike(x, 0)), {}), graph.typeOf(x).element);
+  const Value filler =
+      graph.cast(graph.reshape(inputZero.value_or(graph.scalarLike(x, 0)), {}), graph.typeOf(x).element);
   return convolveByPatches(node, x, weights, filler, [&](Value left, Value right) {
     const TensorType& type = graph.typeOf(right);
-    if (weightZero && graph.typeOf(*weightZero).count() > 1) weightZero = graph.reshape(*weightZero, {type.dim(0), 1, type.dim(2)});
-    return multiply(graph, {graph, left, inputZero}, {graph, type.dim(0) == 1 ? graph.reshape(right, {type.dim(1), type.dim(2)}) : right, weightZero});
+    if (weightZero && graph.typeOf(*weightZero).count() > 1)
+      weightZero =
+          graph.reshape(*weightZero, type.rank() == 2 ? Shape{type.dim(1)} : Shape{type.dim(0), 1, type.dim(2)});
+    return multiply(graph, {graph, left, inputZero}, {graph, right, weightZero});
   });
 }
 
 Results matMulInteger(OnnxNode& node) {
-  return multiply(node.graph, {node.graph, node.input(0), node.optionalInput(2)}, {node.graph, node.input(1), node.optionalInput(3)});
+  return multiply(node.graph, {node.graph, node.input(0), node.optionalInput(2)},
+                  {node.graph, node.input(1), node.optionalInput(3)});
 }
 
-Results convInteger(OnnxNode& node) { return convolve(node, node.input(), node.optionalInput(2), node.input(1), node.optionalInput(3)); }
+Results convInteger(OnnxNode& node) {
+  return convolve(node, node.input(), node.optionalInput(2), node.input(1), node.optionalInput(3));
+}
 
 Value scaled(Builder& graph, Value sums, Value leftScale, Value rightScale) {
   graph.setKeepsFloat32(true);
-  return graph.apply(kMultiply, {graph.cast(sums, F32), graph.apply(kMultiply, {graph.cast(leftScale, F32), graph.cast(rightScale, F32)})});
+  return graph.apply(kMultiply, {graph.cast(sums, F32),
+                                 graph.apply(kMultiply, {graph.cast(leftScale, F32), graph.cast(rightScale, F32)})});
 }
 
 Value requantize(OnnxNode& node, Value x) {
   Builder& graph = node.graph;
   const Value scale = perRow(graph, graph.cast(node.input(6), F32));
-  return quantize(graph, graph.apply(kDivide, {x, scale}), perRow(graph, graph.cast(node.input(7), F32)), node.inputType(7).element);
+  return quantize(graph, graph.apply(kDivide, {x, scale}), perRow(graph, graph.cast(node.input(7), F32)),
+                  node.inputType(7).element);
 }
 
 Results quantizedMatMul(OnnxNode& node) {
@@ -173,7 +195,9 @@ Results quantizedConvolution(OnnxNode& node) {
   return requantize(node, scaled(graph, sums, node.input(1), alongChannels(graph, node.input(4), rank)));
 }
 
-Value plus(Builder& graph, Value x, std::optional<Value> bias) { return bias ? graph.apply(kAdd, {x, graph.cast(*bias, F32)}) : x; }
+Value plus(Builder& graph, Value x, std::optional<Value> bias) {
+  return bias ? graph.apply(kAdd, {x, graph.cast(*bias, F32)}) : x;
+}
 
 Results dynamicQuantizeMatMul(OnnxNode& node) {
   Builder& graph = node.graph;
@@ -187,22 +211,28 @@ Results matMulIntegerToFloat(OnnxNode& node) {
   Builder& graph = node.graph;
   node.refuseInputsBut({0, 1, 2, 3, 4, 5, 6});
   if (node.inputType(2).count() != 1) fail("a_scale must be one number");
-  const Value sums = multiply(graph, {graph, node.input(0), node.optionalInput(4)}, {graph, node.input(1), node.optionalInput(5)});
-  return graph.cast(plus(graph, scaled(graph, sums, node.input(2), node.input(3)), node.optionalInput(6)), node.inputType(2).element);
+  const Value sums =
+      multiply(graph, {graph, node.input(0), node.optionalInput(4)}, {graph, node.input(1), node.optionalInput(5)});
+  return graph.cast(plus(graph, scaled(graph, sums, node.input(2), node.input(3)), node.optionalInput(6)),
+                    node.inputType(2).element);
 }
 
 /// The first two inputs, if the first has one scale, and the second is constant with at most one for each output.
 std::optional<std::pair<Dequantized, Dequantized>> quantizedOperands(OnnxNode& node, int64_t outputAxis) {
   constexpr int64_t kMaxExactDepth = 32768;  // Longer sums could pass int32.
   const Builder& graph = node.graph;
-  if (!node.provenance.dequantized.contains(node.input(0)) || !node.provenance.dequantized.contains(node.input(1))) return std::nullopt;
+  if (!node.provenance.dequantized.contains(node.input(0)) || !node.provenance.dequantized.contains(node.input(1)))
+    return std::nullopt;
   const Dequantized& left = node.provenance.dequantized.at(node.input(0));
   const Dequantized& right = node.provenance.dequantized.at(node.input(1));
   const auto isScalar = [&](Value value) { return graph.shapeOf(value).empty(); };
-  const auto followsOutputs = [&](Value value) { return isScalar(value) || graph.typeOf(value).count() == graph.typeOf(value).dim(outputAxis); };
+  const auto followsOutputs = [&](Value value) {
+    return isScalar(value) || graph.typeOf(value).count() == graph.typeOf(value).dim(outputAxis);
+  };
   const TensorType& weights = graph.typeOf(right.bytes);
-  const bool suits = isScalar(left.scale) && isScalar(left.zero) && followsOutputs(right.scale) && followsOutputs(right.zero) &&
-                     graph[right.bytes].constant() != nullptr && weights.count() > 0 && weights.count() / weights.dim(outputAxis) <= kMaxExactDepth;
+  const bool suits = isScalar(left.scale) && isScalar(left.zero) && followsOutputs(right.scale) &&
+                     followsOutputs(right.zero) && graph[right.bytes].constant() != nullptr && weights.count() > 0 &&
+                     weights.count() / weights.dim(outputAxis) <= kMaxExactDepth;
   return suits ? std::optional(std::pair(left, right)) : std::nullopt;
 }
 
@@ -217,21 +247,34 @@ std::optional<Value> multiplyDequantized(OnnxNode& node, bool transposesRight) {
   Builder& graph = node.graph;
   const auto& [left, right] = *operands;
   const Value weights = transposesRight ? graph.transpose(right.bytes, {1, 0}) : right.bytes;
-  return scaled(graph, multiply(graph, {graph, left.bytes, left.zero}, {graph, weights, flat(graph, right.zero)}), left.scale, flat(graph, right.scale));
+  return scaled(graph, multiply(graph, {graph, left.bytes, left.zero}, {graph, weights, flat(graph, right.zero)}),
+                left.scale, flat(graph, right.scale));
 }
 
 std::optional<Value> convolveDequantized(OnnxNode& node) {
   const int64_t rank = node.inputType().rank();
   // Groups would be small products, which are faster in float32.
-  if (rank < 3 || node.inputType(1).rank() != rank || node.inputType(1).dim(1) != node.inputType().dim(1)) return std::nullopt;
+  if (rank < 3 || node.inputType(1).rank() != rank || node.inputType(1).dim(1) != node.inputType().dim(1))
+    return std::nullopt;
   const auto operands = quantizedOperands(node, 0);
   if (!operands) return std::nullopt;
   const auto& [left, right] = *operands;
-  return scaled(node.graph, convolve(node, left.bytes, left.zero, right.bytes, right.zero), left.scale, alongChannels(node.graph, right.scale, rank));
+  return scaled(node.graph, convolve(node, left.bytes, left.zero, right.bytes, right.zero), left.scale,
+                alongChannels(node.graph, right.scale, rank));
 }
 
 LoweringTable quantizationOperators() {
-  return {{"ConvInteger", convInteger}, {"DequantizeLinear", dequantizeLinear}, {"DynamicQuantizeLinear", dynamicQuantizeLinear}, {"MatMulInteger", matMulInteger}, {"QLinearConv", quantizedConvolution}, {"QLinearMatMul", quantizedMatMul}, {"QuantizeLinear", quantizeLinear}, {"com.microsoft::DynamicQuantizeMatMul", dynamicQuantizeMatMul}, {"com.microsoft::MatMulIntegerToFloat", matMulIntegerToFloat},};
+  return {
+      {"ConvInteger", convInteger},
+      {"DequantizeLinear", dequantizeLinear},
+      {"DynamicQuantizeLinear", dynamicQuantizeLinear},
+      {"MatMulInteger", matMulInteger},
+      {"QLinearConv", quantizedConvolution},
+      {"QLinearMatMul", quantizedMatMul},
+      {"QuantizeLinear", quantizeLinear},
+      {"com.microsoft::DynamicQuantizeMatMul", dynamicQuantizeMatMul},
+      {"com.microsoft::MatMulIntegerToFloat", matMulIntegerToFloat},
+  };
 }
 
 }  // namespace poprt::compiler

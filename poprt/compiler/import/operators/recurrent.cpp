@@ -19,7 +19,8 @@ using Activation = std::function<Value(Value)>;
 std::vector<Activation> readActivations(OnnxNode& node, std::vector<std::string> names, int64_t directions) {
   Builder& graph = node.graph;
   std::vector<std::string> defaults;
-  for (int64_t direction = 0; direction < directions; ++direction) defaults.insert(defaults.end(), names.begin(), names.end());
+  for (int64_t direction = 0; direction < directions; ++direction)
+    defaults.insert(defaults.end(), names.begin(), names.end());
   names = node.attribute<std::vector<std::string>>("activations").value_or(defaults);
   if (names.size() < defaults.size()) fail("it needs {} activations", defaults.size());
   std::array parameters = {node.attribute<std::vector<float>>("activation_alpha").value_or(std::vector<float>()),
@@ -30,17 +31,28 @@ std::vector<Activation> readActivations(OnnxNode& node, std::vector<std::string>
     parameters[which].erase(parameters[which].begin());
     return value;
   };
-  const auto affine = [&graph](Value x, float alpha, float beta) { return graph.apply(kAdd, graph.apply(kMultiply, x, alpha), beta); };
-  const auto ifNegative = [&graph](Value x, Value negative) { return graph.apply(kSelect, {graph.apply(kLess, x, 0), negative, x}); };
+  const auto affine = [&graph](Value x, float alpha, float beta) {
+    return graph.apply(kAdd, graph.apply(kMultiply, x, alpha), beta);
+  };
+  const auto ifNegative = [&graph](Value x, Value negative) {
+    return graph.apply(kSelect, {graph.apply(kLess, x, 0), negative, x});
+  };
   const auto named = [&](const std::string& name) -> Activation {
-    if (name == "sigmoid" || name == "tanh") return [&graph, name](Value x) { return graph.apply(name == "tanh" ? kTanh : kSigmoid, {x}); };
+    if (name == "sigmoid" || name == "tanh")
+      return [&graph, name](Value x) { return graph.apply(name == "tanh" ? kTanh : kSigmoid, {x}); };
     if (name == "relu") return [&graph](Value x) { return graph.apply(kMax, x, 0); };
     if (name == "affine") return [=, a = take(0, 1), b = take(1, 0)](Value x) { return affine(x, a, b); };
-    if (name == "hardsigmoid") return [=, &graph, a = take(0, 0.2F), b = take(1, 0.5F)](Value x) { return graph.clamp(affine(x, a, b), 0, 1); };
-    if (name == "scaledtanh") return [=, &graph, a = take(0, 1), b = take(1, 1)](Value x) { return affine(graph.apply(kTanh, {affine(x, b, 0)}), a, 0); };
+    if (name == "hardsigmoid")
+      return [=, &graph, a = take(0, 0.2F), b = take(1, 0.5F)](Value x) { return graph.clamp(affine(x, a, b), 0, 1); };
+    if (name == "scaledtanh")
+      return [=, &graph, a = take(0, 1), b = take(1, 1)](Value x) {
+        return affine(graph.apply(kTanh, {affine(x, b, 0)}), a, 0);
+      };
     if (name == "leakyrelu") return [=, a = take(0, 0.01F)](Value x) { return ifNegative(x, affine(x, a, 0)); };
-    if (name == "elu") return [=, &graph, a = take(0, 1)](Value x) { return ifNegative(x, affine(graph.apply(kExp, {x}), a, -a)); };
-    if (name == "softsign") return [&graph](Value x) { return graph.apply(kDivide, {x, graph.apply(kAdd, graph.apply(kAbs, {x}), 1)}); };
+    if (name == "elu")
+      return [=, &graph, a = take(0, 1)](Value x) { return ifNegative(x, affine(graph.apply(kExp, {x}), a, -a)); };
+    if (name == "softsign")
+      return [&graph](Value x) { return graph.apply(kDivide, {x, graph.apply(kAdd, graph.apply(kAbs, {x}), 1)}); };
     fail("activation '{}' is not supported", name);
   };
   std::vector<Activation> activations;
@@ -61,11 +73,15 @@ struct Cell {
   Value recurrentBias;  // [gates * hidden]
   std::optional<Value> peepholes;
 
-  Value gate(Value all, int64_t index, int64_t count = 1) const { return graph.slice(all, graph.typeOf(all).rank() - 1, index * hidden, count * hidden); }
+  Value gate(Value all, int64_t index, int64_t count = 1) const {
+    return graph.slice(all, graph.typeOf(all).rank() - 1, index * hidden, count * hidden);
+  }
   Value add(Value a, Value b) const { return graph.apply(kAdd, {a, b}); }
   Value times(Value a, Value b) const { return graph.apply(kMultiply, {a, b}); }
   Value oneMinus(Value x) const { return graph.apply(kSubtract, {graph.scalarLike(x, 1), x}); }
-  Value activate(std::size_t which, Value x) const { return activations[which](clip ? graph.clamp(x, -*clip, *clip) : x); }
+  Value activate(std::size_t which, Value x) const {
+    return activations[which](clip ? graph.clamp(x, -*clip, *clip) : x);
+  }
   Value project(Value state, int64_t first, int64_t count) const {
     return add(graph.emit(MatMul(), {state, gate(recurrence, first, count)}), gate(recurrentBias, first, count));
   }
@@ -74,14 +90,16 @@ struct Cell {
 /// Takes the step's projected input and the states, and gives the new states, the output first.
 using Recurrence = std::function<Values(const Cell& cell, Value input, const Values& states)>;
 
-Results unroll(OnnxNode& node, int64_t gates, const std::vector<std::string>& defaultActivations, const Recurrence& step) {
+Results unroll(OnnxNode& node, int64_t gates, const std::vector<std::string>& defaultActivations,
+               const Recurrence& step) {
   Builder& graph = node.graph;
   const std::string way = node.text("direction", "forward");
   if (way != "forward" && way != "reverse" && way != "bidirectional") fail("unknown direction '{}'", way);
   const int64_t directions = way == "bidirectional" ? 2 : 1;
   const bool batchFirst = node.flag("layout");
   node.flag("output_sequence");  // Before opset 7 it said whether the first output is wanted.
-  if (node.inputType(0).rank() != 3 || node.inputType(1).rank() != 3 || node.inputType(2).rank() != 3) fail("X, W and R must have 3 axes");
+  if (node.inputType(0).rank() != 3 || node.inputType(1).rank() != 3 || node.inputType(2).rank() != 3)
+    fail("X, W and R must have 3 axes");
   const auto timeFirst = [&](Value value) { return batchFirst ? graph.transpose(value, {1, 0, 2}) : value; };
   const Value x = timeFirst(node.input());
   const int64_t steps = graph.typeOf(x).dim(0);
@@ -98,16 +116,24 @@ Results unroll(OnnxNode& node, int64_t gates, const std::vector<std::string>& de
   Values sequences;
   std::vector<Values> finals(gates == 4 ? 2 : 1);
   for (int64_t direction = 0; direction < directions; ++direction) {
-    const auto own = [&](Value all, const Shape& shape) { return graph.reshape(graph.slice(all, 0, direction, 1), shape); };
+    const auto own = [&](Value all, const Shape& shape) {
+      return graph.reshape(graph.slice(all, 0, direction, 1), shape);
+    };
     const Value biases = own(inputOrZeros(3, {directions, 2 * gates * hidden}), {2 * gates * hidden});
-    Cell cell{graph, hidden, std::span(activations).subspan(direction * std::ssize(defaultActivations)), clip,
-              graph.transpose(own(node.input(2), {gates * hidden, hidden}), {1, 0}), graph.slice(biases, 0, gates * hidden, gates * hidden)};
+    Cell cell{graph,
+              hidden,
+              std::span(activations).subspan(direction * std::ssize(defaultActivations)),
+              clip,
+              graph.transpose(own(node.input(2), {gates * hidden, hidden}), {1, 0}),
+              graph.slice(biases, 0, gates * hidden, gates * hidden)};
     if (node.optionalInput(7)) cell.peepholes = own(node.input(7), {3 * hidden});
     const Value weights = graph.transpose(own(node.input(1), {gates * hidden, graph.typeOf(x).dim(2)}), {1, 0});
     const Value projected = cell.add(graph.emit(MatMul(), {x, weights}), cell.gate(biases, 0, gates));
     Values states;
     while (states.size() < finals.size()) {
-      states.push_back(own(timeFirst(inputOrZeros(5 + states.size(), batchFirst ? Shape{batch, directions, hidden} : Shape{directions, batch, hidden})), {batch, hidden}));
+      states.push_back(own(timeFirst(inputOrZeros(5 + states.size(), batchFirst ? Shape{batch, directions, hidden}
+                                                                                : Shape{directions, batch, hidden})),
+                           {batch, hidden}));
     }
 
     Values outputs(steps);
@@ -116,15 +142,18 @@ Results unroll(OnnxNode& node, int64_t gates, const std::vector<std::string>& de
       Values next = step(cell, graph.reshape(graph.slice(projected, 0, time, 1), {batch, gates * hidden}), states);
       Value output = next[0];
       if (const auto lengths = node.optionalInput(4)) {  // Past its end, a sequence keeps its state and gives zeros.
-        const Value running = graph.apply(kLess, {graph.scalarLike(*lengths, time), graph.reshape(*lengths, {batch, 1})});
+        const Value running =
+            graph.apply(kLess, {graph.scalarLike(*lengths, time), graph.reshape(*lengths, {batch, 1})});
         output = graph.apply(kSelect, {running, output, graph.scalarLike(output, 0)});
-        for (std::size_t index = 0; index < next.size(); ++index) next[index] = graph.apply(kSelect, {running, next[index], states[index]});
+        for (std::size_t index = 0; index < next.size(); ++index)
+          next[index] = graph.apply(kSelect, {running, next[index], states[index]});
       }
       outputs[time] = graph.withRank(output, 4);
       states = next;
     }
     sequences.push_back(graph.concat(outputs, 0));
-    for (std::size_t index = 0; index < states.size(); ++index) finals[index].push_back(graph.withRank(states[index], 3));
+    for (std::size_t index = 0; index < states.size(); ++index)
+      finals[index].push_back(graph.withRank(states[index], 3));
   }
   Values results = {graph.moveAxis(graph.concat(sequences, 1), 2, batchFirst ? 0 : 2)};
   for (const Values& states : finals) results.push_back(timeFirst(graph.concat(states, 0)));
@@ -145,7 +174,8 @@ Results gru(OnnxNode& node) {
     const Value gates = cell.activate(0, cell.add(cell.gate(recurrent, 0, 2), cell.gate(input, 0, 2)));
     const Value update = cell.gate(gates, 0);
     const Value reset = cell.gate(gates, 1);
-    const Value past = resetsLast ? cell.times(reset, cell.gate(recurrent, 2)) : cell.project(cell.times(reset, states[0]), 2, 1);
+    const Value past =
+        resetsLast ? cell.times(reset, cell.gate(recurrent, 2)) : cell.project(cell.times(reset, states[0]), 2, 1);
     const Value candidate = cell.activate(1, cell.add(past, cell.gate(input, 2)));
     const Value fresh = cell.times(cell.oneMinus(update), candidate);
     return Values{cell.add(fresh, cell.times(update, states[0]))};
@@ -159,7 +189,8 @@ Results lstm(OnnxNode& node) {
     const Value gates = cell.add(cell.project(states[0], 0, 4), input);
     const auto opening = [&](int64_t index, Value memory) {
       const Value sum = cell.gate(gates, index);
-      return cell.activate(0, cell.peepholes ? cell.add(sum, cell.times(cell.gate(*cell.peepholes, index), memory)) : sum);
+      return cell.activate(0,
+                           cell.peepholes ? cell.add(sum, cell.times(cell.gate(*cell.peepholes, index), memory)) : sum);
     };
     const Value admitted = opening(0, states[1]);
     const Value kept = cell.times(coupled ? cell.oneMinus(admitted) : opening(2, states[1]), states[1]);

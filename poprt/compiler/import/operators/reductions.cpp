@@ -87,7 +87,8 @@ Results accumulate(OnnxNode& node) {
   if (node.flag("exclusive")) {
     Shape shift(type.rank());
     shift[axis] = 1;
-    x = graph.slice(graph.pad(x, shift, Shape(type.rank()), graph.scalarLike(x, kMultiplies ? 1 : 0)), axis, 0, type.dim(axis));
+    x = graph.slice(graph.pad(x, shift, Shape(type.rank()), graph.scalarLike(x, kMultiplies ? 1 : 0)), axis, 0,
+                    type.dim(axis));
   }
   x = graph.emit(CumulativeSum{axis, kMultiplies}, {x});
   return reverse ? graph.reverse(x, axis) : x;

@@ -6,7 +6,13 @@ namespace {
 const std::map<std::string_view, Lowering>& lowerings() {
   static const auto kLowerings = [] {
     std::map<std::string_view, Lowering> all;
-    for (const auto table : {castOperators, constantOperators, controlFlowOperators, einsumOperators, elementwiseOperators, graphcoreOperators, indexingOperators, microsoftOperators, normalizationOperators, productOperators, quantizationOperators, recurrentOperators, reductionOperators, resizeOperators, samplingOperators, scatterOperators, sequenceOperators, shapeOperators, signalOperators, transposedWindowOperators, windowOperators}) {
+    for (const auto table :
+         {castOperators,          constantOperators,  controlFlowOperators,  einsumOperators,
+          elementwiseOperators,   graphcoreOperators, indexingOperators,     microsoftOperators,
+          normalizationOperators, productOperators,   quantizationOperators, recurrentOperators,
+          reductionOperators,     resizeOperators,    samplingOperators,     scatterOperators,
+          sequenceOperators,      shapeOperators,     signalOperators,       transposedWindowOperators,
+          windowOperators}) {
       for (auto& [name, lowering] : table()) all.emplace(name, std::move(lowering));
     }
     return all;

@@ -43,11 +43,13 @@ class Resizer {
     for (const Axis& axis : axes) {
       if (axis.from == 0 && axis.to > 0) fail("an empty axis cannot be resized");
       if (axis.to > kMaxTaps) fail("a size of {} is past the limit of {}", axis.to, kMaxTaps);
-      if (axis.to != axis.from || axis.scale != 1 || crops()) x = mode_ == "nearest" ? pick(x, axis) : interpolate(x, axis);
+      if (axis.to != axis.from || axis.scale != 1 || crops())
+        x = mode_ == "nearest" ? pick(x, axis) : interpolate(x, axis);
     }
     for (const Axis& axis : crops() ? axes : std::vector<Axis>()) {
       std::vector<bool> inside;
-      for (int64_t position = 0; position < axis.to; ++position) inside.push_back(sourceOf(position, axis) >= 0 && sourceOf(position, axis) <= axis.from - 1);
+      for (int64_t position = 0; position < axis.to; ++position)
+        inside.push_back(sourceOf(position, axis) >= 0 && sourceOf(position, axis) <= axis.from - 1);
       x = graph_.apply(kSelect, {along(x, axis, DataType::BOOL, inside), x, graph_.scalarLike(x, outside_)});
     }
     return graph_.cast(x, element);
@@ -61,11 +63,13 @@ class Resizer {
     const float length = axis.scale * from;
     const float centred = (x + 0.5F) / axis.scale - 0.5F;
     if (transformation_ == "half_pixel") return centred;
-    if (transformation_ == "half_pixel_symmetric") return from / 2 * (1 - static_cast<float>(axis.to) / length) + centred;
+    if (transformation_ == "half_pixel_symmetric")
+      return from / 2 * (1 - static_cast<float>(axis.to) / length) + centred;
     if (transformation_ == "pytorch_half_pixel") return axis.to > 1 ? centred : 0;
     if (transformation_ == "asymmetric") return x / axis.scale;
     if (transformation_ == "tf_half_pixel_for_nn") return (x + 0.5F) / axis.scale;
-    const float last = (std::abs(length - static_cast<float>(axis.to)) < 1e-3F ? static_cast<float>(axis.to) : length) - 1;
+    const float last =
+        (std::abs(length - static_cast<float>(axis.to)) < 1e-3F ? static_cast<float>(axis.to) : length) - 1;
     if (transformation_ == "align_corners") return axis.to > 1 ? x * (from - 1) / last : 0;
     if (!crops()) fail("unknown coordinate_transformation_mode '{}'", transformation_);
     if (axis.to == 1) return (axis.start + axis.end) / 2 * (from - 1);
@@ -87,7 +91,9 @@ class Resizer {
     return d < 2 ? cubic_ * (((d - 5) * d + 8) * d - 4) : 0;
   }
 
-  static int64_t clamped(double position, const Axis& axis) { return position > 0 ? static_cast<int64_t>(std::min<double>(position, axis.from - 1)) : 0; }
+  static int64_t clamped(double position, const Axis& axis) {
+    return position > 0 ? static_cast<int64_t>(std::min<double>(position, axis.from - 1)) : 0;
+  }
 
   Value along(Value x, const Axis& axis, DataType element, const auto& values) {
     Shape shape(graph_.typeOf(x).rank(), 1);
@@ -95,11 +101,14 @@ class Resizer {
     return graph_.constant(Constant::of({element, shape}, values));
   }
 
-  Value take(Value x, const Axis& axis, const Shape& sources) { return graph_.emit(Gather{axis.index}, {x, graph_.indices({axis.to}, sources)}); }
+  Value take(Value x, const Axis& axis, const Shape& sources) {
+    return graph_.emit(Gather{axis.index}, {x, graph_.indices({axis.to}, sources)});
+  }
 
   Value pick(Value x, const Axis& axis) {
     Shape sources(axis.to);
-    for (int64_t position = 0; position < axis.to; ++position) sources[position] = clamped(nearest(sourceOf(position, axis), axis), axis);
+    for (int64_t position = 0; position < axis.to; ++position)
+      sources[position] = clamped(nearest(sourceOf(position, axis), axis), axis);
     return take(x, axis, sources);
   }
 
@@ -123,7 +132,8 @@ class Resizer {
     }
     std::optional<Value> sum;
     for (int64_t tap = 0; tap < taps; ++tap) {
-      const Value term = graph_.apply(kMultiply, {take(x, axis, sources[tap]), along(x, axis, graph_.typeOf(x).element, weights[tap])});
+      const Value term = graph_.apply(
+          kMultiply, {take(x, axis, sources[tap]), along(x, axis, graph_.typeOf(x).element, weights[tap])});
       sum = sum ? graph_.apply(kAdd, {*sum, term}) : term;
     }
     return *sum;
@@ -161,28 +171,32 @@ std::vector<Axis> bySizes(const TensorType& type, const Shape& indices, const Sh
   std::vector<Axis> axes;
   for (const int64_t index : indices) {
     const int64_t size = sizes[axes.size()];
-    axes.push_back({index, type.dim(index), size, type.dim(index) == 0 ? 1 : static_cast<float>(size) / static_cast<float>(type.dim(index))});
+    axes.push_back({index, type.dim(index), size,
+                    type.dim(index) == 0 ? 1 : static_cast<float>(size) / static_cast<float>(type.dim(index))});
   }
   if (policy == "stretch" || axes.empty()) return axes;
   if (policy != "not_larger" && policy != "not_smaller") fail("unknown keep_aspect_ratio_policy '{}'", policy);
   const auto [least, most] = std::ranges::minmax(axes, {}, &Axis::scale);
   for (Axis& axis : axes) {
     axis.scale = (policy == "not_larger" ? least : most).scale;
-    axis.to = static_cast<int64_t>(std::min<float>(std::round(axis.scale * static_cast<float>(axis.from)), kMaxElements));
+    axis.to =
+        static_cast<int64_t>(std::min<float>(std::round(axis.scale * static_cast<float>(axis.from)), kMaxElements));
   }
   return axes;
 }
 
 Results upsample(OnnxNode& node) {
   const auto scales = node.attribute<std::vector<float>>("scales").value_or(numbersOf(node, 1));
-  return Resizer(node, true).resize(node.input(), byScales(node.inputType(), identityPermutation(node.inputType().rank()), scales));
+  return Resizer(node, true)
+      .resize(node.input(), byScales(node.inputType(), identityPermutation(node.inputType().rank()), scales));
 }
 
 Results resize(OnnxNode& node) {
   if (node.opset < 11) return upsample(node);
   Resizer resizer(node, false);
   const TensorType& type = node.inputType();
-  const Shape indices = normalizeAxes(node.attribute<Shape>("axes").value_or(identityPermutation(type.rank())), type.rank());
+  const Shape indices =
+      normalizeAxes(node.attribute<Shape>("axes").value_or(identityPermutation(type.rank())), type.rank());
   const std::string policy = node.text("keep_aspect_ratio_policy", "stretch");
   const std::vector<float> scales = numbersOf(node, 2);
   const Shape sizes = node.optionalIntegers(3).value_or(Shape());

@@ -21,7 +21,10 @@ Value scatterRows(Builder& graph, Value data, int64_t axis, Value rows, Value up
   const TensorType& type = graph.typeOf(data);
   const int64_t count = graph.typeOf(rows).count();
   const int64_t width = type.countFrom(axis);
-  return graph.reshape(graph.emit(Scatter{combine}, {graph.reshape(data, {type.countBefore(axis), width}), graph.reshape(rows, {count}), graph.reshape(updates, {count, width})}), type.shape);
+  return graph.reshape(
+      graph.emit(Scatter{combine}, {graph.reshape(data, {type.countBefore(axis), width}), graph.reshape(rows, {count}),
+                                    graph.reshape(updates, {count, width})}),
+      type.shape);
 }
 
 Results scatterElements(OnnxNode& node) {
@@ -42,7 +45,8 @@ Results tensorScatter(OnnxNode& node) {
   const int64_t axis = node.axis(-2);
   const std::string mode = node.text("mode", "linear");
   if (mode != "linear" && mode != "circular") fail("unknown mode '{}'", mode);
-  if (axis == 0 || node.inputType(1).rank() != cache.rank()) fail("the update or the axis does not suit {}", toString(cache));
+  if (axis == 0 || node.inputType(1).rank() != cache.rank())
+    fail("the update or the axis does not suit {}", toString(cache));
   Shape column(axis + 1, 1);
   column[0] = cache.dim(0);
   const Value starts = node.optionalInput(2) ? graph.reshape(node.input(2), column) : graph.indices({}, {0});
@@ -50,7 +54,10 @@ Results tensorScatter(OnnxNode& node) {
   if (mode == "circular") places = graph.apply(kRemainder, places, cache.dim(axis));
   const TensorType rows{cache.element, {cache.shape.begin(), cache.shape.begin() + axis + 1}};
   const Shape& written = node.inputType(1).shape;
-  return scatterRows(graph, node.input(), axis + 1, flatPositions(graph, rows, graph.broadcast(places, {written.begin(), written.begin() + axis + 1}), axis), node.input(1), std::nullopt);
+  return scatterRows(
+      graph, node.input(), axis + 1,
+      flatPositions(graph, rows, graph.broadcast(places, {written.begin(), written.begin() + axis + 1}), axis),
+      node.input(1), std::nullopt);
 }
 
 Results maxUnpool(OnnxNode& node) {
@@ -58,10 +65,12 @@ Results maxUnpool(OnnxNode& node) {
   const Window window = readWindow(node, node.required<Shape>("kernel_shape"));
   TensorType type = node.inputType();
   for (int64_t axis = 0; axis < window.rank(); ++axis) {
-    type.shape[axis + 2] = (type.dim(axis + 2) - 1) * window.strides[axis] + window.size[axis] - window.padBefore[axis] - window.padAfter[axis];
+    type.shape[axis + 2] = (type.dim(axis + 2) - 1) * window.strides[axis] + window.size[axis] -
+                           window.padBefore[axis] - window.padAfter[axis];
   }
   // The indices are into that shape, and a larger one only adds zeros after it.
-  const Value result = scatterRows(graph, graph.filled(type, 0), type.rank(), node.input(1), node.input(), std::nullopt);
+  const Value result =
+      scatterRows(graph, graph.filled(type, 0), type.rank(), node.input(1), node.input(), std::nullopt);
   Shape after = node.optionalIntegers(2).value_or(type.shape);
   checkShape(after);
   if (after.size() != type.shape.size()) fail("output_shape has the wrong rank");
@@ -78,19 +87,27 @@ Results columnsToImage(OnnxNode& node) {
   const Shape pads = node.attribute<Shape>("pads").value_or(Shape(2 * rank));
   checkShape(image);
   checkShape(block);
-  if (type.rank() != 3 || std::ssize(pads) != 2 * rank || product(block) == 0) fail("its input or pads do not suit the image");
-  const Window window{block, node.attribute<Shape>("strides").value_or(Shape(rank, 1)), node.attribute<Shape>("dilations").value_or(Shape(rank, 1)), {pads.begin(), pads.begin() + rank}, {pads.begin() + rank, pads.end()}};
+  if (type.rank() != 3 || std::ssize(pads) != 2 * rank || product(block) == 0)
+    fail("its input or pads do not suit the image");
+  const Window window{block,
+                      node.attribute<Shape>("strides").value_or(Shape(rank, 1)),
+                      node.attribute<Shape>("dilations").value_or(Shape(rank, 1)),
+                      {pads.begin(), pads.begin() + rank},
+                      {pads.begin() + rank, pads.end()}};
   window.check();
 
   // Each element's pixel is where the patches of an image of pixel numbers have it. One more pixel takes the padding.
   const int64_t pixels = product(image);
   Shape shape = {1, 1};
   shape.insert(shape.end(), image.begin(), image.end());
-  const Value patches = patchesOf(graph, graph.reshape(graph.ramp(1, 0, pixels), shape), window, graph.indices({}, {pixels}));
+  const Value patches =
+      patchesOf(graph, graph.reshape(graph.ramp(1, 0, pixels), shape), window, graph.indices({}, {pixels}));
   const int64_t channels = type.dim(1) / product(block);
   const Value targets = graph.transpose(graph.reshape(patches, {type.dim(2), product(block)}), {1, 0});
-  const Value updates = graph.transpose(graph.reshape(node.input(), {type.dim(0) * channels, graph.typeOf(targets).count()}), {1, 0});
-  const Value sums = scatterRows(graph, graph.filled({type.element, {pixels + 1, type.dim(0) * channels}}, 0), 1, targets, updates, kAdd);
+  const Value updates =
+      graph.transpose(graph.reshape(node.input(), {type.dim(0) * channels, graph.typeOf(targets).count()}), {1, 0});
+  const Value sums = scatterRows(graph, graph.filled({type.element, {pixels + 1, type.dim(0) * channels}}, 0), 1,
+                                 targets, updates, kAdd);
   shape[0] = type.dim(0);
   shape[1] = channels;
   return graph.reshape(graph.transpose(graph.slice(sums, 0, 0, pixels), {1, 0}), shape);
@@ -99,7 +116,10 @@ Results columnsToImage(OnnxNode& node) {
 }  // namespace
 
 LoweringTable scatterOperators() {
-  return {{"Col2Im", columnsToImage}, {"MaxUnpool", maxUnpool}, {"Scatter", scatterElements}, {"ScatterElements", scatterElements}, {"ScatterND", scatterNd}, {"TensorScatter", tensorScatter},};
+  return {
+      {"Col2Im", columnsToImage},           {"MaxUnpool", maxUnpool}, {"Scatter", scatterElements},
+      {"ScatterElements", scatterElements}, {"ScatterND", scatterNd}, {"TensorScatter", tensorScatter},
+  };
 }
 
 }  // namespace poprt::compiler

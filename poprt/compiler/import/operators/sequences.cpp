@@ -59,7 +59,8 @@ Results splitToSequence(OnnxNode& node) {
   const bool squeezes = !node.flag("keepdims", true) && !node.optionalInput(1);
   const Shape sizes = node.optionalIntegers(1).value_or(Shape{1});
   const bool repeats = !node.optionalInput(1) || node.inputType(1).rank() == 0;
-  if (std::ranges::any_of(sizes, [&](int64_t size) { return size < (repeats ? 1 : 0); })) fail("cannot split into {}", toString(sizes));
+  if (std::ranges::any_of(sizes, [&](int64_t size) { return size < (repeats ? 1 : 0); }))
+    fail("cannot split into {}", toString(sizes));
   Values items;
   int64_t start = 0;
   while (items.size() <= kMaxLength && (repeats ? start < total : items.size() < sizes.size())) {
@@ -91,7 +92,16 @@ Results concatFromSequence(OnnxNode& node) {
 }  // namespace
 
 LoweringTable sequenceOperators() {
-  return {{"ConcatFromSequence", concatFromSequence}, {"SequenceAt", at}, {"SequenceConstruct", construct}, {"SequenceEmpty", empty}, {"SequenceErase", erase}, {"SequenceInsert", insert}, {"SequenceLength", length}, {"SplitToSequence", splitToSequence},};
+  return {
+      {"ConcatFromSequence", concatFromSequence},
+      {"SequenceAt", at},
+      {"SequenceConstruct", construct},
+      {"SequenceEmpty", empty},
+      {"SequenceErase", erase},
+      {"SequenceInsert", insert},
+      {"SequenceLength", length},
+      {"SplitToSequence", splitToSequence},
+  };
 }
 
 }  // namespace poprt::compiler

@@ -130,9 +130,7 @@ Results split(OnnxNode& node) {
   return results;
 }
 
-Results concat(OnnxNode& node) {
-  return node.graph.concat(node.inputs(), node.axis(1));
-}
+Results concat(OnnxNode& node) { return node.graph.concat(node.inputs(), node.axis(1)); }
 
 /// Which element of an axis appears at a position outside it.
 int64_t sourceOfPadding(const std::string& mode, int64_t position, int64_t size) {
@@ -186,7 +184,8 @@ Results pad(OnnxNode& node) {
 
 int64_t readBlockSize(OnnxNode& node) {
   const auto size = node.required<int64_t>("blocksize");
-  if (node.inputType().rank() != 4 || size < 1 || size > 1 << 16) fail("blocks of {} do not suit {}", size, toString(node.inputType()));
+  if (node.inputType().rank() != 4 || size < 1 || size > 1 << 16)
+    fail("blocks of {} do not suit {}", size, toString(node.inputType()));
   return size;
 }
 
@@ -197,8 +196,11 @@ Results depthToSpace(OnnxNode& node) {
   const int64_t channels = in[1] / block / block;
   const std::string mode = node.text("mode", "DCR");
   if (mode != "DCR" && mode != "CRD") fail("unknown mode '{}'", mode);
-  const Value blocks = mode == "DCR" ? graph.transpose(graph.reshape(node.input(), {in[0], block, block, channels, in[2], in[3]}), {0, 3, 4, 1, 5, 2})
-                                     : graph.transpose(graph.reshape(node.input(), {in[0], channels, block, block, in[2], in[3]}), {0, 1, 4, 2, 5, 3});
+  const Value blocks = mode == "DCR"
+                           ? graph.transpose(graph.reshape(node.input(), {in[0], block, block, channels, in[2], in[3]}),
+                                             {0, 3, 4, 1, 5, 2})
+                           : graph.transpose(graph.reshape(node.input(), {in[0], channels, block, block, in[2], in[3]}),
+                                             {0, 1, 4, 2, 5, 3});
   return graph.reshape(blocks, {in[0], channels, in[2] * block, in[3] * block});
 }
 
@@ -207,7 +209,8 @@ Results spaceToDepth(OnnxNode& node) {
   const int64_t block = readBlockSize(node);
   const Shape& in = node.inputType().shape;
   const Value blocks = graph.reshape(node.input(), {in[0], in[1], in[2] / block, block, in[3] / block, block});
-  return graph.reshape(graph.transpose(blocks, {0, 3, 5, 1, 2, 4}), {in[0], in[1] * block * block, in[2] / block, in[3] / block});
+  return graph.reshape(graph.transpose(blocks, {0, 3, 5, 1, 2, 4}),
+                       {in[0], in[1] * block * block, in[2] / block, in[3] / block});
 }
 
 }  // namespace

@@ -42,8 +42,10 @@ Value transform(Builder& graph, Value x, const Transform& how) {
     }
   }
   graph.setKeepsFloat32(true);
-  const Value rows = graph.reshape(graph.slice(graph.widened(x), type.rank() - 2, 0, samples), {type.countBefore(type.rank() - 2), samples * parts});
-  const Value basis = graph.constant(Constant::of({graph.typeOf(rows).element, {samples * parts, bins * resultParts}}, matrix));
+  const Value rows = graph.reshape(graph.slice(graph.widened(x), type.rank() - 2, 0, samples),
+                                   {type.countBefore(type.rank() - 2), samples * parts});
+  const Value basis =
+      graph.constant(Constant::of({graph.typeOf(rows).element, {samples * parts, bins * resultParts}}, matrix));
   Shape shape(type.shape.begin(), type.shape.end() - 2);
   shape.insert(shape.end(), {bins, resultParts});
   return graph.cast(graph.reshape(graph.emit(MatMul(), {rows, basis}), shape), type.element);
@@ -61,7 +63,8 @@ Results dft(OnnxNode& node) {
   if (axis == rank - 1) fail("the last axis holds the real and imaginary parts");
   Transform how{node.inputType().dim(axis), node.flag("inverse"), node.flag("onesided")};
   how.length = scalarInput(node, 1, how.inverse && how.oneSided ? 2 * (how.length - 1) : how.length);
-  return node.graph.moveAxis(transform(node.graph, node.graph.moveAxis(node.input(), axis, rank - 2), how), rank - 2, axis);
+  return node.graph.moveAxis(transform(node.graph, node.graph.moveAxis(node.input(), axis, rank - 2), how), rank - 2,
+                             axis);
 }
 
 Results stft(OnnxNode& node) {
@@ -71,9 +74,12 @@ Results stft(OnnxNode& node) {
   const int64_t parts = type.countFrom(2);
   const int64_t step = scalarInput(node, 1, 0);
   const int64_t length = scalarInput(node, 3, node.optionalInput(2) ? node.inputType(2).count() : type.dim(1));
-  if (step < 1 || step > kMaxElements || length < 1 || length > type.dim(1)) fail("frames of {} in steps of {} do not suit the signal", length, step);
-  Value frames = graph.view(node.input(), {{type.dim(0), (type.dim(1) - length) / step + 1, length, parts}, {type.countFrom(1), std::min(step, type.dim(1)) * parts, parts, 1}});
-  if (const auto window = node.optionalInput(2)) frames = graph.apply(kMultiply, {frames, graph.reshape(*window, {length, 1})});
+  if (step < 1 || step > kMaxElements || length < 1 || length > type.dim(1))
+    fail("frames of {} in steps of {} do not suit the signal", length, step);
+  Value frames = graph.view(node.input(), {{type.dim(0), (type.dim(1) - length) / step + 1, length, parts},
+                                           {type.countFrom(1), std::min(step, type.dim(1)) * parts, parts, 1}});
+  if (const auto window = node.optionalInput(2))
+    frames = graph.apply(kMultiply, {frames, graph.reshape(*window, {length, 1})});
   return transform(graph, frames, {length, false, node.flag("onesided", true)});
 }
 

@@ -7,8 +7,8 @@
 #include <array>
 
 #include "poprt/compiler/import/operators/formulas.hpp"
-#include "runtime/base/integers.hpp"
 #include "poprt/compiler/import/operators/registry.hpp"
+#include "runtime/base/integers.hpp"
 
 namespace poprt::compiler {
 namespace {
@@ -75,20 +75,23 @@ Results transposedConvolution(OnnxNode& node) {
   const TensorType& input = node.inputType();
   const TensorType& weights = node.inputType(1);
   const int64_t groups = node.integer("group", 1);
-  if (input.rank() < 3 || weights.rank() != input.rank() || weights.dim(0) != input.dim(1) || groups < 1 || input.dim(1) % groups != 0) {
+  if (input.rank() < 3 || weights.rank() != input.rank() || weights.dim(0) != input.dim(1) || groups < 1 ||
+      input.dim(1) % groups != 0) {
     fail("weights of {} in {} groups do not suit {}", toString(weights), groups, toString(input));
   }
   const Shape size(weights.shape.begin() + 2, weights.shape.end());
   if (node.attribute<Shape>("kernel_shape").value_or(size) != size) fail("kernel_shape is not that of the weights");
   const std::string mode = node.text("auto_pad", "NOTSET");  // Here it means otherwise than to readWindow.
-  if (mode != "NOTSET" && mode != "VALID" && mode != "SAME_UPPER" && mode != "SAME_LOWER") fail("unknown auto_pad '{}'", mode);
+  if (mode != "NOTSET" && mode != "VALID" && mode != "SAME_UPPER" && mode != "SAME_LOWER")
+    fail("unknown auto_pad '{}'", mode);
   const Window window = readWindow(node, size);
   const int64_t rank = window.rank();
   const Shape extra = node.attribute<Shape>("output_padding").value_or(Shape(rank));
   const Shape wanted = node.attribute<Shape>("output_shape").value_or(Shape());
   checkShape(extra);
   checkShape(wanted);
-  if (std::ssize(extra) != rank || (!wanted.empty() && std::ssize(wanted) < rank)) fail("output_padding or output_shape has the wrong rank");
+  if (std::ssize(extra) != rank || (!wanted.empty() && std::ssize(wanted) < rank))
+    fail("output_padding or output_shape has the wrong rank");
 
   Window ordinary{{}, Shape(rank, 1), Shape(rank, 1)};
   for (int64_t axis = 0; axis < rank; ++axis) {
@@ -111,7 +114,8 @@ Results transposedConvolution(OnnxNode& node) {
     }
     result = padAxis(graph, result, axis + 1, -before, before + length - graph.typeOf(result).dim(axis + 1));
   }
-  if (const auto bias = node.optionalInput(2)) result = graph.apply(kAdd, {result, graph.reshape(*bias, {groups * weights.dim(1)})});
+  if (const auto bias = node.optionalInput(2))
+    result = graph.apply(kAdd, {result, graph.reshape(*bias, {groups * weights.dim(1)})});
   return graph.moveAxis(result, rank + 1, 1);
 }
 

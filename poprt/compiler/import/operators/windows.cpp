@@ -21,11 +21,14 @@ Shape channelsLast(const TensorType& type) {
 Results convolution(OnnxNode& node) {
   Builder& graph = node.graph;
   const auto withBias = [&](Value sums) {
-    return node.optionalInput(2) ? graph.apply(Opcode::kAdd, {sums, alongChannels(graph, node.input(2), node.inputType().rank())}) : sums;
+    return node.optionalInput(2)
+               ? graph.apply(Opcode::kAdd, {sums, alongChannels(graph, node.input(2), node.inputType().rank())})
+               : sums;
   };
   if (const std::optional<Value> onBytes = convolveDequantized(node)) return withBias(*onBytes);
   if (node.inputType().element == DataType::F64) {
-    return withBias(convolveByPatches(node, node.input(), node.input(1), graph.scalarLike(node.input(), 0), [&](Value left, Value right) { return graph.emit(MatMul(), {left, right}); }));
+    return withBias(convolveByPatches(node, node.input(), node.input(1), graph.scalarLike(node.input(), 0),
+                                      [&](Value left, Value right) { return graph.emit(MatMul(), {left, right}); }));
   }
   const Shape permutation = channelsLast(node.inputType());
   const TensorType& weights = node.inputType(1);
@@ -77,14 +80,16 @@ Value pool(Builder& graph, Value x, Reduction reduction, Window window, const st
 
 Results averagePool(OnnxNode& node) {
   const Window declared = readWindow(node, node.required<Shape>("kernel_shape"));
-  return pool(node.graph, node.input(), Reduction::kMean, withOverhang(node, declared), node.flag("count_include_pad") ? std::optional(declared) : std::nullopt);
+  return pool(node.graph, node.input(), Reduction::kMean, withOverhang(node, declared),
+              node.flag("count_include_pad") ? std::optional(declared) : std::nullopt);
 }
 
 /// Where in the flat input each window's first largest element is.
 Value positionsOfLargest(Builder& graph, Value x, const Window& window, bool columnMajor) {
   const TensorType& type = graph.typeOf(x);
   View numbering = View::whole(type.shape);
-  for (int64_t axis = 2, stride = 1; columnMajor && axis < type.rank(); stride *= type.dim(axis++)) numbering.strides[axis] = stride;
+  for (int64_t axis = 2, stride = 1; columnMajor && axis < type.rank(); stride *= type.dim(axis++))
+    numbering.strides[axis] = stride;
   const auto windowsOf = [&](Value values, double filler) {
     const Value patches = patchesOf(graph, values, window, graph.scalarLike(values, filler));
     Shape shape = graph.shapeOf(patches);
@@ -92,9 +97,12 @@ Value positionsOfLargest(Builder& graph, Value x, const Window& window, bool col
     shape.push_back(product(window.size));
     return graph.reshape(patches, shape);
   };
-  const Value best = graph.reduce(windowsOf(x, -std::numeric_limits<double>::infinity()), Reduction::kArgMax, {type.rank()});
-  const Value positions = takeAlongAxis(graph, windowsOf(graph.view(graph.ramp(1, 0, type.count()), numbering), -1), best, type.rank());
-  return graph.moveAxis(graph.reshape(positions, {graph.shapeOf(best).begin(), graph.shapeOf(best).end() - 1}), type.rank() - 1, 1);
+  const Value best =
+      graph.reduce(windowsOf(x, -std::numeric_limits<double>::infinity()), Reduction::kArgMax, {type.rank()});
+  const Value positions =
+      takeAlongAxis(graph, windowsOf(graph.view(graph.ramp(1, 0, type.count()), numbering), -1), best, type.rank());
+  return graph.moveAxis(graph.reshape(positions, {graph.shapeOf(best).begin(), graph.shapeOf(best).end() - 1}),
+                        type.rank() - 1, 1);
 }
 
 Results maxPool(OnnxNode& node) {
@@ -119,12 +127,17 @@ Value norm(OnnxNode& node, const std::function<Value(Value)>& sum) {
 
 Results lpPool(OnnxNode& node) {
   const Window window = withOverhang(node, readWindow(node, node.required<Shape>("kernel_shape")));
-  return norm(node, [&](Value x) { return node.graph.apply(Opcode::kMultiply, pool(node.graph, x, Reduction::kMean, window, window), product(window.size)); });
+  return norm(node, [&](Value x) {
+    return node.graph.apply(Opcode::kMultiply, pool(node.graph, x, Reduction::kMean, window, window),
+                            product(window.size));
+  });
 }
 
 Results globalLpPool(OnnxNode& node) {
   const Shape permutation = channelsLast(node.inputType());
-  return norm(node, [&](Value x) { return node.graph.reduce(x, Reduction::kSum, {permutation.begin() + 1, permutation.end() - 1}); });
+  return norm(node, [&](Value x) {
+    return node.graph.reduce(x, Reduction::kSum, {permutation.begin() + 1, permutation.end() - 1});
+  });
 }
 
 Lowering globalPool(Reduction reduction) {

@@ -1,0 +1,172 @@
+"""Times PopRT, ONNX Runtime (ORT) and OpenVINO in turns, in fp32. All times are wall-clock.
+
+Then it measures a second thread's worth, loading, and memory. Exits with 1 if PopRT's outputs are wrong.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import fetch_models
+import onnxruntime
+from harness import (
+    TOLERANCE,
+    Feed,
+    Poprt,
+    Turns,
+    largest_error,
+    milliseconds,
+    peer_latency,
+    print_table,
+    runs_for,
+    seeded_feed,
+    session,
+)
+
+MODELS = ["resnet50", "mobilenetv2", "minilm", "bert-base", "vit-base"]
+
+# Prints what serving adds to the peak memory of a Python that has loaded ORT.
+SERVE_WITH_PEER = """
+import re, sys, harness
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+before = peak()
+peer = harness.session(sys.argv[1], int(sys.argv[2]), optimise=True)
+for _ in range(3):
+    peer.run(None, harness.seeded_feed(peer, 1))
+print(peak() - before)
+"""
+
+
+def open_vino(model: Path, feed: Feed, threads: int) -> tuple[str, Any]:
+    # Without its converter, OpenVINO never loads its telemetry.
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+    import openvino
+
+    core = openvino.Core()
+    graph = core.read_model(model)
+    graph.reshape({name: list(array.shape) for name, array in feed.items()})
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+    request = core.compile_model(graph, "CPU", settings).create_infer_request()
+    return openvino.__version__.split("-")[0], lambda: request.infer(feed, share_inputs=True, share_outputs=True)
+
+
+def race(poprt: Poprt, name: str, batch: int, pairs: int) -> tuple[dict[str, str], float, bool]:
+    """Returns a row of the table, our latency over the faster peer's, and whether our outputs are right."""
+    model = fetch_models.fetch(name)
+    peer = session(model, poprt.threads, optimise=True)
+    feed = seeded_feed(peer, batch)
+    archive = poprt.compile(model, feed, "--ipu_version", "cpu")
+    error = largest_error(poprt.run(archive, feed), session(model, poprt.threads, optimise=False).run(None, feed))
+    version, vino = open_vino(model, feed, poprt.threads)
+    os.sync()
+    runs = runs_for(peer_latency(vino, 1))
+    ours, first, second = [], [], []
+    for _ in range(pairs):
+        first.append(peer_latency(lambda: peer.run(None, feed), runs))
+        ours.append(poprt.latency(archive, feed, runs))
+        second.append(peer_latency(vino, runs))
+    ratio = max(Turns(ours, first).ratio(), Turns(ours, second).ratio())
+    profile = json.loads(poprt("bench", archive, "--iterations", 1, "--profile", "--json"))["profile"]
+    flops = sum(step["flops"] for step in profile["steps"])
+    row = {
+        "Model": name,
+        "Batch": str(batch),
+        "Error": f"{error:.1e}",
+        "At the peak ms": f"{flops / profile['peak_gflops'] / 1e6:.1f}",
+        "PopRT ms": f"{statistics.median(ours):.1f}",
+        f"ORT {onnxruntime.__version__} ms": f"{statistics.median(first):.1f}",
+        f"OpenVINO {version} ms": f"{statistics.median(second):.1f}",
+        "Over the faster": f"**{ratio:.2f}**",
+        "Peak GFLOP/s": f"{profile['peak_gflops']:.0f}",
+    }
+    return row, ratio, error < TOLERANCE
+
+
+def kilobytes(process: subprocess.Popen[bytes], file: str, *fields: str) -> int:
+    lines = Path(f"/proc/{process.pid}/{file}").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.split(":")[0] in fields)
+
+
+def memory(poprt: Poprt, archive: Path) -> tuple[int, int]:
+    """Returns one serving process's peak, and what a second has that it does not share, in kilobytes."""
+    command = [poprt.path, "bench", str(archive), "--iterations", "1000000"]
+    processes = [subprocess.Popen(command, env=poprt.environment()) for _ in range(2)]
+    try:
+        time.sleep(1.5)
+        return kilobytes(processes[0], "status", "VmHWM"), kilobytes(
+            processes[1], "smaps_rollup", "Private_Clean", "Private_Dirty"
+        )
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def costs(poprt: Poprt, name: str, pairs: int) -> dict[str, str]:
+    model = fetch_models.fetch(name)
+    feed = seeded_feed(session(model, poprt.threads, optimise=False), 1)
+    archive = poprt.compile(model, feed)
+    os.sync()
+    runs = runs_for(poprt.latency(archive, feed, 1))
+    alone = replace(poprt, threads=1)
+    threads = Turns.take(pairs, lambda: alone.latency(archive, feed, runs), lambda: poprt.latency(archive, feed, runs))
+
+    def load() -> float:
+        result = poprt.bench(archive, feed, 3)
+        return float(result["load_ms"] + max(0, result["first_request_ms"] - result["latency_ms"]["median"]))
+
+    loading = Turns.take(pairs, load, lambda: milliseconds(lambda: session(model, poprt.threads, optimise=True)))
+    peak, second = memory(poprt, archive)
+    peer_peak = int(
+        subprocess.check_output(
+            [sys.executable, "-c", SERVE_WITH_PEER, model, str(poprt.threads)], cwd=Path(__file__).parent
+        )
+    )
+    return {
+        "Model": name,
+        f"1 thread / {poprt.threads}": f"**{threads.ratio():.2f}**",
+        "Load ms": f"{statistics.median(loading.ours):.0f}",
+        "ORT session ms": f"{statistics.median(loading.theirs):.0f}",
+        "Load ratio": f"**{loading.ratio():.2f}**",
+        "Peak MiB": f"{peak / 1024:.0f}",
+        "ORT peak MiB": f"{peer_peak / 1024:.0f}",
+        "Second process / weights": f"{second * 1024 / archive.stat().st_size:.2f}",
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="benchmarks/run speed", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="MODEL", help=f"default: {' '.join(MODELS)}")
+    parser.add_argument("--poprt", required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--batches", type=int, nargs="+", default=[1, 8])
+    parser.add_argument("--pairs", type=int, default=15, help="turns of each side")
+    parser.add_argument("--only", choices=["latency", "costs"])
+    settings = parser.parse_args()
+    names = fetch_models.parse_model_names(parser, settings.names or MODELS)
+    right = True
+    with tempfile.TemporaryDirectory() as folder:
+        poprt = Poprt(settings.poprt, Path(folder), settings.threads)
+        if settings.only != "costs":
+            results = [race(poprt, name, batch, settings.pairs) for name in names for batch in settings.batches]
+            print_table([row for row, _, _ in results])
+            print(
+                f"\nThe geometric mean is {statistics.geometric_mean(ratio for _, ratio, _ in results):.2f}.",
+                flush=True,
+            )
+            right = all(agrees for _, _, agrees in results)
+        if settings.only != "latency":
+            print_table([costs(poprt, name, settings.pairs) for name in names])
+    return 0 if right else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,13 @@
+// Winograd's F(4x4, 3x3): 36 multiplications for 16 results of a 3x3 convolution, and not 144.
+#pragma once
+
+#include "runtime/kernels/prepare.hpp"
+
+namespace poprt::kernels {
+
+/// Whether the convolution can be computed so, and is faster for it.
+bool suitsWinograd(const program::Convolution& convolution, OperandTypes operands, const TensorType& result);
+
+Kernel prepareWinograd(const program::Convolution& convolution, OperandTypes operands, const TensorType& result);
+
+}  // namespace poprt::kernels
