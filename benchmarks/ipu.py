@@ -58,7 +58,7 @@ def main() -> int:
         fetch_models.fetch(name)
 
     print("| Row | Chip, samples/s | Simulated, samples/s | Error | Our verdict |\n| --- | --- | --- | --- | --- |")
-    errors = []
+    errors: dict[str, list[float]] = {"fp32 and fp16": [], "fp8": []}
     wrongly_refused = []
     for row in rows:
         report = simulate(poprt, row)
@@ -69,12 +69,17 @@ def main() -> int:
             else:
                 on_chip = report["cycles"] / report["clock_hz"]
                 rate = int(row["batch"]) / (report["seconds_per_batch"] if row["host_io"] == "yes" else on_chip)
-                errors.append(rate / float(row["samples_per_second"]) - 1)
-                estimate, error = f"{rate:.0f}", f"{errors[-1]:+.0%}"
+                own = errors["fp8" if row["precision"] == "fp8" else "fp32 and fp16"]
+                own.append(rate / float(row["samples_per_second"]) - 1)
+                estimate, error = f"{rate:.0f}", f"{own[-1]:+.0%}"
         print(f"| {row['id']} | {row['samples_per_second']} | {estimate} | {error} | {verdict(report)} |", flush=True)
 
-    mean, worst = statistics.mean(map(abs, errors)), max(map(abs, errors))
-    print(f"\nOver {len(errors)} throughputs, the mean absolute error is {mean:.1%} and the largest {worst:.1%}.\n")
+    print()
+    for kind, own in errors.items():
+        mean, worst = statistics.mean(map(abs, own)), max(map(abs, own))
+        print(
+            f"- Over {len(own)} throughputs in {kind}, the mean absolute error is {mean:.1%} and the largest {worst:.1%}."
+        )
     for row in TOO_LARGE:
         report = simulate(poprt, row)
         print(f"- {row['id']}: {report if isinstance(report, str) else verdict(report)}.")

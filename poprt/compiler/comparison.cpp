@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "poprt/compiler/check_options.hpp"
 #include "poprt/compiler/import/importer.hpp"
@@ -66,7 +67,9 @@ Comparison comparePrecisions(const ComparisonRequest& request, const CompilerOpt
 
   Comparison comparison;
   std::vector<bool> parted(graph.nodes.size());  // Whether it, or anything that it follows from, is past the tolerance.
+  std::set<std::string> compared;
   const auto note = [&](Value value, const Difference& difference) {
+    if (!compared.insert(difference.tensor).second) return;
     ++comparison.tensors;
     if (difference.error <= request.tolerance) return;
     ++comparison.tensorsPastTolerance;
@@ -83,7 +86,7 @@ Comparison comparePrecisions(const ComparisonRequest& request, const CompilerOpt
   });
   for (std::size_t index = 0; const auto& [name, value] : graph.outputs) {
     comparison.outputs.push_back(differenceOf(name, graph[value], outputs[index], expectedOutputs[index]));
-    if (graph[value].tensor != name) note(value, comparison.outputs.back());
+    note(value, comparison.outputs.back());
     ++index;
   }
   return comparison;

@@ -121,11 +121,11 @@ ImportedModel importForPacks(const std::string& model, const std::vector<std::st
         [&] { return importOnnx(model, outputs, sequences.forOneRequest(tokens)); });
   };
   ImportedModel twin = importAt(TwoLengths::shorterThan(length));
+  const Graph shorter = findPatterns(std::move(twin.graph), options, progress);
+  imported.graph = packGraph(TwoLengths(full, shorter, length, packing.settings.maskName), packing);
   for (const int64_t tokens : std::set<int64_t>{1, 2, length - 1}) {
     refuseThresholds(imported.constantUses, twin.constantUses, importAt(tokens).constantUses);
   }
-  const Graph shorter = findPatterns(std::move(twin.graph), options, progress);
-  imported.graph = packGraph(TwoLengths(full, shorter, length, packing.settings.maskName), packing);
   imported.packing = std::move(packing);
   return imported;
 }

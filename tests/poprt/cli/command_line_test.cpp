@@ -172,5 +172,45 @@ TEST(Arguments, ReadEachKindOfOption) {
   EXPECT_ERROR(cli::setOption(options, "colour", "1"), "unknown option 'colour'");
 }
 
+TEST_F(CommandLine, ComparesPrecisionsAndFindsWhereTheyFirstPartWays) {
+  const std::string overflowing = folder.write("o.onnx", onnxModel(R"(
+    g (float[1,n] x) => (float[1,1] y) <float[1,1] big = {1000}, float[1,1] small = {0.001}> {
+      fine = MatMul(x, big)
+      huge = MatMul(fine, big)
+      y = MatMul(huge, small)
+    })"));
+  ASSERT_EQ(run({"compare", overflowing, "--json", "--input", input("x", floats({1, 1}, {3}))}), 0) << errors.str();
+  const auto result = nlohmann::json::parse(out.str());
+  ASSERT_EQ(result["first"].size(), 1);
+  EXPECT_EQ(result["first"][0]["tensor"], "huge");
+  EXPECT_EQ(result["tensors_past_tolerance"], 2);
+
+  ASSERT_EQ(run({"compare", overflowing, "--input", input("x", floats({1, 1}, {0.03}))}), 0);
+  EXPECT_THAT(out.str(), AllOf(HasSubstr("fp16 against fp32: 0 of 3 tensors"), Not(HasSubstr("part ways"))));
+  expectFailure({"compare", overflowing, "--input", input("x", integers({1, 1}, {3}))}, 1, "input 'x'");
+}
+
+TEST_F(CommandLine, ProfilesEachStep) {
+  ASSERT_EQ(run({"bench", archive, "--iterations", "3", "--profile", "--json", "--trace", folder / "trace.json"}), 0);
+  const auto profile = nlohmann::json::parse(out.str())["profile"];
+  EXPECT_GT(profile["peak_gflops"], 0);
+  ASSERT_EQ(profile["steps"].size(), 2);
+  EXPECT_EQ(profile["steps"][1]["name"], "negated");
+  const auto events = nlohmann::json::parse(readFile(folder / "trace.json"))["traceEvents"];
+  ASSERT_EQ(events.size(), 6);
+  EXPECT_EQ(events[0]["ph"], "X");
+  EXPECT_GT(events[5]["ts"], events[0]["ts"]);
+}
+
+TEST_F(CommandLine, CarriesTypesThatNumPyLacksAsRawBytes) {
+  const std::string casts =
+      folder.write("c.onnx", onnxModel("g (bfloat16[3] x) => (int4[3] y) { y = Cast<to = 22>(x) }", 21));
+  ASSERT_EQ(run({"compile", casts, "-o", archive}), 0) << errors.str();
+  const Array oneMinusTwoThree = Array::of({DataType::U16, {3}}, {0x3f80, 0xc000, 0x4040});
+  ASSERT_EQ(run({"run", archive, "--output_dir", folder / "out", "--input", input("x", oneMinusTwoThree)}), 0)
+      << errors.str();
+  EXPECT_TRUE(isClose(output(0), Array::of({DataType::U8, {2}}, {0xe1, 0x03})));
+}
+
 }  // namespace
 }  // namespace poprt::test

@@ -92,7 +92,7 @@ TEST(CompilerOptions, WhatIsNotSupportedIsRefusedByName) {
     }
     EXPECT_ERROR(Compiler::compile(onnxModel(kModel), {}, options), "not supported yet for " + std::string(field.name));
   });
-  EXPECT_ERROR(Compiler::compile(onnxModel(kModel), {}, {.precision = "fp8"}), "'fp8' is not supported yet");
+  EXPECT_ERROR(Compiler::compile(onnxModel(kModel), {}, {.precision = "fp4"}), "unknown precision 'fp4'");
 }
 
 TEST(CompilerOptions, InvalidValuesAreRefusedByName) {

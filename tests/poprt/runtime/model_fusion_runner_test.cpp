@@ -91,7 +91,7 @@ TEST(Fusion, ErrorsNameTheModelOrTheSetting) {
   EXPECT_ERROR(Compiler::compileFused({}), "no models to fuse");
   EXPECT_ERROR(Compiler::compileFused({{scaler()}, {multiplier()}}, {.batchSize = 1}),
                "model 1: shapes must be static");
-  EXPECT_ERROR(Compiler::compileFused({{scaler(), {}, "fp64", 1}}), "model 0: precision 'fp64'");
+  EXPECT_ERROR(Compiler::compileFused({{scaler(), {}, "fp64", 1}}), "model 0: unknown precision 'fp64'");
   EXPECT_ERROR(fused({.inputShapes = {{"graph0/unused", {1}}}}), "'graph0/unused', which none of the fused models has");
 }
 

@@ -49,5 +49,18 @@ TEST(Logging, FormatsAndFilters) {
   EXPECT_ERROR(logging::setLogLevel("loud"), "unknown log level 'loud'");
 }
 
+TEST(ParallelFor, ALoopInALoopStaysOnItsThread) {
+  const base::BusyThread busy;
+  std::atomic<int> visits = 0;
+  for (int round = 0; round < 200; ++round) {
+    base::parallelFor(1 + round % 4, [&](int64_t, int) {
+      base::parallelFor(5, [&, outer = std::this_thread::get_id()](int64_t, int worker) {
+        visits += worker == 0 && std::this_thread::get_id() == outer ? 1 : 0;
+      });
+    });
+  }
+  EXPECT_EQ(visits, 2500);
+}
+
 }  // namespace
 }  // namespace poprt::test

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "runtime/program/narrow_types.hpp"
 #include "tests/runtime/kernels/each_target.hpp"
 
 namespace poprt::test {
@@ -81,6 +82,29 @@ TEST(Elementwise, IntegersNeverTrap) {
                       integers({3}, {243, 0, -1})));
   EXPECT_TRUE(isClose(apply("cast.int64(0)", {floats({4}, {NAN, 1e30, -INFINITY, -2.9})}),
                       integers({4}, {0, INT64_MAX, INT64_MIN, -2})));
+}
+
+TEST(Elementwise, Float8CastsMatchTheirPlainTwins) {
+  std::vector<double> values = {0, -0.0, 1e-20, -1e-20, 1e9, INFINITY, -INFINITY, NAN};
+  for (int step = -2100; step <= 2100; ++step) values.insert(values.end(), {step / 8.0, step / 16384.0});
+  const Array x = floats({std::ssize(values)}, values);
+  const Array expected = tabulate(x.type(), [&](const Shape& at) {
+    return decodeNarrow(kFloat8,
+                        encodeNarrow(kFloat8, std::clamp(2 * static_cast<float>(values[at[0]]), -240.0F, 240.0F)));
+  });
+  onEachTarget(1, [&](Random&) {
+    EXPECT_TRUE(isClose(apply("quantize(0,1);cast.float32(2)", {x, floats({}, {2})}), expected, 0, 0));
+  });
+}
+
+TEST(Copy, TransposesAsPlainLoopsDo) {
+  onEachTarget(40, [](Random& random) {
+    const Shape shape = {random.between(1, 2), random.pick<int64_t>({2, 3, 4, 9, 600}), random.between(2, 37)};
+    const Array x = randomFloats(random, shape);
+    const Array expected = tabulate({DataType::F32, {shape[0], shape[2], shape[1]}},
+                                    [values = Elements(x)](const Shape& at) { return values({at[0], at[2], at[1]}); });
+    EXPECT_TRUE(isClose(runKernel(Copy{View::transposed(shape, Shape{0, 2, 1})}, {x}), expected, 0, 0));
+  });
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "runtime/base/integers.hpp"
+#include "runtime/kernels/winograd.hpp"
 #include "tests/runtime/kernels/each_target.hpp"
 
 namespace poprt::test {
@@ -121,6 +122,35 @@ struct WindowCase {
   }
 };
 
+void checkConvolution(Random& random, const WindowCase& given, int64_t groups, int64_t channels, int64_t outputs,
+                      bool pack) {
+  Shape weightShape = given.window.size;
+  weightShape.insert(weightShape.end(), {channels, groups * outputs});
+  std::vector operands = {given.randomInput(random, groups * channels), randomFloats(random, weightShape)};
+
+  const TensorType type{DataType::F32, given.window.slideOver(operands[0].type(), groups * outputs)};
+  const Array product =
+      tabulate(type, [&, input = Elements(operands[0]), weights = Elements(operands[1])](const Shape& at) {
+        double sum = 0;
+        given.forEachTap(at, [&](Shape tap, Shape from) {
+          tap.insert(tap.end(), {0, at.back()});
+          for (int64_t& channel = tap.end()[-2]; channel < channels; ++channel) {
+            from.back() = at.back() / outputs * channels + channel;
+            sum += input(from) * weights(tap);
+          }
+        });
+        return sum;
+      });
+
+  Convolution convolution{given.window, groups};
+  const Array expected = addEpilogue(random, convolution.epilogue, operands, product);
+  if (pack) {
+    convolution.packedColumns = outputs;
+    operands[1] = packed(operands[1], groups);
+  }
+  EXPECT_TRUE(isClose(runKernel(convolution, operands), expected, 1e-5, toleranceFor(27 * channels)));
+}
+
 TEST(Convolution, MatchesPlainLoops) {
   onEachTarget(90, [](Random& random) {
     const WindowCase given(random);
@@ -128,32 +158,72 @@ TEST(Convolution, MatchesPlainLoops) {
     const int64_t groups = depthwise ? random.between(2, 35) : random.pick({1, 1, 3});
     const int64_t channels = depthwise ? 1 : random.pick({1, 3, 8, 53});
     const int64_t outputs = depthwise ? 1 : random.between(1, channels > 8 ? 3 : 20);
-    Shape weightShape = given.window.size;
-    weightShape.insert(weightShape.end(), {channels, groups * outputs});
-    std::vector operands = {given.randomInput(random, groups * channels), randomFloats(random, weightShape)};
-
-    const TensorType type{DataType::F32, given.window.slideOver(operands[0].type(), groups * outputs)};
-    const Array product =
-        tabulate(type, [&, input = Elements(operands[0]), weights = Elements(operands[1])](const Shape& at) {
-          double sum = 0;
-          given.forEachTap(at, [&](Shape tap, Shape from) {
-            tap.insert(tap.end(), {0, at.back()});
-            for (int64_t& channel = tap.end()[-2]; channel < channels; ++channel) {
-              from.back() = at.back() / outputs * channels + channel;
-              sum += input(from) * weights(tap);
-            }
-          });
-          return sum;
-        });
-
-    Convolution convolution{given.window, groups};
-    const Array expected = addEpilogue(random, convolution.epilogue, operands, product);
-    if (!depthwise && random.flip()) {
-      convolution.packedColumns = outputs;
-      operands[1] = packed(operands[1], groups);
-    }
-    EXPECT_TRUE(isClose(runKernel(convolution, operands), expected, 1e-5, toleranceFor(27 * channels)));
+    checkConvolution(random, given, groups, channels, outputs, !depthwise && random.flip());
   });
+}
+
+WindowCase threeByThree(Random& random, int64_t stride, const Shape& input) {
+  WindowCase given(random);
+  given.window = {{3, 3}, {stride, stride}, {1, 1}, random.sizes(2, 0, 2), random.sizes(2, 0, 2)};
+  given.input = input;
+  return given;
+}
+
+TEST(Convolution, ByWinogradMatchesPlainLoops) {
+  onEachTarget(1, [](Random& random) {
+    for (const auto& [input, channels, outputs] :
+         {std::tuple(Shape{1, 11, 13}, 35, 17), {{3, 15, 14}, 16, 16}, {{1, 10, 10}, 17, 70}}) {
+      const WindowCase given = threeByThree(random, 1, input);
+      const TensorType type = given.randomInput(random, channels).type();
+      ASSERT_TRUE(kernels::suitsWinograd({given.window, 1, {}, outputs}, {&type, 1},
+                                         {DataType::F32, given.window.slideOver(type, outputs)}));
+      checkConvolution(random, given, 1, channels, outputs, true);
+    }
+  });
+}
+
+TEST(Convolution, Depthwise3x3MatchesPlainLoops) {
+  onEachTarget(20, [](Random& random) {
+    const WindowCase given =
+        threeByThree(random, random.between(1, 2), {2, random.between(3, 5), random.between(3, 9)});
+    checkConvolution(random, given, random.between(2, 35), 1, 1, false);
+  });
+}
+
+TEST(Convolution, ByWinogradTakesHalfWeights) {
+  onEachTarget(1, [](Random& random) {
+    const Array input = randomFloats(random, {1, 8, 8, 40});
+    const Array weights = randomArray(random, {DataType::F16, {1, 2, 360, 16}});
+    const Array wide = Array::of({DataType::F32, weights.type().shape}, weights.values<float>());
+    const Convolution convolution{{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}, 1, {}, 32};
+    EXPECT_TRUE(isClose(runKernel(convolution, {input, weights}), runKernel(convolution, {input, wide}), 0, 0));
+  });
+}
+
+TEST(MatMul, OfBytesIsExact) {
+  const auto check = [](Random& random) {
+    const auto [rows, depth, columns] = std::tuple(random.between(1, 21), random.between(1, 30), random.between(1, 90));
+    const Array left =
+        tabulate({DataType::U8, {rows, depth}}, [&](const Shape&) { return random.pick({0, 1, 200, 255, 255}); });
+    const Array right = tabulate({DataType::S8, {depth, columns}},
+                                 [&](const Shape&) { return random.pick({-128, -128, -3, 127, 127}); });
+    const Elements weights(right);
+    const Array expected = tabulate({DataType::S32, {rows, columns}}, [&, values = Elements(left)](const Shape& at) {
+      double sum = 0;
+      for (int64_t k = 0; k < depth; ++k) sum += values({at[0], k}) * weights({k, at[1]});
+      return sum;
+    });
+    const Array panels =
+        tabulate({DataType::S8, {ceilDiv(columns, 16), ceilDiv(depth, 4), 16, 4}}, [&](const Shape& at) {
+          const Shape plain = {at[1] * 4 + at[3], at[0] * 16 + at[2]};
+          return plain[0] < depth && plain[1] < columns ? weights(plain) : 0;
+        });
+    EXPECT_TRUE(isClose(runKernel(MatMul(), {left, right}), expected));
+    EXPECT_TRUE(isClose(runKernel(MatMul{.packedColumns = columns}, {left, panels}), expected));
+  };
+  onEachTarget(15, check);
+  Random random;
+  for (int trial = 0; trial < 15; ++trial) check(random);  // On VNNI, if there is any.
 }
 
 TEST(Pool, MatchesPlainLoops) {

@@ -163,9 +163,9 @@ TEST(Importer, ListsAllUnsupportedOperatorsThatTheOutputsNeed) {
       b = local.Wrapper(a)
       q = Det(b)
       y = com.example.Custom(q) }
-    <domain: "local", opset_import: ["" : 18]> Wrapper (i) => (o) { o = Bernoulli(i) })");
+    <domain: "local", opset_import: ["" : 18]> Wrapper (i) => (o) { o = Multinomial(i) })");
   EXPECT_EQ(refusalOf(model),
-            "unsupported operators: Bernoulli (node 'o'), Det (node 'q'), Mystery (node 'a'), "
+            "unsupported operators: Det (node 'q'), Multinomial (node 'o'), Mystery (node 'a'), "
             "com.example::Custom (node 'y')");
   EXPECT_TRUE(isClose(compileAndRun(model, {floats({2}, {-1, 1})}, {}, {"r"})[0], floats({2}, {0, 1})));
 }
