@@ -217,6 +217,44 @@ def fused_others(m: Maker) -> None:
         m.node(operator, x, *([row()] if operator in ("BiasGelu", "FastGelu") else []), domain=MICROSOFT)
 
 
+def fused_convolution(m: Maker) -> None:
+    name, parameters = m.pick(
+        ("Relu", []), ("Tanh", []), ("LeakyRelu", [0.1]), ("Clip", [-0.2, 0.5]), ("HardSigmoid", [0.3, 0.4])
+    )
+    inputs = [
+        m.given(m.floats(1, 2, 5, 5)),
+        m.constant(m.floats(3, 2, 3, 3)),
+        m.maybe(m.floats(3)),
+        m.maybe(m.floats(1, 3, 3, 3)),
+    ]
+    m.node("FusedConv", *inputs, domain=MICROSOFT, activation=name, activation_params=parameters or None)
+
+
+def simplified_norm(m: Maker) -> None:
+    x, skip, scale = m.given(m.floats(2, 5, 8)), m.constant(m.floats(2, 5, 8)), m.constant(m.floats(8))
+    m.node("SkipSimplifiedLayerNormalization", x, skip, scale, m.maybe(m.floats(8)), domain=MICROSOFT, epsilon=0.1)
+
+
+def quantized(m: Maker) -> None:
+    dtype = m.pick(np.uint8, np.int8)
+
+    def tensor(*shape: int) -> list[str]:
+        """Its bytes, if it has a shape, and its scale and zero point."""
+        values = [m.given(m.integers(dtype, *shape))] if shape else []
+        return [*values, m.constant(np.asarray(0.03 + 0.01 * m.floats())), m.constant(m.integers(dtype))]
+
+    operator = m.pick("QLinearAdd", "QLinearMul", "QLinearGlobalAveragePool", "QGemm")
+    if operator == "QGemm":
+        bias = m.maybe(m.integers(np.int16, 4).astype(np.int32))
+        m.node(
+            operator, *tensor(3, 1), *tensor(4, 1), bias, *m.pick([], tensor()), domain=MICROSOFT, transB=1, alpha=0.5
+        )
+    elif operator == "QLinearGlobalAveragePool":
+        m.node(operator, *tensor(1, 3, 4, 5), *tensor(), domain=MICROSOFT, channels_last=m.pick(0, 1))
+    else:
+        m.node(operator, *tensor(2, 3), *tensor(3), *tensor(), domain=MICROSOFT)
+
+
 KINDS: list[Callable[[Maker], None]] = [
     resize,
     convolution,
@@ -229,6 +267,9 @@ KINDS: list[Callable[[Maker], None]] = [
     dequantized_product,
     fused_attention,
     fused_others,
+    fused_convolution,
+    simplified_norm,
+    quantized,
 ]
 
 

@@ -29,10 +29,11 @@ Difference differenceOf(const std::string& tensor, const Node& node, const Const
       if (a != b && !(std::isnan(a) && std::isnan(b))) worst = INFINITY;
       continue;
     }
-    largest = std::max(largest, std::abs(b));
+
     // A mask's huge value is clamped to float16's range on purpose.
     const bool clamped = std::abs(a) == kLargestHalf && a * b > 1e30;
-    if (clamped) continue;
+    if (clamped || (a == b && std::abs(b) > 1e30)) continue;
+    largest = std::max(largest, std::abs(b));
     worst = std::max(worst, std::abs(a - b));
     products = {products[0] + a * b, products[1] + a * a, products[2] + b * b};
   }
@@ -53,6 +54,7 @@ CompilerOptions atPrecision(CompilerOptions options, const std::string& precisio
 
 Comparison comparePrecisions(const ComparisonRequest& request, const CompilerOptions& options) {
   checkOptions(options);
+  if (std::isnan(request.tolerance)) fail("the tolerance is not a number");
   if (options.pack) fail("precisions are compared without pack");
   const StageProgress unseen = [](double) {};
   const Graph shared = findPatterns(importOnnx(request.model, request.outputs, options).graph, options, unseen);

@@ -18,7 +18,7 @@ Bytes plainBytesOf(const popef::TensorReader& blob, const TensorType& plain) {
   const TensorType stored = TensorType::from(blob.info.tensorInfo());
   checkType(stored);
   Bytes bytes = Bytes::borrow(blob.data(), blob.size());
-  if (blob.info.tensorInfo() == plain.blobInfo()) return bytes;
+  if (blob.info.tensorInfo() == plain.blobInfo() || plain.count() == 0) return bytes;
   if (stored.element != plain.element || stored.rank() < 3 || stored.count() == 0 || plain.rank() < 2) {
     fail("the data for '{}' is not {}", blob.info.name(), toString(plain));
   }

@@ -100,7 +100,6 @@ Kernel prepareDepthwise3x3(const program::Window& window, const TensorType& inpu
 }  // namespace
 
 Kernel prepare(const program::Convolution& convolution, OperandTypes operands, const TensorType& result) {
-  if (suitsWinograd(convolution, operands, result)) return prepareWinograd(convolution, operands, result);
   const SlidingWindow window(convolution.window, operands[0], result);
   const Finish finish(convolution.epilogue);
   if (convolution.isDepthwise(operands[0], result)) {
@@ -137,7 +136,9 @@ Kernel prepare(const program::Convolution& convolution, OperandTypes operands, c
                rows, columns, buffers.scratch(worker));
     });
   };
-  return {run, kProductScratchFloats * kFloatBytes};
+  Kernel direct{run, kProductScratchFloats * kFloatBytes};
+  if (suitsWinograd(convolution, operands, result)) return prepareWinograd(convolution, operands, result, direct);
+  return direct;
 }
 
 }  // namespace poprt::kernels

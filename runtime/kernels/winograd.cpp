@@ -6,6 +6,8 @@
 // them from memory would take longer than this does.
 #include "runtime/kernels/winograd.hpp"
 
+#include <atomic>
+
 #include "runtime/base/parallel.hpp"
 #include "runtime/kernels/gemm.hpp"
 
@@ -49,7 +51,8 @@ class Winograd {
     return kWinogradPoints * (inputStride_ + sumStride_ + kWeightStride) + kTaps * kChunk * kPanelWidth;
   }
 
-  void run(const Buffers& buffers, int64_t task, float* scratch) const {
+  /// Returns whether all of its results were finite.
+  bool run(const Buffers& buffers, int64_t task, float* scratch) const {
     // Each worker's share of the tasks covers the tiles or the weights, whichever are larger, once.
     const bool tilesFirst = tiles_ * kWinogradStep * kWinogradStep > kTaps * output_[3];
     const Range tiles = share(tiles_, tileBlocks_, tilesFirst ? task / columnBlocks_ : task % tileBlocks_);
@@ -83,8 +86,10 @@ class Winograd {
              .accumulate = first > 0});
       }
     }
-    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile)
-      transformResults(buffers, tile, columns, sums + (tile - tiles.begin) * kColumns);
+    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+      if (!transformResults(buffers, tile, columns, sums + (tile - tiles.begin) * kColumns)) return false;
+    }
+    return true;
   }
 
  private:
@@ -140,7 +145,7 @@ class Winograd {
                            inputStride_});
   }
 
-  void transformResults(const Buffers& buffers, int64_t tile, Range columns, const float* points) const {
+  bool transformResults(const Buffers& buffers, int64_t tile, Range columns, const float* points) const {
     const auto [item, y, x] = placeOf(tile);
     const int64_t corner = ((item * output_[1] + y) * output_[2] + x) * output_[3] + columns.begin;
     const simd::WinogradResults results{points,
@@ -152,11 +157,12 @@ class Winograd {
                                         std::min<int64_t>(kWinogradStep, output_[2] - x),
                                         columns.size(),
                                         finish_.boundTo(buffers, columns.begin, corner).inRegisters};
-    simd::transformResults(results);
+    if (!simd::transformResults(results)) return false;
     for (int64_t row = 0; row < results.rows; ++row) {
       for (int64_t pixel = 0; pixel < results.columns; ++pixel)
         finish_.activate(results.result + row * results.rowStride + pixel * results.pixelStride, columns.size());
     }
+    return true;
   }
 
   Shape input_;
@@ -188,13 +194,17 @@ bool suitsWinograd(const program::Convolution& convolution, OperandTypes operand
          tilesOfImage(result) >= 4;
 }
 
-Kernel prepareWinograd(const program::Convolution& convolution, OperandTypes operands, const TensorType& result) {
+Kernel prepareWinograd(const program::Convolution& convolution, OperandTypes operands, const TensorType& result,
+                       const Kernel& direct) {
   const Winograd winograd(convolution, operands, result);
-  const auto run = [winograd](const Buffers& buffers) {
-    base::parallelFor(winograd.tasks(),
-                      [&](int64_t task, int worker) { winograd.run(buffers, task, buffers.scratch(worker)); });
+  const auto run = [winograd, direct](const Buffers& buffers) {
+    std::atomic<bool> finite = true;
+    base::parallelFor(winograd.tasks(), [&](int64_t task, int worker) {
+      if (!winograd.run(buffers, task, buffers.scratch(worker))) finite = false;
+    });
+    if (!finite) direct.run(buffers);
   };
-  return {run, winograd.scratchFloats() * kFloatBytes};
+  return {run, std::max(direct.scratchBytes, winograd.scratchFloats() * kFloatBytes)};
 }
 
 }  // namespace poprt::kernels

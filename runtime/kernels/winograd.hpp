@@ -8,6 +8,8 @@ namespace poprt::kernels {
 /// Whether the convolution can be computed so, and is faster for it.
 bool suitsWinograd(const program::Convolution& convolution, OperandTypes operands, const TensorType& result);
 
-Kernel prepareWinograd(const program::Convolution& convolution, OperandTypes operands, const TensorType& result);
+/// The transforms would spread an infinity over its whole tile as NaN, so where there is one, `direct` runs instead.
+Kernel prepareWinograd(const program::Convolution& convolution, OperandTypes operands, const TensorType& result,
+                       const Kernel& direct);
 
 }  // namespace poprt::kernels

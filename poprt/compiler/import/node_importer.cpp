@@ -14,9 +14,11 @@ constexpr int64_t kMaxExpandedNodes = 1'000'000;
 
 std::string domainOf(const std::string& written) { return written == "ai.onnx" ? "" : written; }
 
-/// Such an operator has no schema, and models use it without importing its domain.
+/// Such an operator has no schema, and models use it without importing its domain. ONNX Runtime's optimiser puts its
+/// layer norms in ONNX's own domain, at any opset.
 bool isForeignWithLowering(const onnx::NodeProto& node) {
-  return !domainOf(node.domain()).empty() && findLowering(operatorName(node));
+  return (!domainOf(node.domain()).empty() || node.op_type().ends_with("LayerNormalization")) &&
+         findLowering(operatorName(node));
 }
 
 /// Null unless the node is one of ONNX's standard operators, and can be lowered or expanded.
@@ -76,10 +78,15 @@ void bindToCaller(onnx::NodeProto& node, const std::map<std::string, const onnx:
   }
 }
 
+bool handlesSequences(std::string_view opType) {
+  return (opType.find("Sequence") != std::string_view::npos && opType != "ReverseSequence") || opType == "Identity" ||
+         opType == "Loop";
+}
+
 bool seesTypesAsTheyAre(std::string_view opType) {
-  constexpr auto kTypes = std::to_array<std::string_view>({"BitCast", "Cast", "CastLike", "DequantizeLinear", "EyeLike",
-                                                           "Identity", "If", "Loop", "QuantizeLinear", "Scan"});
-  return std::ranges::count(kTypes, opType) > 0;
+  constexpr auto kTypes = std::to_array<std::string_view>(
+      {"BitCast", "Cast", "CastLike", "DequantizeLinear", "EyeLike", "If", "QuantizeLinear", "Scan"});
+  return std::ranges::count(kTypes, opType) > 0 || handlesSequences(opType);
 }
 
 std::string adviceOnShape(const onnx::NodeProto& node) {
@@ -92,6 +99,8 @@ std::string adviceOnShape(const onnx::NodeProto& node) {
 void askOnnx(const auto& question) {
   try {
     question();
+  } catch (const std::logic_error& error) {
+    fail("{}", error.what());
   } catch (const std::runtime_error& error) {
     fail("{}", error.what());
   }
@@ -151,7 +160,8 @@ NodeImporter::NodeImporter(const onnx::ModelProto& model, Builder& graph, Tensor
     functionNames.insert(function.name());
   }
   for (const std::string& opType : float32OpTypes) {
-    if (onnx::OpSchemaRegistry::Schema(opType) == nullptr && !functionNames.contains(opType)) {
+    if (onnx::OpSchemaRegistry::Schema(opType) == nullptr && !functionNames.contains(opType) && !findLowering(opType) &&
+        !findLowering("com.microsoft::" + opType)) {
       fail("--fp16_skip_op_types (fp16SkipOpTypes) names '{}', which is not an ONNX operator", opType);
     }
   }
@@ -191,35 +201,35 @@ void NodeImporter::refuseUnsupported(std::span<const onnx::NodeProto* const> nod
 
 void NodeImporter::import(const onnx::NodeProto& node, const Opsets& opsets, Scope& scope) {
   const std::string where = formatted("node '{}' ({})", displayName(node), operatorName(node));
-  withContext([&]() -> const std::string& { return where; },
-              [&] {
-                Arguments inputs;
-                for (const std::string& name : node.input()) {
-                  inputs.push_back(name.empty() ? std::nullopt : std::optional(scope.get(name)));
-                }
-                graph_.setName(callers_.empty() ? displayName(node) : callers_.front());
-                const bool callerKeeps = graph_.keepsFloat32();
-                graph_.setKeepsFloat32(callerKeeps || std::ranges::count(float32OpTypes_, node.op_type()) > 0);
-                const std::vector<Value> results = lower(node, opsets, inputs, scope);
-                graph_.setKeepsFloat32(callerKeeps);
-                const auto isConstant = [&](Value value) { return graph_[value].constant() != nullptr; };
-                if (onConstantUse && !std::ranges::all_of(results, isConstant)) {
-                  for (const std::optional<Value>& input : inputs) {
-                    if (input && isConstant(*input)) onConstantUse(displayName(node), *graph_[*input].constant());
-                  }
-                }
-                for (int index = 0; index < node.output_size(); ++index) {
-                  const std::string& name = node.output(index);
-                  if (name.empty()) continue;
-                  if (index < std::ssize(results)) {
-                    scope.define(name, results[index]);
-                    if (depth_ == 0) graph_.label(results[index], name);
-                  } else {
-                    scope.defineLazily(name,
-                                       [=]() -> Value { fail("output {} of {} is not supported", index, where); });
-                  }
-                }
-              });
+  withContext(
+      [&]() -> const std::string& { return where; },
+      [&] {
+        Arguments inputs;
+        for (const std::string& name : node.input()) {
+          inputs.push_back(name.empty() ? std::nullopt : std::optional(scope.get(name)));
+        }
+        graph_.setName(callers_.empty() ? displayName(node) : callers_.front());
+        const bool callerKeeps = graph_.keepsFloat32();
+        graph_.setKeepsFloat32(callerKeeps || std::ranges::count(float32OpTypes_, node.op_type()) > 0);
+        const std::vector<Value> results = lower(node, opsets, inputs, scope);
+        graph_.setKeepsFloat32(callerKeeps);
+        const auto isConstant = [&](Value value) { return value == kNoResult || graph_[value].constant() != nullptr; };
+        if (onConstantUse && !std::ranges::all_of(results, isConstant)) {
+          for (const std::optional<Value>& input : inputs) {
+            if (input && isConstant(*input)) onConstantUse(displayName(node), *graph_[*input].constant());
+          }
+        }
+        for (int index = 0; index < node.output_size(); ++index) {
+          const std::string& name = node.output(index);
+          if (name.empty()) continue;
+          if (index < std::ssize(results) && results[index] != kNoResult) {
+            scope.define(name, results[index]);
+            if (depth_ == 0) graph_.label(results[index], name);
+          } else {
+            scope.defineLazily(name, [=]() -> Value { fail("output {} of {} is not supported", index, where); });
+          }
+        }
+      });
 }
 
 std::vector<Value> NodeImporter::lower(const onnx::NodeProto& node, const Opsets& opsets, const Arguments& inputs,
@@ -233,7 +243,7 @@ std::vector<Value> NodeImporter::lower(const onnx::NodeProto& node, const Opsets
   if (isForeignWithLowering(node)) return lowerOwn(node, opsets, inputs, scope);
   const onnx::OpSchema* schema = usableSchema(node, opsets);
   if (schema == nullptr) fail("the operator is not supported");
-  askOnnx([&] { schema->Verify(node); });
+  if (!schema->Deprecated() || !findLowering(node.op_type())) askOnnx([&] { schema->Verify(node); });
   return findLowering(node.op_type()) ? lowerOwn(node, opsets, inputs, scope)
                                       : expand(node, *schema, opsets.at(""), inputs);
 }
@@ -252,19 +262,18 @@ std::vector<Value> NodeImporter::lowerOwn(const onnx::NodeProto& node, const Ops
                        attribute.type() == onnx::AttributeProto::GRAPH ? Subgraph{call} : convert(attribute, tensors_));
   }
 
-  const bool takesSequences =
-      node.op_type().find("Sequence") != std::string::npos || node.op_type() == "Identity" || node.op_type() == "Loop";
   for (const std::optional<Value> input : inputs) {
-    if (input && isSequence(*input) && !takesSequences) fail("it does not take a sequence");
+    if (input && isSequence(*input) && !handlesSequences(node.op_type())) fail("it does not take a sequence");
   }
   // bfloat16 is a way to store numbers. Operators compute in float32, and round their results.
   const auto isBrainFloat = [&](std::optional<Value> input) {
     return input && graph_.typeOf(*input).element == DataType::BF16;
   };
   const bool widens = std::ranges::any_of(inputs, isBrainFloat) && !seesTypesAsTheyAre(node.op_type());
-  const bool rounds = widens && std::ranges::none_of(std::span(inputs).first(1), [&](std::optional<Value> first) {
-                        return first && graph_.typeOf(*first).element == DataType::F32;
-                      });
+  const std::optional<Value> typeGiver = !widens                      ? std::nullopt
+                                         : node.op_type() == "OneHot" ? inputs.back()
+                                                                      : inputs.front();
+  const bool rounds = widens && (!typeGiver || graph_.typeOf(*typeGiver).element != DataType::F32);
   for (std::optional<Value>& input : inputs) {
     if (widens && isBrainFloat(input)) input = graph_.cast(*input, DataType::F32);
   }
@@ -274,7 +283,8 @@ std::vector<Value> NodeImporter::lowerOwn(const onnx::NodeProto& node, const Ops
   view.refuseUnreadAttributes();
   // The later outputs of a layer norm are statistics, and stay float32.
   for (Value& result : std::span(results).first(node.op_type() == "LayerNormalization" ? 1 : results.size())) {
-    if (rounds && graph_.typeOf(result).element == DataType::F32) result = graph_.cast(result, DataType::BF16);
+    if (rounds && result != kNoResult && graph_.typeOf(result).element == DataType::F32)
+      result = graph_.cast(result, DataType::BF16);
   }
   return results;
 }
@@ -326,7 +336,10 @@ std::vector<Value> NodeImporter::expand(const onnx::NodeProto& node, const onnx:
       return;
     }
     std::vector<onnx::TypeProto> types;
-    for (const auto& input : inputs) types.push_back(input ? toProto(graph_.typeOf(*input)) : onnx::TypeProto());
+    for (const auto& input : inputs) {
+      types.push_back(input ? toProto(graph_.typeOf(*input)) : onnx::TypeProto());
+      if (input && isSequence(*input)) types.back().mutable_sequence_type();
+    }
     const int version = bodyVersion(schema.context_dependent_function_opset_versions(), opset);
     if (!schema.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(node, types), body, version)) {
       fail("ONNX defines no body for these inputs and attributes");
@@ -370,8 +383,7 @@ std::vector<Value> NodeImporter::call(const onnx::FunctionProto& function, const
 
   std::vector<Value> results;
   for (int index = 0; index < std::min(function.output_size(), node.output_size()); ++index) {
-    // What stands in for an output that the caller leaves out is never looked at.
-    results.push_back(node.output(index).empty() ? Value() : scope.get(function.output(index)));
+    results.push_back(node.output(index).empty() ? kNoResult : scope.get(function.output(index)));
   }
   return results;
 }

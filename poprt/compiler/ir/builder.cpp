@@ -75,7 +75,14 @@ Value Builder::emit(const Primitive& primitive, std::vector<Value> operands) {
   TensorType type = infer(primitive, graph_.typesOf(operands));
   if (type.count() == 0) return constant({type, Bytes()});
   if (std::ranges::all_of(operands, [&](Value operand) { return graph_[operand].constant() != nullptr; })) {
-    return constant(fold(name_, primitive, operands));
+    try {
+      return constant(fold(name_, primitive, operands));
+    } catch (const Error&) {
+      if (!condition_) throw;
+      // Now it follows from the condition, and so is neither folded later nor computed on loading.
+      const Choose choose{static_cast<int64_t>(*condition_)};
+      operands[0] = graph_.add({name_, choose, {*condition_, operands[0], operands[0]}, typeOf(operands[0])});
+    }
   }
   return graph_.add({name_, primitive, std::move(operands), std::move(type), keepsFloat32_});
 }

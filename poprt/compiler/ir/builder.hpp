@@ -28,6 +28,16 @@ class Builder {
     setKeepsFloat32(node.keepsFloat32);
   }
 
+  /// Calls `build` for nodes that run only if a condition allows. One that fails to fold then fails only if it runs.
+  template <typename Build>
+  auto underCondition(Value condition, const Build& build) {
+    const std::optional<Value> outer = std::exchange(condition_, scalarOf(condition) ? condition_ : condition);
+    auto result = build();
+    condition_ = outer;
+    return result;
+  }
+  bool isUnderCondition() const { return condition_.has_value(); }
+
   /// Records which ONNX tensor a value is, on the node that computes its elements.
   void label(Value value, const std::string& tensor);
 
@@ -92,6 +102,7 @@ class Builder {
   Graph& graph_;
   std::string name_;
   bool keepsFloat32_ = false;
+  std::optional<Value> condition_;
 
   // Folded views of constants, so that a weight which several nodes transpose alike stays one.
   std::map<std::pair<Value, View>, Value> foldedViews_;

@@ -17,8 +17,8 @@ bool accumulates(const Node& node) {
          (reduce != nullptr && (reduce->reduction == Reduction::kSum || reduce->reduction == Reduction::kProduct));
 }
 
-/// Which values stay float32 because they are statistics: sums, the terms (such as squares) that are computed only to
-/// be summed or averaged, and whatever is computed from statistics alone.
+/// Which values stay float32 because they are statistics: sums, quantisation scales, the terms (such as squares) that
+/// are computed only to be summed or averaged, and whatever is computed from statistics alone.
 std::vector<bool> findStatistics(const Graph& graph) {
   std::vector<int> otherUses = countUses(graph);
   for (const Node& node : graph.nodes) {
@@ -32,7 +32,8 @@ std::vector<bool> findStatistics(const Graph& graph) {
     const bool elementwise = node.as<Elementwise>() != nullptr;
     const bool propagates =
         node.primitive() != nullptr && (elementwise || node.as<Reduce>() != nullptr || movesOnly(*node.primitive()));
-    statistics.push_back(accumulates(node) || (elementwise && otherUses[statistics.size()] == 0) ||
+    const bool isScale = node.keepsFloat32 && node.type.count() == 1;
+    statistics.push_back(accumulates(node) || isScale || (elementwise && otherUses[statistics.size()] == 0) ||
                          (propagates && std::ranges::none_of(node.operands, isData)));
   }
   return statistics;

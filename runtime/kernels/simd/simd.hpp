@@ -138,7 +138,8 @@ struct WinogradResults {
   int64_t channels;
   Epilogue epilogue;
 };
-void transformResults(const WinogradResults& tile);
+/// Returns whether they were all finite before the epilogue.
+bool transformResults(const WinogradResults& tile);
 
 /// One output row of a depthwise 3x3 convolution with a stride of 1 or 2 along it.
 struct DepthwiseRow {

@@ -104,8 +104,9 @@ void transformWeights(const WinogradWeights& given) {
   }
 }
 
-void transformResults(const WinogradResults& given) {
+bool transformResults(const WinogradResults& given) {
   const WinogradResults tile = given;
+  Vector zeroIfFinite = splat(0);
   forEachVector(tile.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
     std::array<std::array<Vector, kWinogradStep>, kWinogradSide> rows;
     const float* in = tile.points + channel;
@@ -123,8 +124,11 @@ void transformResults(const WinogradResults& given) {
         const int64_t offset = y * tile.rowStride + x * tile.pixelStride + channel;
         if (y < tile.rows) lanes.store(finish(column[y], tile.epilogue, channel, offset, lanes), tile.result + offset);
       }
+      const Vector total = hn::Add(hn::Add(column[0], column[1]), hn::Add(column[2], column[3]));
+      zeroIfFinite = hn::MulAdd(total, splat(0), zeroIfFinite);
     }
   });
+  return hn::AllFalse(Floats(), hn::IsNaN(zeroIfFinite));
 }
 
 }  // namespace
@@ -140,7 +144,7 @@ HWY_EXPORT(transformResults);
 
 void transformInputs(const WinogradInputs& tile) { HWY_DYNAMIC_DISPATCH(transformInputs)(tile); }
 void transformWeights(const WinogradWeights& panel) { HWY_DYNAMIC_DISPATCH(transformWeights)(panel); }
-void transformResults(const WinogradResults& tile) { HWY_DYNAMIC_DISPATCH(transformResults)(tile); }
+bool transformResults(const WinogradResults& tile) { return HWY_DYNAMIC_DISPATCH(transformResults)(tile); }
 
 }  // namespace poprt::kernels::simd
 #endif

@@ -311,5 +311,17 @@ TEST(Epilogue, LetsNanThrough) {
   });
 }
 
+TEST(Convolution, ByWinogradKeepsAnInfinityInItsWindows) {
+  onEachTarget(1, [](Random&) {
+    const Array input = tabulate({DataType::F32, {1, 10, 10, 16}},
+                                 [](const Shape& at) { return at == Shape{0, 2, 2, 5} ? INFINITY : 1; });
+    const Array ones = tabulate({DataType::F32, {1, 1, 144, 16}}, [](const Shape&) { return 1; });
+    const Array expected = tabulate({DataType::F32, {1, 8, 8, 16}},
+                                    [](const Shape& at) { return at[1] <= 2 && at[2] <= 2 ? INFINITY : 144; });
+    EXPECT_TRUE(
+        isClose(runKernel(Convolution{{{3, 3}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}, 1, {}, 16}, {input, ones}), expected));
+  });
+}
+
 }  // namespace
 }  // namespace poprt::test

@@ -23,8 +23,8 @@ Results branch(OnnxNode& node) {
   if (node.graph.inputsBehind(condition).empty())
     return (node.known(condition, "").values<bool>()[0] ? ifTrue : ifFalse).call({});
 
-  Values results = ifTrue.call({});
-  const Values others = ifFalse.call({});
+  Values results = node.graph.underCondition(condition, [&] { return ifTrue.call({}); });
+  const Values others = node.graph.underCondition(condition, [&] { return ifFalse.call({}); });
   if (results.size() != others.size()) fail("its branches differ in their number of outputs");
   for (std::size_t index = 0; index < results.size(); ++index) {
     if (node.graph.typeOf(results[index]) != node.graph.typeOf(others[index]))
@@ -60,7 +60,7 @@ Results loop(OnnxNode& node) {
   const auto iterate = [&](int64_t iteration) {
     Values arguments = {graph.indices({}, {iteration}), yes};
     arguments.insert(arguments.end(), carried.begin(), carried.end());
-    Values results = body.call(arguments);
+    Values results = graph.underCondition(going, [&] { return body.call(arguments); });
     if (std::ssize(results) != 1 + node.outputCount || results.size() <= carried.size())
       fail("its body has the wrong number of outputs");
     return results;

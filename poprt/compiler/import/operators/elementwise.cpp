@@ -93,12 +93,35 @@ Results clip(OnnxNode& node) {
   Value result = node.input();
   const auto limit = [&](Opcode opcode, std::string_view name, std::size_t index) {
     std::optional<Value> bound = node.optionalInput(index);
-    if (const auto number = node.attribute<float>(name)) bound = graph.scalarLike(floatInput(node), *number);
+    if (node.opset < 11)
+      bound = graph.scalarLike(floatInput(node),
+                               node.number(name, (opcode == kMax ? -1 : 1) * std::numeric_limits<float>::max()));
     if (bound) result = graph.apply(opcode, {result, graph.reshape(*bound, {})});
   };
   limit(kMax, "min", 1);
   limit(kMin, "max", 2);
   return result;
+}
+
+Value exponentialBelowZero(Builder& graph, Value x, float alpha) {
+  const Value below = graph.apply(kMultiply, graph.apply(kSubtract, graph.apply(kExp, {x}), 1), alpha);
+  return graph.apply(kSelect, {graph.apply(kLess, x, 0), below, x});
+}
+
+Results elu(OnnxNode& node) { return exponentialBelowZero(node.graph, floatInput(node), node.number("alpha", 1)); }
+
+Results selu(OnnxNode& node) {
+  const bool rough = node.opset < 6;
+  const Value x =
+      exponentialBelowZero(node.graph, floatInput(node), node.number("alpha", rough ? 1.6732F : 1.67326319F));
+  return node.graph.apply(kMultiply, x, node.number("gamma", rough ? 1.0507F : 1.05070102F));
+}
+
+Results hardSigmoid(OnnxNode& node) {
+  Builder& graph = node.graph;
+  return graph.clamp(graph.apply(kAdd, graph.apply(kMultiply, floatInput(node), node.number("alpha", 0.2F)),
+                                 node.number("beta", 0.5F)),
+                     0, 1);
 }
 
 Results gelu(OnnxNode& node) {
@@ -199,6 +222,7 @@ LoweringTable elementwiseOperators() {
       {"Cosh", direct(kCosh)},
       {"Div", direct(kDivide)},
       {"Dropout", dropout},
+      {"Elu", elu},
       {"Equal", direct(kEqual)},
       {"Erf", direct(kErf)},
       {"Exp", direct(kExp)},
@@ -206,6 +230,7 @@ LoweringTable elementwiseOperators() {
       {"Gelu", gelu},
       {"Greater", swapped(kLess)},
       {"GreaterOrEqual", swapped(kLessOrEqual)},
+      {"HardSigmoid", hardSigmoid},
       {"Identity", identity},
       {"IsInf", isInf},
       {"IsNaN", direct(kIsNan)},
@@ -226,6 +251,7 @@ LoweringTable elementwiseOperators() {
       {"Reciprocal", reciprocal},
       {"Relu", relu},
       {"Round", direct(kRound)},
+      {"Selu", selu},
       {"Sigmoid", direct(kSigmoid)},
       {"Sign", direct(kSign)},
       {"Sin", direct(kSin)},

@@ -10,7 +10,7 @@ using enum Opcode;
 Results gather(OnnxNode& node) {
   const int64_t axis = node.axis(0);
   // Folding this check finds a bad constant index now, rather than in every request.
-  if (node.graph[node.input(1)].constant() != nullptr) {
+  if (node.graph[node.input(1)].constant() != nullptr && !node.graph.isUnderCondition()) {
     const Value size = node.graph.scalarLike(node.input(1), node.inputType().dim(axis));
     node.graph[node.graph.apply(kWrapIndex, {node.input(1), size})].constant()->evaluate();
   }

@@ -57,6 +57,46 @@ Results skipLayerNormalization(OnnxNode& node) {
   return std::vector{result, mean, inverseDeviation, sum};
 }
 
+/// By the root mean square over the axes from `axis` on.
+Value normalizeSimply(Builder& graph, Value x, Value scale, int64_t axis, float epsilon) {
+  Shape axes = identityPermutation(graph.typeOf(x).rank());
+  axes.erase(axes.begin(), axes.begin() + normalizeAxis(axis, std::ssize(axes)));
+  const Value wide = graph.widened(x);
+  const Value mean = graph.reduce(graph.apply(kMultiply, {wide, wide}), Reduction::kMean, axes);
+  const Value standard = graph.apply(kDivide, {wide, graph.apply(kSqrt, {graph.apply(kAdd, mean, epsilon)})});
+  return graph.apply(kMultiply, {graph.cast(standard, graph.typeOf(scale).element), scale});
+}
+
+Results simplifiedLayerNormalization(OnnxNode& node) {
+  node.refuseInputsBut({0, 1});
+  if (node.integer("stash_type", 1) != 1) fail("only statistics in float32 (stash_type 1) are supported");
+  return normalizeSimply(node.graph, node.input(), node.input(1), node.axis(-1), node.number("epsilon", 1e-5F));
+}
+
+Results skipSimplifiedLayerNormalization(OnnxNode& node) {
+  node.refuseInputsBut({0, 1, 2, 3});
+  const Value sum = plus(node.graph, plus(node.graph, node.input(), node.optionalInput(3)), node.input(1));
+  const float epsilon = node.number("epsilon", kDefaultEpsilon);
+  return std::vector{normalizeSimply(node.graph, sum, node.input(2), -1, epsilon), kNoResult, kNoResult, sum};
+}
+
+Results fusedConvolution(OnnxNode& node) {
+  Builder& graph = node.graph;
+  node.refuseInputsBut({0, 1, 2, 3});
+  const auto name = node.required<std::string>("activation");
+  const auto given = node.attribute<std::vector<float>>("activation_params").value_or(std::vector<float>());
+  const Value x = plus(graph, findLowering("Conv")(node).values.front(), node.optionalInput(3));
+  if (name == "Relu" && given.empty()) return graph.apply(kMax, x, 0);
+  if ((name == "Tanh" || name == "Sigmoid") && given.empty())
+    return graph.apply(name == "Tanh" ? kTanh : kSigmoid, {x});
+  if (name == "LeakyRelu" && given.size() == 1)
+    return graph.apply(kSelect, {graph.apply(kLess, x, 0), graph.apply(kMultiply, x, given[0]), x});
+  if (name == "Clip" && given.size() == 2) return graph.clamp(x, given[0], given[1]);
+  if (name == "HardSigmoid" && given.size() == 2)
+    return graph.clamp(graph.apply(kAdd, graph.apply(kMultiply, x, given[0]), given[1]), 0, 1);
+  fail("activation '{}' with {} parameters is not supported", name, given.size());
+}
+
 Results embedLayerNormalization(OnnxNode& node) {
   Builder& graph = node.graph;
   node.refuseInputsBut({0, 1, 2, 3, 4, 5, 6, 7, 8});
@@ -152,15 +192,18 @@ Results multiHeadAttention(OnnxNode& node) {
 
 LoweringTable microsoftOperators() {
   return {
+      {"SimplifiedLayerNormalization", simplifiedLayerNormalization},
       {"com.microsoft::Attention", attention},
       {"com.microsoft::BiasGelu", biasedGelu(false)},
       {"com.microsoft::EmbedLayerNormalization", embedLayerNormalization},
       {"com.microsoft::FastGelu", biasedGelu(true)},
+      {"com.microsoft::FusedConv", fusedConvolution},
       {"com.microsoft::FusedMatMul", fusedMatMul},
       {"com.microsoft::Gelu", biasedGelu(false)},
       {"com.microsoft::MultiHeadAttention", multiHeadAttention},
       {"com.microsoft::QuickGelu", quickGelu},
       {"com.microsoft::SkipLayerNormalization", skipLayerNormalization},
+      {"com.microsoft::SkipSimplifiedLayerNormalization", skipSimplifiedLayerNormalization},
   };
 }
 

@@ -41,6 +41,7 @@ Value softmax(Builder& graph, Value x) {
 // fuseLayerNorm takes the scale and the bias into the primitive where they suit it.
 Results layerNormalization(OnnxNode& node) {
   Builder& graph = node.graph;
+  node.refuseInputsBut({0, 1, 2});
   const Value x = node.input();
   const int64_t axis = node.axis(-1);
   const float epsilon = node.number("epsilon", kDefaultEpsilon);
@@ -89,6 +90,22 @@ Results instanceNormalization(OnnxNode& node) {
   return scaleAndShift(graph, standard, scale, perChannel(node, 2));
 }
 
+Results groupNormalization(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const TensorType& type = node.inputType();
+  const auto groups = node.required<int64_t>("num_groups");
+  if (type.rank() < 2 || groups < 1 || type.dim(1) % groups != 0)
+    fail("{} does not split into {} groups", toString(type), groups);
+  if (node.integer("stash_type", 1) != 1) fail("only statistics in float32 (stash_type 1) are supported");
+  const Value grouped = graph.reshape(node.input(), {type.dim(0), groups, type.countFrom(1) / groups});
+  const Value standard = standardize(graph, grouped, 2, node.number("epsilon", kDefaultEpsilon));
+  if (node.opset >= 21)
+    return scaleAndShift(graph, graph.reshape(standard, type.shape), perChannel(node, 1), perChannel(node, 2));
+  return graph.reshape(scaleAndShift(graph, standard, graph.reshape(node.input(1), {groups, 1}),
+                                     graph.reshape(node.input(2), {groups, 1})),
+                       type.shape);
+}
+
 Results lpNormalization(OnnxNode& node) {
   Builder& graph = node.graph;
   const int64_t p = node.integer("p", 2);
@@ -123,6 +140,7 @@ Results localResponseNormalization(OnnxNode& node) {
 LoweringTable normalizationOperators() {
   return {
       {"BatchNormalization", batchNormalization},
+      {"GroupNormalization", groupNormalization},
       {"InstanceNormalization", instanceNormalization},
       {"LRN", localResponseNormalization},
       {"LayerNormalization", layerNormalization},

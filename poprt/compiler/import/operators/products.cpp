@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "poprt/compiler/import/operators/quantization.hpp"
 #include "poprt/compiler/import/operators/registry.hpp"
 
@@ -27,6 +29,8 @@ Results gemm(OnnxNode& node) {
     return transposed[index] ? graph.transpose(node.input(index), {1, 0}) : node.input(index);
   };
   const auto scaled = [&](Value value, float factor) {
+    if (isInteger(graph.typeOf(value).element) && factor != std::trunc(factor))
+      fail("integers cannot be scaled by {}", factor);
     return factor == 1 ? value : graph.apply(Opcode::kMultiply, value, factor);
   };
   const std::vector operands = {matrix(0), matrix(1)};

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <limits>
 
+#include <numeric>
+
 #include "poprt/compiler/import/operators/formulas.hpp"
 #include "poprt/compiler/import/operators/quantization.hpp"
 #include "poprt/compiler/import/operators/registry.hpp"
@@ -217,6 +219,52 @@ Results matMulIntegerToFloat(OnnxNode& node) {
                     node.inputType(2).element);
 }
 
+/// An input of one of ONNX Runtime's QLinear operators, which its scale and zero point follow.
+Value dequantizedInput(OnnxNode& node, std::size_t index) {
+  Builder& graph = node.graph;
+  graph.setKeepsFloat32(true);
+  const Value zero = graph.cast(graph.reshape(node.optionalInput(index + 2).value_or(graph.filled({F32}, 0)), {}), F32);
+  return graph.apply(kMultiply, {graph.apply(kSubtract, {graph.cast(node.input(index), F32), zero}),
+                                 graph.reshape(node.input(index + 1), {})});
+}
+
+/// By the scale at this input, and the zero point after it.
+Value quantizedResult(OnnxNode& node, Value x, std::size_t index) {
+  Builder& graph = node.graph;
+  if (node.inputCount() > index + 2) fail("it takes only {} inputs", index + 2);
+  const Value zero = graph.reshape(node.optionalInput(index + 1).value_or(graph.scalarLike(node.input(), 0)), {});
+  return quantize(graph, graph.apply(kDivide, {x, graph.reshape(node.input(index), {})}), graph.cast(zero, F32),
+                  graph.typeOf(zero).element);
+}
+
+Lowering quantizedBinary(Opcode opcode) {
+  return [=](OnnxNode& node) {
+    return quantizedResult(node, node.graph.apply(opcode, {dequantizedInput(node, 0), dequantizedInput(node, 3)}), 6);
+  };
+}
+
+Results quantizedGlobalAveragePool(OnnxNode& node) {
+  const int64_t rank = node.inputType().rank();
+  if (rank < 3) fail("{} has no spatial axes", toString(node.inputType()));
+  Shape axes(rank - 2);
+  std::iota(axes.begin(), axes.end(), node.flag("channels_last") ? 1 : 2);
+  return quantizedResult(node, node.graph.reduce(dequantizedInput(node, 0), Reduction::kMean, axes), 3);
+}
+
+Results quantizedGemm(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const auto matrix = [&](std::size_t index, std::string_view transposed) {
+    if (node.inputType(index).rank() != 2) fail("{} is not a matrix", toString(node.inputType(index)));
+    return Quantized(graph, graph.moveAxis(node.input(index), 0, node.flag(transposed) ? 1 : 0),
+                     node.optionalInput(index + 2));
+  };
+  Value sums = multiply(graph, matrix(0, "transA"), matrix(3, "transB"));
+  if (const auto bias = node.optionalInput(6)) sums = graph.apply(kAdd, {sums, *bias});
+  const Value result = scaled(
+      graph, sums, graph.apply(kMultiply, graph.reshape(node.input(1), {}), node.number("alpha", 1)), node.input(4));
+  return node.optionalInput(7) ? quantizedResult(node, result, 7) : result;
+}
+
 /// The first two inputs, if the first has one scale, and the second is constant with at most one for each output.
 std::optional<std::pair<Dequantized, Dequantized>> quantizedOperands(OnnxNode& node, int64_t outputAxis) {
   constexpr int64_t kMaxExactDepth = 32768;  // Longer sums could pass int32.
@@ -272,8 +320,14 @@ LoweringTable quantizationOperators() {
       {"QLinearConv", quantizedConvolution},
       {"QLinearMatMul", quantizedMatMul},
       {"QuantizeLinear", quantizeLinear},
+      {"com.microsoft::DequantizeLinear", dequantizeLinear},
       {"com.microsoft::DynamicQuantizeMatMul", dynamicQuantizeMatMul},
       {"com.microsoft::MatMulIntegerToFloat", matMulIntegerToFloat},
+      {"com.microsoft::QGemm", quantizedGemm},
+      {"com.microsoft::QLinearAdd", quantizedBinary(kAdd)},
+      {"com.microsoft::QLinearGlobalAveragePool", quantizedGlobalAveragePool},
+      {"com.microsoft::QLinearMul", quantizedBinary(kMultiply)},
+      {"com.microsoft::QuantizeLinear", quantizeLinear},
   };
 }
 

@@ -9,7 +9,9 @@
 
 namespace poprt::compiler {
 
-/// A node's outputs in order. Trailing ones may be left out, and are then refused if the model uses them.
+constexpr auto kNoResult = static_cast<Value>(UINT32_MAX);
+
+/// A node's outputs in order. Any may be kNoResult and trailing ones left out. They are refused if the model uses them.
 struct Results {
   Results(Value only) : values{only} {}                        // NOLINT(google-explicit-constructor)
   Results(std::vector<Value> all) : values(std::move(all)) {}  // NOLINT(google-explicit-constructor)

@@ -68,14 +68,11 @@ Results maxUnpool(OnnxNode& node) {
     type.shape[axis + 2] = (type.dim(axis + 2) - 1) * window.strides[axis] + window.size[axis] -
                            window.padBefore[axis] - window.padAfter[axis];
   }
-  // The indices are into that shape, and a larger one only adds zeros after it.
-  const Value result =
-      scatterRows(graph, graph.filled(type, 0), type.rank(), node.input(1), node.input(), std::nullopt);
-  Shape after = node.optionalIntegers(2).value_or(type.shape);
-  checkShape(after);
-  if (after.size() != type.shape.size()) fail("output_shape has the wrong rank");
-  for (int64_t axis = 0; axis < type.rank(); ++axis) after[axis] -= type.dim(axis);
-  return graph.pad(result, Shape(type.rank()), after, graph.scalarLike(result, 0));
+  if (node.optionalIntegers(2).value_or(type.shape) != type.shape) {
+    fail("an output_shape other than {} is not supported: ONNX and ONNX Runtime read its indices differently",
+         toString(type.shape));
+  }
+  return scatterRows(graph, graph.filled(type, 0), type.rank(), node.input(1), node.input(), std::nullopt);
 }
 
 Results columnsToImage(OnnxNode& node) {

@@ -146,6 +146,9 @@ Value padByRepeating(Builder& graph, Value value, const std::string& mode, const
     if (before[axis] == 0 && after[axis] == 0) continue;
     const int64_t size = graph.typeOf(value).dim(axis);
     if (size == 0) fail("an empty axis has nothing to pad with");
+    constexpr int64_t kLongestAxis = int64_t{1} << 26;
+    if (before[axis] + size + after[axis] > kLongestAxis)
+      fail("mode {} pads an axis to at most {} elements", mode, kLongestAxis);
     Shape sources(before[axis] + size + after[axis]);
     for (int64_t position = -before[axis]; int64_t& source : sources) source = sourceOfPadding(mode, position++, size);
     value = graph.emit(Gather{axis}, {value, graph.indices({std::ssize(sources)}, sources)});
@@ -156,7 +159,7 @@ Value padByRepeating(Builder& graph, Value value, const std::string& mode, const
 Results pad(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& type = node.inputType();
-  const Shape widths = node.attributeOrInput("pads", 1).value_or(Shape());
+  const Shape widths = node.attributeOrInput(node.opset < 2 ? "paddings" : "pads", 1).value_or(Shape());
   const Shape axes = normalizeAxes(node.optionalIntegers(3).value_or(identityPermutation(type.rank())), type.rank());
   if (widths.size() != 2 * axes.size()) fail("there must be two pads for each of {} axes", axes.size());
 

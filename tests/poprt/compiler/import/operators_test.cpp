@@ -97,11 +97,72 @@ TEST(Importer, RefusesWhatIsPastItsLimits) {
   };
   EXPECT_THAT(filling("1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1", "y = Add(x, c)"), HasSubstr("rank 17 is past the limit"));
   EXPECT_THAT(filling("1000000,1000000", "y = Add(x, c)"), HasSubstr("past the limit of 68719476736 elements"));
+  EXPECT_THAT(
+      refusalOf(R"(g (float[2] x) => (float[?] y) <int64[2] p = {0, 9000000000}> { y = Pad<mode = "edge">(x, p) })"),
+      HasSubstr("pads an axis to at most"));
   EXPECT_THAT(filling("100000,100000", "y = Add(x, c)"), HasSubstr("would be folded, which is past the limit"));
   EXPECT_THAT(filling("20000,20000", "y = MatMul(c, c)"), HasSubstr("past the limit of 2^38 operations"));
   EXPECT_THAT(refusalOf(R"(g (float x) => (float y) <int64 n = {2000000000}> {
       y = Loop<body = b (int64 i, bool c, float v) => (bool c, float v) {}>(n, , x) })"),
               HasSubstr("expand past the limit"));
+}
+
+TEST(Loop, TripsThatItNeverMakesCannotFail) {
+  const auto executable = Compiler::compile(onnxModel(R"(
+    g (int64 last, float[3] x) => (float y) <int64 most = {6}, bool yes = {1}, float zero = {0}, float[3] table = {1, 2, 4}> {
+      y = Loop<body = b (int64 i, bool going, float v) => (bool more, float sum) {
+        a = Gather(table, i) c = Gather(x, i) sum = Sum(v, a, c) more = Less(i, last) }>(most, yes, zero)
+    })"),
+                                            {});
+  const Array x = floats({3}, {10, 20, 40});
+  expectResult(executable, {integers({}, {2}), x}, floats({}, {77}));
+  EXPECT_ERROR(runOnBothSimulators(executable, {integers({}, {3}), x}), "index 3 is out of range");
+}
+
+TEST(Sequences, MapAndKeepTheirElementType) {
+  const auto executable = Compiler::compile(onnxModel(R"(g (bfloat16[2] x) => (bfloat16[2] y) {
+      parts = SplitToSequence(x)
+      all = SequenceMap<body = b (bfloat16[1] a) => (bfloat16[1] n) { n = Neg(a) }>(parts)
+      y = ConcatFromSequence<axis = 0>(all) })"),
+                                            {});
+  const auto brainFloats = [](std::array<uint16_t, 2> bits) {
+    return fromRawBytes({DataType::BF16, {2}}, bits.data());
+  };
+  expectResult(executable, {brainFloats({0x3f80, 0xc000})}, brainFloats({0xbf80, 0x4000}));
+}
+
+TEST(Quantization, ScalesStayFloat32InFloat16Models) {
+  const auto executable = Compiler::compile(onnxModel(R"(
+    g (float[1,2] x) => (float[1,1] y) <int8[2,1] w = {127, 100}, float ws = {0.0003}> {
+      q, s, z = DynamicQuantizeLinear(x)
+      sums = MatMulInteger(q, w, z)
+      f = Cast<to = 1>(sums)
+      both = Mul(s, ws)
+      y = Mul(f, both)
+    })"),
+                                            {}, {.precision = "fp16"});
+  for (const auto& outputs : runOnBothSimulators(executable, {floats({1, 2}, {0.005, 0.005})})) {
+    EXPECT_TRUE(isClose(outputs[0], floats({1, 1}, {0.005 * 227 * 0.0003}), 2e-3, 0));
+  }
+}
+
+TEST(Importer, TakesOldAndOptimisedForms) {
+  const auto check = [](int opset, const std::string& node, const std::vector<double>& x, const Array& expected) {
+    SCOPED_TRACE(node);
+    const std::string start = "g (float[1,2] x) => (float[1,?] y) <float[2] w = {2, 3}, float[1] one = {1}> { y = ";
+    expectResult(Compiler::compile(onnxModel(start + node + " }", opset), {}), {floats({1, 2}, x)}, expected);
+  };
+  check(1, "Pad<paddings = [0, 1, 0, 0]>(x)", {1, 2}, floats({1, 3}, {0, 1, 2}));
+  check(1, "Elu<consumed_inputs = [0]>(x)", {-100, 2}, floats({1, 2}, {-1, 2}));
+  check(7, "Clip<min = 1.0>(x)", {0, INFINITY}, floats({1, 2}, {1, std::numeric_limits<float>::max()}));
+  check(11, "LayerNormalization<epsilon = 0.0>(x, w)", {1, 5}, floats({1, 2}, {-2, 3}));
+  check(11, "SimplifiedLayerNormalization<epsilon = 0.0>(x, w)", {1, 7}, floats({1, 2}, {0.4, 4.2}));
+  check(18, "GroupNormalization<num_groups = 1, epsilon = 0.0>(x, one, one)", {1, 5}, floats({1, 2}, {0, 2}));
+  EXPECT_THAT(refusalOf("g (int64[1,1] x) => (int64[1,1] y) { y = Gemm<alpha = 0.5>(x, x) }"),
+              HasSubstr("cannot be scaled by 0.5"));
+  expectResult(
+      Compiler::compile(onnxModel("g (float[1,0] x) => (float[1,2] y) <float[0,2] w = {}> { y = MatMul(x, w) }"), {}),
+      {floats({1, 0}, {})}, floats({1, 2}, {0, 0}));
 }
 
 }  // namespace

@@ -144,8 +144,8 @@ TEST(Pack, RefusesWhateverElseMixesTokensByName) {
            "[culprit] y = CumSum<reverse = 1>(x, one)",
            "[culprit] y = CumSum<exclusive = 1>(x, one)",
            "t = Transpose<perm = [0,2,1]>(x)  [culprit] y = AveragePool<kernel_shape = [3], pads = [1,1]>(t)",
-           "five = Slice(x, axis0, ends, axis2)  swapped = Concat<axis = 0>(axis1, ends, length)  r = Reshape(five, "
-           "swapped)  [culprit] y = Neg(r)",
+           "five = Slice(x, axis0, ends, axis2)  swapped = Concat<axis = 0>(axis1, ends, length)  "
+           "[culprit] r = Reshape(five, swapped)  y = Neg(r)",
            "capped = Min(length, axis2)  count = Cast<to = 1>(capped)  [culprit] y = Div(x, count)",
            "several = Greater(length, one)  n = Neg(x)  [culprit] y = Where(several, x, n)",
            "[culprit] count = Cast<to = 1>(length)  y = Div(x, count)",
