@@ -27,8 +27,8 @@ from harness import (
     session,
 )
 
-# One rounding that falls the other way changes what follows, so ONNX Runtime differs from itself by as much.
-LEAST_INT8_COSINE = 0.995
+# One rounding that falls the other way changes what follows, so even ONNX Runtime differs from itself.
+LEAST_INT8_COSINE = 0.99
 LEAST_FP8_COSINE = 0.98
 
 

@@ -95,9 +95,9 @@ def kilobytes(process: subprocess.Popen[bytes], file: str, *fields: str) -> int:
     return sum(int(line.split()[1]) for line in lines if line.split(":")[0] in fields)
 
 
-def memory(poprt: Poprt, archive: Path) -> tuple[int, int]:
+def memory(poprt: Poprt, archive: Path, feed: Feed) -> tuple[int, int]:
     """Returns one serving process's peak, and what a second has that it does not share, in kilobytes."""
-    command = [poprt.path, "bench", str(archive), "--iterations", "1000000"]
+    command = [poprt.path, "bench", str(archive), "--iterations", "1000000", *poprt.input_flags(feed)]
     processes = [subprocess.Popen(command, env=poprt.environment()) for _ in range(2)]
     try:
         time.sleep(1.5)
@@ -124,7 +124,7 @@ def costs(poprt: Poprt, name: str, pairs: int) -> dict[str, str]:
         return float(result["load_ms"] + max(0, result["first_request_ms"] - result["latency_ms"]["median"]))
 
     loading = Turns.take(pairs, load, lambda: milliseconds(lambda: session(model, poprt.threads, optimise=True)))
-    peak, second = memory(poprt, archive)
+    peak, second = memory(poprt, archive, feed)
     peer_peak = int(
         subprocess.check_output(
             [sys.executable, "-c", SERVE_WITH_PEER, model, str(poprt.threads)], cwd=Path(__file__).parent

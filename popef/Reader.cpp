@@ -1,5 +1,8 @@
 #include "popef/Reader.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 #include <format>
@@ -19,6 +22,7 @@ struct BlobReader::Contents {
   io::Bytes bytes;
   std::uint64_t checksum;
   std::string label;  // Names the file and the blob in errors.
+  bool isMapped = false;
 };
 
 namespace {
@@ -128,6 +132,14 @@ void BlobReader::verifyChecksum() const {
   if (contents_ && format::checksumOf(contents_->bytes.span()) != contents_->checksum) {
     throw Error(std::format("{} does not match its checksum", contents_->label));
   }
+  // So large a blob is often a table, of which requests read little. What they do read is mapped again, in small pages.
+  constexpr std::size_t kLarge = std::size_t{32} << 20;
+  if (contents_ && contents_->isMapped && size() >= kLarge) {
+    const std::size_t intoPage = reinterpret_cast<std::uintptr_t>(data()) % ::getpagesize();
+    for (const int advice : {MADV_NOHUGEPAGE, MADV_DONTNEED}) {
+      ::madvise(const_cast<std::byte*>(contents_->bytes.data()) - intoPage, size() + intoPage, advice);
+    }
+  }
 }
 
 struct Reader::Blobs {
@@ -136,14 +148,14 @@ struct Reader::Blobs {
   std::vector<TensorReader> tensors;
   std::vector<OpaqueReader> opaques;
 
-  void parse(const io::Bytes& archive, const std::string& source) {
+  void parse(const io::Bytes& archive, const std::string& source, bool isMapped) {
     Blobs found;
     try {
       if (archive.size() == 0) throw Error("it is empty");
       // Archives may be concatenated.
       for (Cursor cursor(archive); !cursor.atEnd();) {
         cursor.takePrefix();
-        for (std::uint32_t index = 0; found.takeBlob(cursor, index, source);) ++index;
+        for (std::uint32_t index = 0; found.takeBlob(cursor, index, source, isMapped);) ++index;
       }
     } catch (const Error& error) {
       throw Error(std::format("{}: {}", source, error.what()));
@@ -155,7 +167,7 @@ struct Reader::Blobs {
   }
 
   /// Returns false after the end blob.
-  bool takeBlob(Cursor& cursor, std::uint32_t index, const std::string& source) {
+  bool takeBlob(Cursor& cursor, std::uint32_t index, const std::string& source, bool isMapped) {
     const auto header = cursor.takeHeader<BlobHeader>();
     if (header.index != index) throw Error(std::format("damaged: blob {} is missing or out of place", index));
     const io::Bytes descriptorBytes = cursor.takePadded(header.descriptorSize);
@@ -168,7 +180,7 @@ struct Reader::Blobs {
     if (header.type != BlobType::kEnd && header.type <= BlobType::kOpaque) {
       const std::string label = std::format("{}: damaged: the data of blob {}", source, index);
       add(header.type, format::decode(descriptorBytes.span()),
-          std::make_shared<BlobReader::Contents>(data, header.dataChecksum, label));
+          std::make_shared<BlobReader::Contents>(data, header.dataChecksum, label, isMapped));
     }
     return header.type != BlobType::kEnd;
   }
@@ -207,7 +219,9 @@ Reader::Reader(Reader&&) noexcept = default;
 Reader& Reader::operator=(Reader&&) noexcept = default;
 Reader::~Reader() = default;
 
-void Reader::parseFile(const std::string& path) { blobs_->parse(io::mapFile(path), std::format("archive '{}'", path)); }
+void Reader::parseFile(const std::string& path) {
+  blobs_->parse(io::mapFile(path), std::format("archive '{}'", path), true);
+}
 
 void Reader::parseStream(const std::shared_ptr<std::istream>& in, std::streamoff size) {
   if (!in || !*in) throw Error("the archive's stream is not readable");
@@ -216,7 +230,7 @@ void Reader::parseStream(const std::shared_ptr<std::istream>& in, std::streamoff
   if (std::cmp_less(archive.size(), size)) {
     throw Error(std::format("archive in a stream: truncated: it has {} of {} bytes", archive.size(), size));
   }
-  blobs_->parse(archive, "archive in a stream");
+  blobs_->parse(archive, "archive in a stream", false);
 }
 
 const std::vector<Metadata>& Reader::metadata() const { return blobs_->metadata; }

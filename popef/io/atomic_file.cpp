@@ -66,8 +66,11 @@ void AtomicFile::commit() {
 }
 
 std::streamsize AtomicFile::xsputn(const char* data, std::streamsize size) {
+  // Linux caches a file in pieces as large as the writes were, and maps a whole piece at a touch. So large a block is
+  // often a table, of which a reader touches little.
+  const std::streamsize piece = size >= (32 << 20) ? 64 << 10 : size;
   for (std::streamsize done = 0; done < size;) {
-    const ssize_t written = ::write(file_.get(), data + done, static_cast<std::size_t>(size - done));
+    const ssize_t written = ::write(file_.get(), data + done, static_cast<std::size_t>(std::min(piece, size - done)));
     if (written < 0 && errno != EINTR) failWithErrno();
     if (written > 0) done += written;
   }

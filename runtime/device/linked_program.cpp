@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include <algorithm>
+#include <atomic>
+
 #include "runtime/base/parallel.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/ipu/target.hpp"
@@ -80,7 +83,11 @@ LinkedProgram link(std::shared_ptr<const popef::Model> model) {
 }
 
 void verifyWeights(const popef::Model& model) {
-  base::parallelFor(std::ssize(model.tensors), [&](int64_t index, int) { model.tensors[index].verifyChecksum(); });
+  // The largest go first, since their pages are given back before the others' are all mapped.
+  std::vector<popef::TensorReader> blobs = model.tensors;
+  std::ranges::stable_sort(blobs, std::greater(), &popef::TensorReader::size);
+  std::atomic<std::size_t> next = 0;
+  base::parallelFor(std::ssize(blobs), [&](int64_t, int) { blobs[next++].verifyChecksum(); });
 }
 
 program::ModelRanges modelOf(const Program& program, const model_runtime::Batch& batch) {

@@ -150,6 +150,14 @@ ProductTasks::ProductTasks(int64_t matrices, int64_t rows, int64_t columns, int6
   const int64_t panels = ceilDiv(columns, kPanelWidth);
   columnBlocks_ = std::min(panels, ceilDiv(ceilDiv(rows, rowBlocks_) * columns, kMaxBlockFloats));
 
+  // Several tasks each let a core that is ahead help one that is behind. Each reads the left matrix again, though.
+  constexpr int64_t kTasksEach = 8;
+  constexpr int64_t kMinSharedColumns = 128;
+  if (threads > 1 && multiplies > 16 * kMinTaskMultiplies * kTasksEach) {
+    columnBlocks_ = std::max(
+        columnBlocks_, std::min(columns / kMinSharedColumns, ceilDiv(kTasksEach * threads, matrices * rowBlocks_)));
+  }
+
   // With few tasks, their number must divide among the threads. Cutting the columns keeps each weight with one core.
   while (count() % threads != 0 && count() < 8 * threads && multiplies > kMinTaskMultiplies * count()) {
     const bool rowsAllow = rows / (rowBlocks_ + 1) >= kMinBlockRows;
@@ -167,7 +175,7 @@ ProductTasks::Task ProductTasks::operator[](int64_t index) const {
   constexpr int64_t kWidestTile = 64;  // Cuts fall on its multiples where that leaves the tasks nearly equal.
   return {index / (rowBlocks_ * columnBlocks_), share(rows_, rowBlocks_, index / columnBlocks_ % rowBlocks_),
           share(columns_, columnBlocks_, index % columnBlocks_,
-                columns_ % (kWidestTile * columnBlocks_) == 0 || columns_ >= 4 * kWidestTile * columnBlocks_
+                columns_ % (kWidestTile * columnBlocks_) == 0 || columns_ >= 2 * kWidestTile * columnBlocks_
                     ? kWidestTile
                     : kPanelWidth)};
 }
