@@ -77,9 +77,7 @@ def main() -> int:
     print()
     for kind, own in errors.items():
         mean, worst = statistics.mean(map(abs, own)), max(map(abs, own))
-        print(
-            f"- Over {len(own)} throughputs in {kind}, the mean absolute error is {mean:.1%} and the largest {worst:.1%}."
-        )
+        print(f"- Over {len(own)} throughputs in {kind}, the mean absolute error is {mean:.1%}, at most {worst:.1%}.")
     for row in TOO_LARGE:
         report = simulate(poprt, row)
         print(f"- {row['id']}: {report if isinstance(report, str) else verdict(report)}.")

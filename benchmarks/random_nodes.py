@@ -197,7 +197,10 @@ def fused_attention(m: Maker) -> None:
 
 
 def fused_others(m: Maker) -> None:
-    x, row = m.given(m.floats(2, 5, 8)), lambda: m.constant(m.floats(8))
+    def row() -> str:
+        return m.constant(m.floats(8))
+
+    x = m.given(m.floats(2, 5, 8))
     operator = m.pick(
         "Gelu", "QuickGelu", "BiasGelu", "FastGelu", "SkipLayerNormalization", "EmbedLayerNormalization", "FusedMatMul"
     )

@@ -178,7 +178,7 @@ SAMPLES: dict[str, Callable[[], Sample]] = {
 
 
 def save_request(inputs: dict[str, Any], path: Path) -> None:
-    np.savez(path.with_name("inputs.npz"), **{name: np.asarray(value) for name, value in inputs.items()})
+    np.savez(path.with_name("inputs.npz"), **inputs)
 
 
 def export_sample(make: Callable[[], Sample], dynamo: bool, path: Path) -> None:

@@ -1,8 +1,6 @@
 #include "runtime/device/linked_program.hpp"
 
 #include <algorithm>
-
-#include <algorithm>
 #include <atomic>
 
 #include "runtime/base/parallel.hpp"

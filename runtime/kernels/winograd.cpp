@@ -39,7 +39,7 @@ class Winograd {
         tiles_(result.dim(0) * tilesOfImage(result)),
         tileBlocks_(ceilDiv(tiles_, kMaxTiles)),
         columnBlocks_(ceilDiv(result.dim(3), kColumns)) {
-    while (tasks() % base::threadCount() != 0 && tasks() < 4 * base::threadCount() && tiles_ / (tileBlocks_ + 1) >= 8)
+    while (tasks() % base::threadCount() != 0 && tasks() / 4 < base::threadCount() && tiles_ / (tileBlocks_ + 1) >= 8)
       ++tileBlocks_;
     // The extra cache line spreads the points over the cache's sets.
     inputStride_ = ceilDiv(tiles_, tileBlocks_) * kChunk + kPanelWidth;
@@ -190,7 +190,7 @@ bool suitsWinograd(const program::Convolution& convolution, OperandTypes operand
   // It must save half of the multiplications, or the transforms eat the gain. The batch has no say, so that a row's
   // result does not depend on it.
   return std::min(operands[0].dim(3), result.dim(3)) >= kFewestChannels &&
-         2 * kWinogradPoints * tilesOfImage(result) <= kTaps * result.dim(1) * result.dim(2) &&
+         tilesOfImage(result) * kWinogradPoints * 2 <= kTaps * result.dim(1) * result.dim(2) &&
          tilesOfImage(result) >= 4;
 }
 

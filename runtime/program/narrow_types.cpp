@@ -66,7 +66,7 @@ float decodeNarrow(DataType type, uint16_t bits) {
   if (type == BF16) return std::bit_cast<float>(static_cast<uint32_t>(bits) << 16);
   if (type == F8E8M0) return bits == 0xff ? NAN : std::ldexp(1.0F, bits - 127);
   if (wideTypeOf(type) == F32) return decodeFloat(formatOf(type), bits);
-  return static_cast<float>(bits > largestOf(type) ? bits - maskOf(type) - 1 : bits);
+  return static_cast<float>(wideTypeOf(type) == S8 && bits > maskOf(type) / 2 ? bits - maskOf(type) - 1 : bits);
 }
 
 float largestOf(DataType type) {

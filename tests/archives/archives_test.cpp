@@ -17,9 +17,9 @@ TEST(ReleasedArchives, StillRun) {
     SCOPED_TRACE(entry.path());
     const auto executable = std::make_shared<Executable>(entry.path().string());
     EXPECT_EQ(executable->getOpaqueBlobs().at("note"), "kept");
-    runtime::ModelRunner runner(executable);
-    EXPECT_TRUE(
-        isClose(execute(runner, {load("tests/archives/input.npy")})[0], load("tests/archives/output.npy"), 1e-4, 1e-5));
+    for (const std::vector<Array>& outputs : runOnBothSimulators(executable, {load("tests/archives/input.npy")})) {
+      EXPECT_TRUE(isClose(outputs.at(0), load("tests/archives/output.npy"), 1e-4, 1e-5));
+    }
     ++found;
   }
   EXPECT_GT(found, 0);

@@ -1,4 +1,4 @@
-"""Compiles a small model that uses every primitive, and records ONNX Runtime's result for it.
+"""Compiles a small model that uses most primitives, and records ONNX Runtime's result for it.
 
 Run it once for each new format version, and keep the earlier archives:
 
@@ -46,7 +46,14 @@ every_primitive (float[1,3,12,12] image) => (float[1,16,4] result)
   picked = Gather<axis = 2>(running, picks)
   gate = Sigmoid(picked)
   gated = Mul(gate, picked)
-  result = Softmax(gated)
+  top, order = TopK(gated, last)
+  negated = Neg(top)
+  scattered = ScatterElements<axis = 2>(gated, order, negated)
+  least = ReduceMin<keepdims = 0>(image)
+  most = ReduceMax<keepdims = 0>(image)
+  varies = Less(least, most)
+  result = If<then_branch = a () => (float[1,16,4] t) { t = Softmax(scattered) },
+              else_branch = b () => (float[1,16,4] e) { e = Neg(scattered) }>(varies)
 }
 """
 WEIGHTS = {"filter": (8, 3, 3, 3), "bias": (8,), "depthwise": (8, 1, 3, 3), "projection": (8, 8)}

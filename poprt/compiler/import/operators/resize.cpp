@@ -48,6 +48,7 @@ class Resizer {
     }
     for (const Axis& axis : crops() ? axes : std::vector<Axis>()) {
       std::vector<bool> inside;
+      inside.reserve(axis.to);
       for (int64_t position = 0; position < axis.to; ++position)
         inside.push_back(sourceOf(position, axis) >= 0 && sourceOf(position, axis) <= axis.from - 1);
       x = graph_.apply(kSelect, {along(x, axis, DataType::BOOL, inside), x, graph_.scalarLike(x, outside_)});

@@ -104,6 +104,7 @@ TEST(Pack, ConfinesAttentionPositionsAndPooling) {
     low = Constant<value = float {-1e9}>()  isPadding = Less(mask, low)  masked = Where(isPadding, low, scores))")));
 }
 
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): long models take several lines.
 TEST(Pack, FollowsTheTokenAxisWhereverItGoes) {
   for (const char* body : {
            "t = Transpose<perm = [2,0,1]>(x)  e = Exp(t)  y = ReduceSum(e, axis0)",
@@ -157,6 +158,7 @@ TEST(Pack, RefusesWhateverElseMixesTokensByName) {
         << body;
   }
 }
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 TEST(Pack, SaysWhatItNeedsOfTheModel) {
   EXPECT_ERROR(Compiler::compile(onnxModel("g (float[2,8] x) => (float y) { y = Neg(x) }"), {}, {.pack = true}),
