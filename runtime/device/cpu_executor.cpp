@@ -105,7 +105,7 @@ void CpuExecutor::run(const model_runtime::Batch& batch) {
   }
 
   const auto isTrue = [&](TensorIndex tensor) { return *static_cast<const uint8_t*>(addressOf(tensor)) != 0; };
-  branches_.clear();
+  for (auto& [branch, taken] : branches_) taken.reset();
   Profiler* const profiler = Profiler::active();
   std::vector<std::tuple<int64_t, Profiler::Clock::time_point, Profiler::Clock::time_point>> timings;
   for (int64_t index = model.steps.begin; index < model.steps.end; ++index) {
@@ -138,7 +138,7 @@ int64_t CpuExecutor::plannedCycles(std::size_t model) const {
   const program::TilePlan* plan = linked_.program.tilePlan.get();
   if (plan == nullptr) return 0;
   const auto taken = [&](const program::Guard& guard) {
-    return branches_.contains(guard.branch) ? branches_.at(guard.branch) : guard.runsIf;
+    return branches_.contains(guard.branch) ? branches_.at(guard.branch).value_or(guard.runsIf) : guard.runsIf;
   };
   int64_t cycles = 0;
   const program::Range steps = plan->program.model(model).steps;
