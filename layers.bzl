@@ -10,6 +10,7 @@ _LAYERS = [
     "poprt/compiler/ir",
     "poprt/report",
     "poprt/runtime",
+    "poprt/ipu",
     "poprt",
     "runtime/device",
     "runtime/ipu",

@@ -8,7 +8,6 @@ import argparse
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -37,14 +36,6 @@ HALF_TOLERANCE = 3e-2
 LEAST_COSINE = 0.999
 COMPILE_PAIRS = 5
 
-# Linux counts a parent's memory in its child's peak, so a small process in between does the measuring.
-MEASURE_CHILD = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
-"""
-
 
 class Comparison:
     def __init__(self, model: Path, settings: argparse.Namespace, folder: Path) -> None:
@@ -58,11 +49,7 @@ class Comparison:
 
     def compile(self, archive: Path, *flags: str) -> tuple[float, int]:
         """Returns the milliseconds and the peak memory."""
-        archive.unlink(missing_ok=True)
-        command = [self.poprt.path, "compile", str(self.model), "-o", str(archive), *flags, *shape_flags(self.feeds[0])]
-        measuring = [sys.executable, "-S", "-c", MEASURE_CHILD, *command]
-        seconds, peak = subprocess.check_output(measuring, env=self.poprt.environment()).split()
-        return 1000 * float(seconds), int(peak)
+        return self.poprt.compile_cost(self.model, archive, *flags, *shape_flags(self.feeds[0]))
 
     def outputs(self, archive: Path) -> list[NDArray[Any]]:
         """Of a full sequence, and then of a padded one."""

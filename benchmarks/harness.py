@@ -5,6 +5,7 @@ import math
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +22,14 @@ TOLERANCE = 1e-3
 WARM_UP_RUNS = 3  # As many as `poprt bench` makes.
 TURN_SECONDS = 0.25
 
+# Linux counts a parent's memory in its child's peak, so a small process in between does the measuring.
+MEASURE_CHILD = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
+
 
 class FailedError(Exception):
     """The poprt command has refused something."""
@@ -31,9 +40,15 @@ class Poprt:
     path: str
     folder: Path  # For its files.
     threads: int = 2
+    preload: str = ""
 
     def environment(self, simulator: str = "fast") -> dict[str, str]:
-        return {**os.environ, "POPRT_NUM_THREADS": str(self.threads), "POPRT_SIMULATOR": simulator}
+        return {
+            **os.environ,
+            "POPRT_NUM_THREADS": str(self.threads),
+            "POPRT_SIMULATOR": simulator,
+            "LD_PRELOAD": self.preload,
+        }
 
     def __call__(self, *arguments: object, simulator: str = "fast") -> str:
         command = [self.path, *map(str, arguments)]
@@ -54,6 +69,14 @@ class Poprt:
         archive = self.folder / f"{name}.popef"
         self("compile", model, "-o", archive, *flags, *shape_flags(feed))
         return archive
+
+    def compile_cost(self, model: Path, archive: Path, *flags: object) -> tuple[float, int]:
+        """Returns the milliseconds and the peak memory, mapped files included."""
+        archive.unlink(missing_ok=True)
+        command = [self.path, "compile", *map(str, [model, *flags, "-o", archive])]
+        measuring = [sys.executable, "-S", "-c", MEASURE_CHILD, *command]
+        seconds, peak = subprocess.check_output(measuring, env=self.environment()).split()
+        return 1000 * float(seconds), int(peak)
 
     def run(self, archive: Path, feed: Feed, simulator: str = "fast") -> list[NDArray[Any]]:
         listing = self("run", archive, "--output_dir", self.folder, *self.input_flags(feed), simulator=simulator)

@@ -55,7 +55,7 @@ void BenchCommand::run(std::ostream& out) const {
   const double loadMs = millisecondsSince(loadStart);
 
   Request request(files, *runner);
-  request.fillMissingInputs();
+  request.fillMissingInputs(randomInputs);
   std::vector<runtime::OutputMemoryView> outputs;
   while (std::ssize(outputs) < clients) outputs.push_back(request.allocateOutputs());
 

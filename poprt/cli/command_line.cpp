@@ -2,8 +2,13 @@
 
 #include <CLI/CLI.hpp>
 
+#include "poprt/cli/allocator.hpp"
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
+#include "poprt/cli/config.hpp"
+#include "poprt/logging.hpp"
+#include "poprt/plugin.hpp"
+#include "runtime/base/formatted.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::cli {
@@ -39,12 +44,18 @@ void declare(CLI::App& app, ModelFlags& flags, const std::string& defaultPrecisi
       ->type_name("KEY=VALUE");
 }
 
+void declare(CLI::App& app, CompileFlags& flags) {
+  declare(app, flags, "fp32");
+  app.add_option("--ipu_version", flags.ipuVersion, "The target: ipu21 (the default), ipu2 or cpu");
+  app.add_flag("--pack", flags.pack, "Make a text model take packs of requests of any length");
+  app.add_option("--manual_sharding_config", flags.shardingFile, "A YAML list of node, device and stage")
+      ->type_name("FILE");
+}
+
 void declare(CLI::App& app, CompileCommand& command) {
   app.add_option("model", command.models, "The ONNX file, or several to fuse")->required();
   app.add_option("-o,--output", command.archive, "The archive to write")->required()->type_name("FILE");
-  declare(app, command.flags, "fp32");
-  app.add_option("--ipu_version", command.ipuVersion, "The target: ipu21 (the default), ipu2 or cpu");
-  app.add_flag("--pack", command.pack, "Make a text model take packs of requests of any length");
+  declare(app, command.flags);
 }
 
 void declare(CLI::App& app, CompareCommand& command) {
@@ -85,6 +96,57 @@ void declare(CLI::App& app, ReportCommand& command) {
 
 void declare(CLI::App& app, InspectCommand& command) { app.add_flag("--json", command.json, "Print JSON"); }
 
+void declare(CLI::App& app, PoprtCommand& command) {
+  app.add_option("-i,--input_model", command.model, "The ONNX file")->type_name("FILE");
+  app.add_flag("--export_popef", command.exportsArchive, "Write executable.popef");
+  app.add_option("--output_dir", command.outputFolder, "Where it goes; the current folder by default")
+      ->type_name("DIR");
+  app.add_flag("--run", command.runs, "Time the model on random data");
+  app.add_flag("--show", command.shows, "List the model's inputs and outputs");
+  declare(app, command.flags);
+  app.add_option("--pack_args", command.packArguments, "As --pack, with max_valid_num and segment_max_size")
+      ->type_name("KEY=VALUE");
+  for (const std::string key : {"batches_per_step", "num_io_tiles", "available_memory_proportion"}) {
+    app.add_option("--" + key, command.optionFlags[key], "As in --compiler_options")->type_name("N");
+  }
+  app.add_option("--batch_axis", command.batchAxis, "Must be 0");
+  app.add_flag("--disable_compilation_progress_bar", command.hidesProgress, "Draw no bar");
+  app.add_option_function<std::string>(
+      "--logging_level",
+      [](const std::string& name) {
+        logging::setLogLevel(name == "WARNING" ? "WARN" : name == "ERROR" ? "ERR" : name);
+      },
+      "DEBUG, INFO, WARNING, ERROR or CRITICAL");
+  app.add_option("-o,--output_model", command.convertedModel, "Not supported: no converted ONNX file is written");
+  app.add_option("--convert_version", command.convertedOpset, "Has no effect: every opset is compiled as it is");
+}
+
+void addPlugins(CLI::App& app) {
+  const auto load = [](const std::vector<std::string>& paths) { std::ranges::for_each(paths, plugin::loadLibrary); };
+  app.add_option_function<std::vector<std::string>>("--custom_library_so_paths", load, "Plug-ins to load")
+      ->type_name("FILE");
+}
+
+/// A flag on the command line wins over its key.
+void applyConfig(const std::string& path, CLI::App& app, PoprtCommand& command) {
+  Config config = readConfig(path);
+  command.fusedModels = std::move(config.fusedModels);
+  for (const auto& [key, values] : config.settings) {
+    refuseIfLacking("--" + key);
+    CLI::Option* option =
+        key == "config_yaml" || key == "help" || key == "version" ? nullptr : app.get_option_no_throw("--" + key);
+    if (option == nullptr) throw UsageError(formatted("'{}': unknown key '{}'", path, key));
+    if (option->count() > 0 || values.empty()) continue;
+    if (values.size() > 1 && option->get_items_expected_max() <= 1)
+      throw UsageError(formatted("'{}': key '{}' takes one value", path, key));
+    try {
+      option->add_result(values)->run_callback();
+    } catch (const CLI::ParseError& error) {
+      throw UsageError(formatted("'{}': {}", path, error.what()));
+    }
+  }
+}
+
 template <typename Command>
 void addCommand(CLI::App& parent, const std::string& name, const std::string& help, std::ostream& out) {
   CLI::App& app = *parent.add_subcommand(name, help);
@@ -93,14 +155,19 @@ void addCommand(CLI::App& parent, const std::string& name, const std::string& he
     app.add_option("archive", command->archive, "The .popef file")->required();
   }
   declare(app, *command);
-  app.callback([command, &out] { command->run(out); });
+  addPlugins(app);
+  app.callback([command, &parent, &out] {
+    if (!parent.parse_order().empty())
+      throw UsageError(formatted("{} cannot come before a subcommand", parent.parse_order().front()->get_name()));
+    command->run(out);
+  });
 }
 
 }  // namespace
 
 int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out, std::ostream& errors) {
   CLI::App app("Compiles ONNX models to .popef archives, and runs them.", "poprt");
-  app.set_version_flag("--version", "poprt " POPRT_VERSION);
+  app.set_version_flag("-v,--version", "poprt " POPRT_VERSION "\nallocator: " + activeAllocator());
   app.require_subcommand(0, 1);
   addCommand<CompileCommand>(app, "compile", "Compile an ONNX model to an archive", out);
   addCommand<CompareCommand>(app, "compare", "Find where a model's values at two precisions part ways", out);
@@ -109,14 +176,23 @@ int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   addCommand<ReportCommand>(app, "report", "Show an archive's tile memory and simulated cycles", out);
   addCommand<InspectCommand>(app, "inspect", "Check an archive and list its contents", out);
 
+  app.option_defaults()->group("Without a subcommand, as in Graphcore's PopRT");
+  PoprtCommand poprtForm;
+  std::optional<std::string> configFile;
+  declare(app, poprtForm);
+  addPlugins(app);
+  app.add_option("--config_yaml", configFile, "These flags as keys, and a model_fusion list")->type_name("FILE");
+
   const auto report = [&](const std::string& message, int status) {
     errors << "poprt: " << printable(message) << (status == kWrongUsage ? " (see --help)" : "") << '\n';
     return status;
   };
   try {
+    if (arguments.empty()) throw UsageError("give a command: compile, compare, run, bench, report or inspect");
+    std::ranges::for_each(arguments, refuseIfLacking);
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));  // CLI11 takes them from the back.
-    if (app.get_subcommands().empty())
-      throw UsageError("give a command: compile, compare, run, bench, report or inspect");
+    if (configFile) applyConfig(*configFile, app, poprtForm);
+    if (app.get_subcommands().empty()) poprtForm.run(out);
   } catch (const CLI::Success& helpOrVersion) {
     return app.exit(helpOrVersion, out, errors);
   } catch (const CLI::ParseError& error) {

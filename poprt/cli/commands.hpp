@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "poprt/compiler/compiler_options.hpp"
+#include "poprt/compiler/compiler.hpp"
 
 namespace poprt::cli {
 
@@ -27,12 +27,22 @@ struct ModelFlags {
   compiler::CompilerOptions options() const;
 };
 
+/// The flags of the commands that compile one.
+struct CompileFlags : ModelFlags {
+  std::optional<std::string> ipuVersion;
+  std::optional<std::string> shardingFile;
+  bool pack = false;
+
+  compiler::CompilerOptions compileOptions() const;
+};
+
+/// Gives each model those of the outputs that start with its graph<i>/.
+void dealOutputs(const std::vector<std::string>& outputs, std::vector<compiler::ModelToFuse>& models);
+
 struct CompileCommand {
   std::vector<std::string> models;
   std::string archive;
-  ModelFlags flags;
-  std::optional<std::string> ipuVersion;
-  bool pack = false;
+  CompileFlags flags;
 
   void run(std::ostream& out) const;
 };
@@ -61,6 +71,7 @@ struct BenchCommand {
   std::vector<std::string> inputs;
   int iterations = 100;
   int clients = 1;
+  bool randomInputs = false;  // Floats that are not given are noise, and not zeros.
   bool profile = false;
   std::optional<std::string> traceFile;
   bool json = false;
@@ -79,6 +90,34 @@ struct ReportCommand {
 struct InspectCommand {
   std::string archive;
   bool json = false;
+
+  void run(std::ostream& out) const;
+};
+
+/// One entry of a configuration's model_fusion list.
+struct FusedModelFlags {
+  std::string model;
+  std::vector<std::string> inputShapes;
+  std::string precision;
+  int64_t batchSize = 0;
+};
+
+/// PopRT's own form, which has no subcommand.
+struct PoprtCommand {
+  std::string model;
+  std::vector<FusedModelFlags> fusedModels;
+  CompileFlags flags;
+  std::string outputFolder = ".";
+  bool exportsArchive = false;
+  bool runs = false;
+  bool shows = false;
+  bool hidesProgress = false;
+  std::vector<std::string> packArguments;
+  std::map<std::string, std::optional<std::string>>
+      optionFlags;  // Fields of CompilerOptions with a flag of their name.
+  int64_t batchAxis = 0;
+  std::optional<std::string> convertedModel;
+  std::optional<std::string> convertedOpset;
 
   void run(std::ostream& out) const;
 };

@@ -1,29 +1,21 @@
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
-#include "poprt/compiler/compiler.hpp"
+#include "poprt/cli/yaml.hpp"
 #include "runtime/base/formatted.hpp"
 
 namespace poprt::cli {
 
-namespace {
-
-std::vector<compiler::ModelToFuse> modelsToFuse(const std::vector<std::string>& paths,
-                                                const std::vector<std::string>& outputs) {
-  std::vector<compiler::ModelToFuse> models;
+void dealOutputs(const std::vector<std::string>& outputs, std::vector<compiler::ModelToFuse>& models) {
   std::size_t claimed = 0;
-  for (const std::string& path : paths) {
-    const std::string prefix = formatted("graph{}/", models.size());
-    compiler::ModelToFuse& model = models.emplace_back(path);
+  for (int index = 0; compiler::ModelToFuse& model : models) {
+    const std::string prefix = formatted("graph{}/", index++);
     for (const std::string& output : outputs) {
       if (output.starts_with(prefix)) model.outputs.push_back(output.substr(prefix.size()));
     }
     claimed += model.outputs.size();
   }
   if (claimed < outputs.size()) throw UsageError("--outputs: with several models, start each name with graph<i>/");
-  return models;
 }
-
-}  // namespace
 
 compiler::CompilerOptions ModelFlags::options() const {
   compiler::CompilerOptions options;
@@ -46,15 +38,25 @@ compiler::CompilerOptions ModelFlags::options() const {
   return options;
 }
 
-void CompileCommand::run(std::ostream& /*out*/) const {
-  compiler::CompilerOptions options = flags.options();
-  options.ipuVersion = ipuVersion.value_or(options.ipuVersion);
-  options.pack = options.pack || pack;
-  if (models.size() == 1) {
-    compiler::Compiler::compileAndExport(models.front(), flags.outputs, archive, options);
-  } else {
-    compiler::Compiler::compileAndExportFused(modelsToFuse(models, flags.outputs), archive, options);
+compiler::CompilerOptions CompileFlags::compileOptions() const {
+  compiler::CompilerOptions result = options();
+  result.ipuVersion = ipuVersion.value_or(result.ipuVersion);
+  result.pack = result.pack || pack;
+  if (shardingFile) {
+    result.shardingCuts = readShardingCuts(*shardingFile);
+    if (!parseAssignments(compilerOptions, "").contains("virtual_graph_mode")) result.virtualGraphMode = "manual";
   }
+  return result;
+}
+
+void CompileCommand::run(std::ostream& /*out*/) const {
+  if (models.size() == 1)
+    return compiler::Compiler::compileAndExport(models.front(), flags.outputs, archive, flags.compileOptions());
+  std::vector<compiler::ModelToFuse> fused;
+  fused.reserve(models.size());
+  for (const std::string& model : models) fused.push_back({model});
+  dealOutputs(flags.outputs, fused);
+  compiler::Compiler::compileAndExportFused(fused, archive, flags.compileOptions());
 }
 
 }  // namespace poprt::cli

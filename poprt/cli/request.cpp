@@ -1,6 +1,7 @@
 #include "poprt/cli/request.hpp"
 
 #include <algorithm>
+#include <random>
 
 #include "poprt/runtime/model_fusion_runner.hpp"
 #include "poprt/runtime/pack_runner.hpp"
@@ -53,14 +54,17 @@ Request::Request(const std::map<std::string, std::string>& files, const runtime:
   }
 }
 
-void Request::fillMissingInputs() {
+void Request::fillMissingInputs(bool noise) {
+  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): each run gets the same.
   for (const runtime::InputDesc& input : inputDescs_) {
     if (inputs.contains(input.name)) continue;
     const runtime::TensorMemoryView view = memory_.emplace_back(input.sizeInBytes).getView();
     inputs[input.name] = view;
-    if (input.name != maskName_) continue;
+    const bool isMask = input.name == maskName_;
+    if (!isMask && !(noise && program::isFloat(input.dataType))) continue;
     program::withStoredType(input.dataType, [&]<typename T>() {
-      std::fill_n(static_cast<T*>(view.data), view.dataSizeBytes / sizeof(T), T(1));
+      std::generate_n(static_cast<T*>(view.data), view.dataSizeBytes / sizeof(T),
+                      [&] { return static_cast<T>(isMask ? 1 : std::uniform_real_distribution<float>()(random)); });
     });
   }
 }

@@ -16,8 +16,8 @@ class Request {
   /// that they name, or else the first.
   Request(const std::map<std::string, std::string>& files, const runtime::BaseRunner& runner);
 
-  /// Gives zeros to each input that has no file, but ones to a pack's mask.
-  void fillMissingInputs();
+  /// Gives zeros to each input that has no file, but ones to a pack's mask. With `noise`, floats are from 0 to 1.
+  void fillMissingInputs(bool noise);
 
   /// New memory for each output, which lives as long as the request.
   runtime::OutputMemoryView allocateOutputs();

@@ -53,7 +53,8 @@ CompiledModel lower(std::span<const Graph> graphs, const std::optional<Packing>&
   }
   if (options.ipuVersion != "cpu") {
     model.program.tilePlan = std::make_shared<TilePlan>(planTiles(graphs, options, model.constants));
-    model.metadata.setIpuVersion(ipu::targetNamed(options.ipuVersion).version);
+    model.metadata.setNumIpus(options.numIpus);
+    model.metadata.setIpuVersion(sim::targetNamed(options.ipuVersion).version);
   }
   model.metadata.setDeviceIterations(options.batchesPerStep);
   return model;

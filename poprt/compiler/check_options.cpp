@@ -1,14 +1,51 @@
 #include "poprt/compiler/check_options.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
-#include "poprt/compiler/option_fields.hpp"
+#include "poprt/compiler/import/rewrite_registry.hpp"
 #include "poprt/logging.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/ipu/cycle_model.hpp"
 
 namespace poprt::compiler {
+
+namespace {
+
+void checkSplitRatios(const CompilerOptions& options) {
+  const std::vector<float>& ratios = options.virtualGraphSplitRatios;
+  constexpr std::string_view kName = "virtualGraphSplitRatios (virtual_graph_split_ratios)";
+  if (options.virtualGraphMode != "auto") fail("{} needs virtualGraphMode (virtual_graph_mode) auto", kName);
+  if (std::ssize(ratios) != options.numIpus)
+    fail("{} needs one entry for each of {} IPU(s), not {}", kName, options.numIpus, ratios.size());
+  constexpr double kTolerance = 0.011;  // Lets 0.33 stand for a third.
+  if (!std::ranges::all_of(ratios, [](float ratio) { return ratio > 0; }) ||
+      std::abs(std::reduce(ratios.begin(), ratios.end(), 0.0) - 1) > kTolerance) {
+    fail("{} must be above 0 and sum to 1", kName);
+  }
+}
+
+void checkSharding(const CompilerOptions& options) {
+  const std::string& mode = options.virtualGraphMode;
+  if (mode != "off" && mode != "manual" && mode != "auto")
+    fail("virtualGraphMode (virtual_graph_mode) must be off, manual or auto, not '{}'", mode);
+  if (options.numIpus < 1 || options.numIpus > program::kMaxIpus)
+    fail("numIpus (num_ipus) must be from 1 to {}, not {}", program::kMaxIpus, options.numIpus);
+  if (options.numIpus > 1 && mode == "off")
+    fail("numIpus (num_ipus) above 1 needs virtualGraphMode (virtual_graph_mode) manual or auto");
+  if (options.enablePipelining && options.numIpus == 1)
+    fail("enablePipelining (enable_pipelining) needs numIpus (num_ipus) above 1");
+  if (!options.virtualGraphSplitRatios.empty()) checkSplitRatios(options);
+  if (!options.shardingCuts.empty() && (mode != "manual" || options.enableModelFusion)) {
+    fail(
+        "shardingCuts (--manual_sharding_config) needs virtualGraphMode (virtual_graph_mode) manual, and a model that "
+        "is not fused");
+  }
+}
+
+}  // namespace
 
 void checkPrecision(const CompilerOptions& options) {
   const std::string& precision = options.precision;
@@ -24,7 +61,7 @@ void checkPrecision(const CompilerOptions& options) {
     fail("calibrationInputs (--calibrate) needs precision fp8, without pack");
   if (!float8) return;
   if (!options.constantWeights) fail("precision {} needs constantWeights (constant_weights)", precision);
-  if (options.ipuVersion != "cpu" && !ipu::targetNamed(options.ipuVersion).hasFloat8) {
+  if (options.ipuVersion != "cpu" && !sim::targetNamed(options.ipuVersion).hasFloat8) {
     fail("precision {} needs the target ipu21 or cpu; {} has no float8", precision, options.ipuVersion);
   }
   if (precision == "fp8" && options.partialsType == "float")
@@ -32,15 +69,9 @@ void checkPrecision(const CompilerOptions& options) {
 }
 
 void checkOptions(const CompilerOptions& options) {
-  const CompilerOptions defaults;
-  std::vector<std::string> refused;
-  forEachOptionField([&](const OptionField& field, auto member) {
-    if (field.supported || options.*member == defaults.*member) return;
-    refused.push_back(field.name == field.key ? std::string(field.name) : formatted("{} ({})", field.name, field.key));
-  });
-  if (!refused.empty()) fail("a value other than the default is not supported yet for {}", join(refused, ", "));
-
-  ipu::Chip::check(ipu::targetNamed(options.ipuVersion == "cpu" ? "" : options.ipuVersion), options.numIOTiles);
+  checkSharding(options);
+  checkRewriteNames(options);
+  sim::Chip::check(sim::targetNamed(options.ipuVersion == "cpu" ? "" : options.ipuVersion), options.numIOTiles);
   checkPrecision(options);
   if (options.partialsType != "half" && options.partialsType != "float") {
     fail("partialsType (partials_type) must be half or float, not '{}'", options.partialsType);
@@ -56,6 +87,13 @@ void checkOptions(const CompilerOptions& options) {
   if (options.pack && !options.constantWeights) fail("pack needs constantWeights (constant_weights)");
   if (options.batchesPerStep < 1) fail("batchesPerStep (batches_per_step) must be at least 1");
   if (options.streamBufferingDepth < 1) fail("streamBufferingDepth (stream_buffering_depth) must be at least 1");
+  if (std::isnan(options.outlineThreshold)) fail("outlineThreshold (outline_threshold) is not a number");
+  if (options.subgraphCopyingStrategy > 1)
+    fail("subgraphCopyingStrategy (subgraph_copying_strategy) must be 0 (OnEnterAndExit) or 1 (JustInTime), not {}",
+         options.subgraphCopyingStrategy);
+  if (std::isnan(options.timeLimitScheduler) || options.timeLimitScheduler < 0)
+    fail("timeLimitScheduler (time_limit_scheduler) must be 0 or more");
+  if (options.swapLimitScheduler < 0) fail("swapLimitScheduler (swap_limit_scheduler) must be 0 or more");
   if (options.serializeIr == options.serializedIrDest.empty()) {
     fail("serializeIr (serialize_ir) and serializedIrDest (serialized_ir_dest) must be set together");
   }

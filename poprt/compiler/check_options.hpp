@@ -4,7 +4,7 @@
 
 namespace poprt::compiler {
 
-/// Refuses, by name, each option that would otherwise be ignored.
+/// Refuses, by name, each invalid value and combination.
 void checkOptions(const CompilerOptions& options);
 
 /// The part of that which can differ between fused models.

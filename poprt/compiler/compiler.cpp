@@ -8,6 +8,7 @@
 #include "popef/io/atomic_file.hpp"
 #include "poprt/compiler/archive.hpp"
 #include "poprt/compiler/check_options.hpp"
+#include "poprt/compiler/engine_cache.hpp"
 #include "poprt/compiler/fusion.hpp"
 #include "poprt/compiler/import/importer.hpp"
 #include "poprt/compiler/packing.hpp"
@@ -67,8 +68,6 @@ Optimised optimise(std::span<const Source> sources, const CompilerOptions& optio
 /// Compiles, and hands the result to `deliver`.
 void compileAnd(std::span<const Source> sources, const CompilerOptions& options, const std::string& fileName,
                 const auto& deliver) {
-  checkOptions(options);
-  if (sources.empty()) fail("there are no models to fuse");
   Progress progress(options);
   try {
     const auto [graphs, packing] = optimise(sources, options, fileName, progress.stage(10, 20));
@@ -81,32 +80,81 @@ void compileAnd(std::span<const Source> sources, const CompilerOptions& options,
   }
 }
 
-void exportTo(std::ostream& out, std::span<const Source> sources, const CompilerOptions& options) {
-  compileAnd(sources, options, "", [&](const CompiledModel& compiled, const StageProgress& progress) {
+/// `fileName` is as in `optimise`.
+void compileInto(std::ostream& out, std::span<const Source> sources, const CompilerOptions& options,
+                 const std::string& fileName, const std::function<void()>& commit) {
+  compileAnd(sources, options, fileName, [&](const CompiledModel& compiled, const StageProgress& progress) {
     writeArchive(compiled, options, out, progress);
+    commit();
   });
+}
+
+/// An archive in a file of its own, whose name goes when this does. A mapping keeps the contents.
+class TemporaryArchive {
+ public:
+  explicit TemporaryArchive(const std::filesystem::path& folder) : path_(popef::io::uniquePathIn(folder)) {}
+  TemporaryArchive(const TemporaryArchive&) = delete;
+  TemporaryArchive& operator=(const TemporaryArchive&) = delete;
+  ~TemporaryArchive() { std::remove(path_.c_str()); }
+
+  std::shared_ptr<Executable> compile(std::span<const Source> sources, const CompilerOptions& options) const {
+    popef::io::AtomicFile file(path_);
+    compileInto(file.stream(), sources, options, "", [&] { file.commit(); });
+    return std::make_shared<Executable>(path_);
+  }
+
+  void keepAs(const std::filesystem::path& path) const {
+    std::error_code error;
+    std::filesystem::rename(path_, path, error);
+    if (error) fail("cannot write '{}' in cachePath (cache_path): {}", path.string(), error.message());
+  }
+
+ private:
+  std::string path_;
+};
+
+/// Checks the request, and serves it through the engine cache. Null if that is not to be used.
+///
+/// Processes that race each build the same bytes, and the last rename wins.
+std::shared_ptr<Executable> throughCache(std::span<const Source> sources, const CompilerOptions& options,
+                                         const std::string& fileName) {
+  checkOptions(options);
+  if (sources.empty()) fail("there are no models to fuse");
+  const std::optional<CacheEntry> entry = options.enableEngineCaching ? CacheEntry::of(sources, options) : std::nullopt;
+  if (!entry) return nullptr;
+  refuseToReplace(entry->modelFiles, fileName);
+  if (auto executable = options.serializeIr ? nullptr : entry->load()) {
+    Progress(options).stage(0, 100)(1);
+    return executable;
+  }
+  const TemporaryArchive archive(entry->path.parent_path());
+  auto executable = archive.compile(sources, options);
+  // A model that has changed meanwhile must not be kept under its old key.
+  if (const auto again = CacheEntry::of(sources, options); again && again->path == entry->path)
+    archive.keepAs(entry->path);
+  return executable;
+}
+
+void exportTo(
+    std::ostream& out, std::span<const Source> sources, const CompilerOptions& options,
+    const std::string& fileName = "", const std::function<void()>& commit = [] {}) {
+  const std::shared_ptr<Executable> cached = throughCache(sources, options, fileName);
+  if (!cached) return compileInto(out, sources, options, fileName, commit);
+  cached->save(out);
+  commit();
 }
 
 void exportTo(const std::string& fileName, std::span<const Source> sources, const CompilerOptions& options) {
   popef::io::AtomicFile file(fileName);
-  compileAnd(sources, options, fileName, [&](const CompiledModel& compiled, const StageProgress& progress) {
-    writeArchive(compiled, options, file.stream(), progress);
-    file.commit();
-  });
+  exportTo(file.stream(), sources, options, fileName, [&] { file.commit(); });
 }
 
 std::shared_ptr<Executable> compileToMemory(std::span<const Source> sources, const CompilerOptions& options) {
+  if (auto cached = throughCache(sources, options, "")) return cached;
   std::error_code error;
   const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
   if (error) fail("there is no temporary folder to compile into (see TMPDIR): {}", error.message());
-
-  // The mapping keeps the file's contents after its name has gone.
-  struct Temporary {
-    std::string path;
-    ~Temporary() { std::remove(path.c_str()); }
-  } const archive{popef::io::uniquePathIn(folder)};
-  exportTo(archive.path, sources, options);
-  return std::make_shared<Executable>(archive.path);
+  return TemporaryArchive(folder).compile(sources, options);
 }
 
 std::vector<Source> sourcesOf(const std::vector<ModelToFuse>& models) {
@@ -155,6 +203,7 @@ std::shared_ptr<Executable> Compiler::compileFused(const std::vector<ModelToFuse
 
 std::string Compiler::compileAndGetSummaryReport(const std::string& model, const std::vector<std::string>& outputs,
                                                  const CompilerOptions& options, bool /*resetProfile*/) {
+  checkOptions(options);
   std::string summary;
   compileAnd(std::array{Source{model, outputs}}, options, "",
              [&](const CompiledModel& compiled, const StageProgress& progress) {

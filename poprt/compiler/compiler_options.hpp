@@ -16,8 +16,16 @@ struct BoundInput {
   std::string data;  ///< Dense, row-major and little-endian.
 };
 
-/// PopRT's options, with its defaults. Those without a comment are refused at any other value.
+/// A node that ends a shard. It claims each node that it depends on and that no earlier cut has claimed.
+struct ShardingCut {
+  std::string node;
+  int64_t device = 0;
+  int64_t stage = -1;  ///< Of the pipeline. -1 means the device's number.
+};
+
+/// PopRT's options, with its defaults.
 struct CompilerOptions {
+  /// From 1 to 64. More than one needs a `virtualGraphMode`.
   int64_t numIpus = 1;
 
   /// "ipu21" (C600), which the empty string also means; "ipu2" (GC200); or "cpu", which has no tile plan.
@@ -63,7 +71,9 @@ struct CompilerOptions {
   /// Called on the compiling thread with the progress and its maximum. Without it, progress goes to the info log.
   std::function<void(int, int)> compilationProgressLogger;
 
+  /// "Name" or "Name:1" switches a pattern on, and "Name:0" off: a plug-in's, PadConvChannel, InPlace or DynamicLookup.
   std::vector<std::string> customPatterns;
+  /// The plug-ins' transforms to run at each hook: Fwd0, Fwd1, Bwd0, PreAlias, MainLoops or Final.
   std::map<std::string, std::vector<std::string>> customTransformApplierSettings;
 
   /// Stored in the archive, for Executable::getOpaqueBlobs.
@@ -78,6 +88,7 @@ struct CompilerOptions {
   /// Adds partial sums three times as fast.
   bool enableFastReduce = false;
 
+  /// Equal steps and repeated blocks share tile code. A block pays with copies in and out.
   bool enableOutlining = true;
 
   /// All inputs arrive at the start and all outputs leave at the end: fewer syncs, and longer lives.
@@ -89,19 +100,29 @@ struct CompilerOptions {
   /// The same for the outputs.
   bool rearrangeAnchorsOnHost = true;
 
+  /// The code of how many steps outlining must save to be worth it.
   float outlineThreshold = 1.0F;
+  /// Softmax does not subtract a row's largest value. That saves cycles, and scores above 88 give NaN.
   bool enableNonStableSoftmax = false;
+  /// The IPUs work on different batches at once. `batchesPerStep` must be at least the number of stages.
   bool enablePipelining = false;
+  /// Keeps each archive in `cachePath`, and takes it from there when nothing has changed.
   bool enableEngineCaching = false;
+  /// The empty string means "session_cache".
   std::string cachePath = "";
 
   /// If false, LightRunner can replace the initializers, apart from scalars and those that decide a shape.
   bool constantWeights = true;
 
+  /// 0 copies on entering and leaving an outlined block, and 1 each tensor just in time.
   uint64_t subgraphCopyingStrategy = 0;
+  /// "off"; "manual", by the nodes' attributes or `shardingCuts`; or "auto", balanced in cycles within memory.
   std::string virtualGraphMode = "off";
+  /// With "auto", each IPU's share of the cycles.
   std::vector<float> virtualGraphSplitRatios;
+  /// The wall-clock seconds that the search for an order of steps with less live memory may take.
   double timeLimitScheduler = 1e9;
+  /// How many steps that search may move.
   int64_t swapLimitScheduler = static_cast<int64_t>(1e9);
 
   /// Has no effect: it tames a quadratic algorithm of PopART's that this compiler does not have.
@@ -146,6 +167,9 @@ struct CompilerOptions {
 
   /// The input that is 1 for a token and 0 for padding, unless it is "attention_mask", "input_mask" or "mask".
   std::string packMaskInput = "";
+
+  /// PopRT's sharding list, for virtualGraphMode "manual". The nodes that are left go to one further IPU and stage.
+  std::vector<ShardingCut> shardingCuts;
 };
 
 }  // namespace poprt::compiler

@@ -48,6 +48,7 @@ Graph finishGraph(Graph graph, const CompilerOptions& options, const StageProgre
                                     valuesOfInputs(source, options.calibrationInputs)});
   };
   const std::vector<Pass> passes = {
+      {"destabilizeSoftmax", destabilizeSoftmax, options.enableNonStableSoftmax},
       {"fuseElementwise", fuseElementwise},
       {"convertToHalf", convertToHalf, half},
       {"convertToFloat8", toFloat8, options.precision.starts_with("fp8")},

@@ -14,7 +14,10 @@ constexpr std::string_view kPage =
 Json describe(const StepReport& step) {
   return {{"name", step.name},
           {"primitive", step.primitive},
+          {"method", step.method},
           {"result", step.result},
+          {"ipu", step.ipu},
+          {"stage", step.stage},
           {"tiles", step.tiles},
           {"passes", step.passes},
           {"cycles", step.cycles.total()},
@@ -34,7 +37,16 @@ std::string dump(const Report& report, int indent) {
   Json fusedModels = Json::array();
   for (const auto& [cycles, time] : report.fusedModels)
     fusedModels.push_back({{"cycles", cycles.total()}, {"seconds_per_batch", time.total}});
-  const ipu::BatchTime& time = report.time;
+  Json ipus = Json::array();
+  for (const IpuReport& ipu : report.ipus) {
+    ipus.push_back({{"max_tile_bytes", ipu.maxTileBytes},
+                    {"code_bytes", ipu.codeBytes},
+                    {"cycles", ipu.cycles},
+                    {"link_bytes", ipu.linkBytes}});
+  }
+  Json stages = Json::array();
+  for (const auto& [ipu, cycles] : report.stages) stages.push_back({{"ipu", ipu}, {"cycles", cycles}});
+  const sim::BatchTime& time = report.time;
   const Json json = {
       {"model", report.model},
       {"target", report.target->name},
@@ -47,6 +59,8 @@ std::string dump(const Report& report, int indent) {
       {"host_seconds",
        {{"input", time.input}, {"output", time.output}, {"staging", time.staging}, {"launch", time.launch}}},
       {"fused_models", fusedModels},
+      {"ipus", ipus},
+      {"stages", stages},
       {"io_tiles", report.ioTiles},
       {"fits", report.fits},
       {"warnings", report.warnings},

@@ -7,6 +7,44 @@
 
 namespace poprt::report {
 
+namespace {
+
+using program::Purpose;
+
+std::string primitiveOf(const program::Step& step, Purpose purpose) {
+  if (purpose == Purpose::kTransfer) return "transfer";
+  return purpose == Purpose::kCall ? "call_copy" : std::string(nameOf(step.primitive));
+}
+
+std::string methodOf(const program::Step& step, const program::Split& split) {
+  if (!std::holds_alternative<program::Gather>(step.primitive)) return "";
+  return split.looksUp ? "lookup" : "search";
+}
+
+void addIpusAndStages(const program::TilePlan& plan, const sim::MemoryMap& memory, std::size_t model, Report& report) {
+  for (int64_t ipu = 0; ipu < plan.options.numIpus; ++ipu) {
+    const auto own = std::span(memory.tileBytes()).subspan(ipu * report.target->tiles, report.target->tiles);
+    report.ipus.push_back({std::ranges::max(own), memory.codeBytes()[ipu],
+                           plan.cycles(model, [&](std::size_t step) { return plan.ipuOf(step) == ipu; }).total()});
+  }
+  const program::Range steps = plan.program.model(model).steps;
+  for (int64_t step = steps.begin; step < steps.end; ++step) {
+    for (const program::TensorIndex operand : plan.program.steps[step].operands) {
+      if (plan.homes[operand].ipu != plan.ipuOf(step))
+        report.ipus[plan.ipuOf(step)].linkBytes += plan.program.tensors[operand].type.bytes();
+    }
+    if (!plan.options.enablePipelining) continue;
+    report.stages.resize(std::max(std::ssize(report.stages), plan.steps[step].stage + 1));
+    report.stages[plan.steps[step].stage].ipu = plan.ipuOf(step);
+  }
+  for (int64_t stage = 0; stage < std::ssize(report.stages); ++stage) {
+    report.stages[stage].cycles =
+        plan.cycles(model, [&](std::size_t step) { return plan.steps[step].stage == stage; }).total();
+  }
+}
+
+}  // namespace
+
 int64_t Report::maxTileBytes() const { return std::ranges::max(tileBytes); }
 
 double Report::meanTileBytes() const {
@@ -16,31 +54,35 @@ double Report::meanTileBytes() const {
 Report makeReport(const std::string& model, const program::Program& program) {
   if (!program.tilePlan) fail("the cpu target has no tile plan to report; compile with --ipu_version ipu21 or ipu2");
   const program::TilePlan& plan = *program.tilePlan;
-  const ipu::Chip chip(plan);
-  const ipu::MemoryMap memory(chip, plan);
+  const sim::Chip chip(plan);
+  const sim::MemoryMap memory(chip, plan);
   std::vector<FusedModelReport> models;
   while (models.size() < plan.program.modelCount())
     models.push_back({plan.cycles(models.size()), batchTimeOf(chip, plan, models.size())});
+  const auto slowest = std::ranges::max_element(models, {}, [](const auto& each) { return each.cycles.total(); });
   Report report{.model = model,
                 .target = &chip.target,
                 .ioTiles = plan.options.numIOTiles,
-                .cycles = std::ranges::max(models, {}, [](const auto& each) { return each.cycles.total(); }).cycles,
+                .cycles = slowest->cycles,
                 .time = std::ranges::max(models, {}, [](const auto& each) { return each.time.total; }).time,
                 .fits = memory.fits(),
                 .tileBytes = memory.tileBytes(),
-                .codeBytes = memory.codeBytes()};
+                .codeBytes = std::ranges::max(memory.codeBytes())};
+  addIpusAndStages(plan, memory, slowest - models.begin(), report);
 
   if (models.size() > 1) report.fusedModels = models;
 
   int64_t mostTensorBytes = 0;
   for (std::size_t index = 0; index < plan.steps.size(); ++index) {
-    const ipu::MemoryMap::Usage& usage = memory.usageByStep()[index];
+    const sim::MemoryMap::Usage& usage = memory.usageByStep()[index];
     mostTensorBytes = std::max(mostTensorBytes, usage.constants + usage.activations);
-    const auto& [split, scratchOffset, servesHost, cycles] = plan.steps[index];
-    if (servesHost) continue;
-    const ipu::SplitStep step(chip, plan, index);
-    report.steps.push_back({step.step.name, std::string(nameOf(step.step.primitive)), toString(step.result),
-                            step.tileCount(split), step.passCount(split), cycles, usage, step.scratchBytes(split)});
+    const program::StepPlan& planned = plan.steps[index];
+    if (planned.servesHost()) continue;
+    const program::Split& split = planned.split;
+    const sim::SplitStep step(chip, plan, index);
+    report.steps.push_back({step.step.name, primitiveOf(step.step, planned.purpose), toString(step.result),
+                            step.tileCount(split), step.passCount(split), planned.cycles, usage,
+                            step.scratchBytes(split), plan.ipuOf(index), planned.stage, methodOf(step.step, split)});
   }
 
   if (!report.fits) {

@@ -16,28 +16,45 @@ struct StepReport {
   int64_t tiles;
   int64_t passes;
   program::Cycles cycles;
-  ipu::MemoryMap::Usage memory;
+  sim::MemoryMap::Usage memory;
   int64_t scratchBytes;  // On each of its tiles.
+  int64_t ipu;
+  int64_t stage;
+  std::string method;  // Of a gather: "lookup" or "search".
+};
+
+struct IpuReport {
+  int64_t maxTileBytes;
+  int64_t codeBytes;
+  int64_t cycles;
+  int64_t linkBytes = 0;  // That it receives for each batch.
+};
+
+struct StageReport {
+  int64_t ipu = 0;
+  int64_t cycles = 0;
 };
 
 struct FusedModelReport {
   program::Cycles cycles;
-  ipu::BatchTime time;
+  sim::BatchTime time;
 };
 
 /// For fused models, the memory and the steps are those of all, and the cycles and the time those of the slowest.
 struct Report {
   std::string model;
-  const ipu::Target* target;
+  const sim::Target* target;
   int64_t ioTiles;
   program::Cycles cycles;
-  ipu::BatchTime time;
+  sim::BatchTime time;
   bool fits;
-  std::vector<int64_t> tileBytes;
-  int64_t codeBytes;
-  std::vector<StepReport> steps;  // Without those that serve the host.
+  std::vector<int64_t> tileBytes;  // One IPU after the other.
+  int64_t codeBytes;               // Of the IPU with the most.
+  std::vector<StepReport> steps;   // Without those that serve the host.
   std::vector<std::string> warnings;
   std::vector<FusedModelReport> fusedModels;  // Empty unless there are several.
+  std::vector<IpuReport> ipus;
+  std::vector<StageReport> stages;  // Empty unless it is a pipeline.
 
   int64_t maxTileBytes() const;
   double meanTileBytes() const;

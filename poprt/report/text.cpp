@@ -19,7 +19,7 @@ double percent(double part, double whole) { return whole == 0 ? 0 : 100 * part /
 }  // namespace
 
 std::string toText(const Report& report) {
-  const ipu::Target& target = *report.target;
+  const sim::Target& target = *report.target;
   const auto total = static_cast<double>(report.cycles.total());
   const auto microseconds = [](double seconds) { return formatted("{:.1f} us", 1e6 * seconds); };
   std::string text;
@@ -27,13 +27,26 @@ std::string toText(const Report& report) {
     text += formatted("  {:<18}{}\n", label, value);
   };
 
-  text += formatted("{} on {}: {} tiles at {} GHz. All cycles and times are simulated.\n\nMemory\n",
-                    printable(report.model), target.name, withCommas(target.tiles), target.clockHz / 1e9);
+  text += formatted("{} on {}{}: {} tiles at {} GHz. All cycles and times are simulated.\n\nMemory\n",
+                    printable(report.model), report.ipus.size() > 1 ? formatted("{} x ", report.ipus.size()) : "",
+                    target.name, withCommas(std::ssize(report.tileBytes)), target.clockHz / 1e9);
   line("Fits", report.fits ? "yes" : "NO");
   line("Fullest tile", formatted("{} of {} bytes ({:.0f}%)", withCommas(report.maxTileBytes()),
                                  withCommas(target.tileBytes), percent(report.maxTileBytes(), target.tileBytes)));
   line("Mean tile", withCommas(static_cast<int64_t>(report.meanTileBytes())) + " bytes");
   line("Code and stacks", withCommas(report.codeBytes) + " bytes of each tile");
+
+  if (report.ipus.size() > 1) {
+    text += "\nIPUs\n";
+    for (int index = 0; const IpuReport& ipu : report.ipus) {
+      line(formatted("IPU {}", index++),
+           formatted("{} cycles, fullest tile {} bytes, {} bytes in over links", withCommas(ipu.cycles),
+                     withCommas(ipu.maxTileBytes), withCommas(ipu.linkBytes)));
+    }
+  }
+  if (!report.stages.empty()) text += "\nPipeline\n";
+  for (int index = 0; const auto& [ipu, cycles] : report.stages)
+    line(formatted("Stage {}", index++), formatted("{} cycles on IPU {}", withCommas(cycles), ipu));
 
   if (!report.fusedModels.empty()) text += "\nFused models\n";
   for (int index = 0; const auto& [cycles, time] : report.fusedModels) {
@@ -45,12 +58,17 @@ std::string toText(const Report& report) {
   line("Cycles", formatted("{}: {:.0f}% compute, {:.0f}% exchange, {:.0f}% sync", withCommas(report.cycles.total()),
                            percent(report.cycles.compute, total), percent(report.cycles.exchange, total),
                            percent(report.cycles.sync, total)));
-  line("On the chip", microseconds(report.time.compute));
+  line(report.stages.empty() ? "On the chip" : "In the pipeline", microseconds(report.time.compute));
   line("Host transfers",
        formatted("{} in, {} out{}", microseconds(report.time.input), microseconds(report.time.output),
                  report.ioTiles > 0 ? formatted(", overlapped on {} I/O tiles", report.ioTiles) : ""));
   line("Staging, launch", formatted("{}, {}", microseconds(report.time.staging), microseconds(report.time.launch)));
   line("Steady state", formatted("{}, or {:.1f} batches/s", microseconds(report.time.total), 1 / report.time.total));
+
+  const auto lookups = std::ranges::count(report.steps, "lookup", &StepReport::method);
+  if (const auto searches = std::ranges::count(report.steps, "search", &StepReport::method); lookups + searches > 0) {
+    line("Gathers", formatted("{} by dynamic lookup, {} by searching every tile", lookups, searches));
+  }
 
   std::vector<StepReport> steps = report.steps;
   int64_t allCycles = 0;
@@ -63,8 +81,8 @@ std::string toText(const Report& report) {
       formatted("  {:>12} {:>6} {:>6} {:>6}  {:<15}{}\n", "Cycles", "Share", "Tiles", "Passes", "Primitive", "Node");
   for (const StepReport& step : steps) {
     text += formatted("  {:>12} {:>5.1f}% {:>6} {:>6}  {:<15}{}\n", withCommas(step.cycles.total()),
-                      percent(step.cycles.total(), allCycles), step.tiles, step.passes, step.primitive,
-                      printable(step.name));
+                      percent(step.cycles.total(), allCycles), step.tiles, step.passes,
+                      step.method.empty() ? step.primitive : step.primitive + '/' + step.method, printable(step.name));
   }
   for (const std::string& warning : report.warnings) text += formatted("\nWarning: {}.\n", printable(warning));
   return text;

@@ -90,7 +90,7 @@ DeviceManager::DeviceManager() : DeviceManager("") {}
 
 DeviceManager::DeviceManager(const std::string& ipuVersion) {
   if (ipuVersion == "cpu") fail("a device is ipu21 or ipu2; either runs an archive for the cpu target");
-  ipuVersion_ = ipu::targetNamed(ipuVersion).name;
+  ipuVersion_ = sim::targetNamed(ipuVersion).name;
 }
 
 DeviceManager::~DeviceManager() = default;

@@ -143,7 +143,7 @@ int64_t CpuExecutor::plannedCycles(std::size_t model) const {
   int64_t cycles = 0;
   const program::Range steps = plan->program.model(model).steps;
   for (int64_t step = steps.begin; step < steps.end; ++step) {
-    if (!plan->steps[step].servesHost && plan->program.runs(plan->program.steps[step], taken))
+    if (!plan->steps[step].servesHost() && plan->program.runs(plan->program.steps[step], taken))
       cycles += plan->steps[step].cycles.total();
   }
   return cycles;

@@ -42,7 +42,7 @@ class CpuExecutor {
   int64_t scratchBytes_ = 0;  // For each worker.
   std::vector<BoundStep> steps_;
   std::unordered_map<int64_t, std::optional<bool>> branches_;  // Of the latest run.
-  std::vector<program::TensorType> inUse_;      // For each tensor.
+  std::vector<program::TensorType> inUse_;                     // For each tensor.
   std::optional<std::pair<int64_t, int64_t>> preparedFor_;
 };
 

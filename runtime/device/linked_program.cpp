@@ -32,8 +32,10 @@ void checkAnchors(const popef::Metadata& metadata, popef::TensorType direction, 
 }
 
 void checkMetadata(const popef::Metadata& metadata, const Program& program) {
-  const int64_t version = program.tilePlan ? ipu::targetNamed(program.tilePlan->target).version : 0;
+  const int64_t version = program.tilePlan ? sim::targetNamed(program.tilePlan->target).version : 0;
   if (metadata.ipuVersion() != version) fail("its executable is not for IPU version {}", metadata.ipuVersion());
+  if (program.tilePlan && program.tilePlan->options.numIpus != metadata.numIpus())
+    fail("its executable is not for {} IPU(s)", metadata.numIpus());
   for (const auto direction : {popef::TensorType::INPUT, popef::TensorType::OUTPUT}) {
     checkAnchors(metadata, direction, program);
     if (program.tilePlan) checkAnchors(metadata, direction, program.tilePlan->program);

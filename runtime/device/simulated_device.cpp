@@ -18,7 +18,7 @@ bool tilesAreAskedFor() {
 
 class SimulatedDevice final : public model_runtime::Device {
  public:
-  SimulatedDevice(const ipu::Target& target, int64_t numIpus) : target_(target), numIpus_(numIpus) {}
+  SimulatedDevice(const sim::Target& target, int64_t numIpus) : target_(target), numIpus_(numIpus) {}
 
   std::string ipuVersion() const override { return std::string(target_.name); }
   int64_t numIpus() const override { return numIpus_; }
@@ -56,7 +56,7 @@ class SimulatedDevice final : public model_runtime::Device {
   int64_t cycleCount() const override { return cycles_; }
 
  private:
-  const ipu::Target& target_;
+  const sim::Target& target_;
   int64_t numIpus_;
   std::optional<CpuExecutor> fast_;
   std::optional<TileExecutor> tiles_;
@@ -66,7 +66,7 @@ class SimulatedDevice final : public model_runtime::Device {
 }  // namespace
 
 std::unique_ptr<model_runtime::Device> makeSimulatedDevice(const std::string& ipuVersion, int64_t numIpus) {
-  return std::make_unique<SimulatedDevice>(ipu::targetNamed(ipuVersion), numIpus);
+  return std::make_unique<SimulatedDevice>(sim::targetNamed(ipuVersion), numIpus);
 }
 
 }  // namespace poprt::device

@@ -49,6 +49,7 @@ TileExecutor::TileExecutor(LinkedProgram linked, Interceptor interceptor)
       expander_(chip_, plan_, memory_),
       machine_(chip_, memory_.codeBytes()) {
   if (!memory_.fits()) fail("{}", memory_.describeOverflow());
+  expander_.prepare([&](const sim::TileInstruction& instruction) { machine_.run(instruction); });
   const TensorBlobs blobs(*linked_.model);
   for (TensorIndex index = 0; index < plan_.program.tensors.size(); ++index) {
     const Tensor& tensor = plan_.program.tensors[index];
@@ -84,10 +85,10 @@ int64_t TileExecutor::run(const model_runtime::Batch& batch) {
       continue;
     }
 
-    const auto execute = [&](ipu::TileInstruction instruction) {
+    const auto execute = [&](sim::TileInstruction instruction) {
       if (interceptor_) interceptor_(instruction);
       const Cycles counted = machine_.run(instruction);
-      if (!plan_.steps[time].servesHost) cycles += counted.total();
+      if (!plan_.steps[time].servesHost()) cycles += counted.total();
     };
     withContext([&] { return "node " + inQuotes(program.steps[time].name); }, [&] { expander_.expand(time, execute); });
   }
@@ -95,27 +96,6 @@ int64_t TileExecutor::run(const model_runtime::Batch& batch) {
     packElements(program.tensors[program.outputs[model.outputs.begin + index]].type, results[index].data(),
                  batch.outputs[index]);
   return cycles;
-}
-
-void TileExecutor::write(TensorIndex tensor, std::span<const std::byte> bytes) {
-  const ipu::Spread home = expander_.spreadOf(tensor);
-  for (const auto& [tile, address] : home.chunks) {
-    const std::size_t size = std::min<std::size_t>(bytes.size(), home.perTile * home.elementSize);
-    machine_.write(tile, {address, expander_.labelOf(tensor)}, bytes.first(size));
-    bytes = bytes.subspan(size);
-  }
-}
-
-std::vector<std::byte> TileExecutor::read(TensorIndex tensor) const {
-  const ipu::Spread home = expander_.spreadOf(tensor);
-  const int64_t total = plan_.program.tensors[tensor].type.bytes();
-  std::vector<std::byte> bytes;
-  for (const auto& [tile, address] : home.chunks) {
-    const int64_t size = std::min(total - std::ssize(bytes), home.perTile * home.elementSize);
-    const auto chunk = machine_.read(tile, {address, expander_.labelOf(tensor)}, size);
-    bytes.insert(bytes.end(), chunk.begin(), chunk.end());
-  }
-  return bytes;
 }
 
 }  // namespace poprt::device

@@ -13,7 +13,7 @@ namespace poprt::device {
 class TileExecutor {
  public:
   /// Sees each instruction before it runs, and may change it.
-  using Interceptor = std::function<void(ipu::TileInstruction&)>;
+  using Interceptor = std::function<void(sim::TileInstruction&)>;
 
   explicit TileExecutor(LinkedProgram linked, Interceptor interceptor = {});
   TileExecutor(const TileExecutor&) = delete;
@@ -23,16 +23,18 @@ class TileExecutor {
   int64_t run(const model_runtime::Batch& batch);
 
  private:
-  void write(program::TensorIndex tensor, std::span<const std::byte> bytes);
-  std::vector<std::byte> read(program::TensorIndex tensor) const;
+  void write(program::TensorIndex tensor, std::span<const std::byte> bytes) {
+    machine_.write(expander_.piecesOf(tensor), bytes);
+  }
+  std::vector<std::byte> read(program::TensorIndex tensor) const { return machine_.read(expander_.piecesOf(tensor)); }
 
   LinkedProgram linked_;
   Interceptor interceptor_;
   const program::TilePlan& plan_;
-  ipu::Chip chip_;
-  ipu::MemoryMap memory_;
-  ipu::Expander expander_;
-  ipu::TileMachine machine_;
+  sim::Chip chip_;
+  sim::MemoryMap memory_;
+  sim::Expander expander_;
+  sim::TileMachine machine_;
 };
 
 }  // namespace poprt::device

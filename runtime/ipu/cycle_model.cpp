@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <set>
 #include <unordered_set>
 
-namespace poprt::ipu {
+#include "runtime/program/custom_operators.hpp"
+
+namespace poprt::sim {
 namespace {
 
 int64_t wholeCycles(double cycles) { return static_cast<int64_t>(std::ceil(cycles)); }
@@ -21,7 +25,10 @@ class VectorWork {
       rate += target_.rateOf(instruction.opcode).of(inHalf_);
     return rate * count();
   }
-  double operator()(const Softmax& /*softmax*/) const { return target_.softmax.of(inHalf_) * count(); }
+  double operator()(const Softmax& softmax) const {
+    return target_.softmax.of(inHalf_) * (softmax.stable ? 1 : target_.nonStableSoftmaxShare) * count();
+  }
+  double operator()(const Custom& custom) const { return definitionOf(custom).cyclesPerElement * count(); }
   double operator()(const LayerNorm& /*norm*/) const { return target_.layerNormPasses * additions(); }
   double operator()(const CumulativeSum& /*sum*/) const { return additions(); }
   double operator()(const TopPositions& top) const {  // ASSUMED: a heap, at one addition for each level.
@@ -49,10 +56,30 @@ class VectorWork {
 
 Cycles price(const Chip& chip, const Sync& /*sync*/) { return {.sync = chip.target.syncCycles}; }
 
+/// What the busiest IPU sends to others, or receives from them. A multicast crosses once to each.
+int64_t linkBytesOf(const Chip& chip, const Exchange& exchange) {
+  if (chip.options.numIpus == 1) return 0;
+  std::vector<std::set<int64_t>> listeners;
+  for (const std::vector<TileId>& group : exchange.groups) {
+    listeners.emplace_back();
+    for (const TileId tile : group) listeners.back().insert(chip.ipuOf(tile));
+  }
+  std::vector<int64_t> sent(chip.options.numIpus);
+  std::vector<int64_t> received(chip.options.numIpus);
+  for (const Message& message : exchange.messages) {
+    for (const int64_t ipu : listeners[message.group]) {
+      const int64_t bytes = ipu == chip.ipuOf(message.sender) ? 0 : int64_t{message.runBytes} * message.runs;
+      sent[chip.ipuOf(message.sender)] += bytes;
+      received[ipu] += bytes;
+    }
+  }
+  return std::max(std::ranges::max(sent), std::ranges::max(received));
+}
+
 Cycles price(const Chip& chip, const Exchange& exchange) {
   const Target& target = chip.target;
-  std::vector<int64_t> sent(target.tiles);
-  std::vector<int64_t> regrouped(target.tiles);
+  std::vector<int64_t> sent(chip.allTiles());
+  std::vector<int64_t> regrouped(chip.allTiles());
   std::vector<int64_t> heard(exchange.groups.size());
   for (const Message& message : exchange.messages) {
     const int64_t words = ceilDiv(message.runBytes, target.exchangeWordBytes) * message.runs;
@@ -62,7 +89,7 @@ Cycles price(const Chip& chip, const Exchange& exchange) {
     if (ragged && message.runs > 1) regrouped[message.sender] += message.runs * target.stridedCopyCycles;
   }
 
-  std::vector<int64_t> received(target.tiles);
+  std::vector<int64_t> received(chip.allTiles());
   for (std::size_t group = 0; group < heard.size(); ++group) {
     for (const TileId tile : exchange.groups[group]) {
       const bool paired = std::ranges::binary_search(exchange.groups[group], tile ^ 1);
@@ -70,7 +97,9 @@ Cycles price(const Chip& chip, const Exchange& exchange) {
     }
   }
   const int64_t busiest = std::max(std::ranges::max(sent), std::ranges::max(received));
-  return {.exchange = wholeCycles(chip.exchangeCycles(busiest)), .compute = std::ranges::max(regrouped)};
+  return withLinks(chip,
+                   {.exchange = wholeCycles(chip.exchangeCycles(busiest)), .compute = std::ranges::max(regrouped)},
+                   linkBytesOf(chip, exchange));
 }
 
 Cycles price(const Chip& chip, const Compute& compute) {
@@ -86,6 +115,20 @@ Cycles price(const Chip& chip, const Compute& compute) {
   }
   return {.compute = wholeCycles(slowest)};
 }
+
+Cycles price(const Chip& chip, const NativeCompute& compute) {
+  std::map<TileId, int64_t> busy;
+  int64_t slowest = 0;
+  for (const NativeVertex& vertex : compute.vertices)
+    slowest = std::max(slowest, busy[vertex.tile] += chip.target.vertexCycles + vertex.cycles);
+  return {.compute = slowest};
+}
+
+Cycles price(const Chip& chip, const Lookup& lookup) { return lookupCycles(chip, lookup.result.bytes()); }
+Cycles price(const Chip& chip, const PrepareLookup& /*setup*/) { return {.compute = chip.target.lookupSetupCycles}; }
+// The machine prices a body's instructions as it runs them.
+Cycles price(const Chip& /*chip*/, const Repeat& /*repeat*/) { return {}; }
+Cycles price(const Chip& /*chip*/, const Show& /*show*/) { return {}; }
 
 }  // namespace
 
@@ -181,8 +224,18 @@ int64_t VertexModel::grain(int loop) const {
   return runsAlong(rule_.result) || std::ranges::any_of(rule_.operands, runsAlong) ? kShortestRun : 1;
 }
 
+Cycles lookupCycles(const Chip& chip, int64_t bytes) {
+  return {.sync = 2 * chip.target.syncCycles, .exchange = ceilDiv(bytes, chip.target.exchangeWordBytes)};
+}
+
+Cycles withLinks(const Chip& chip, Cycles onChip, int64_t bytes) {
+  if (bytes == 0) return onChip;
+  return {onChip.sync + chip.target.linkSyncCycles, std::max(onChip.exchange, wholeCycles(chip.linkCycles(bytes))),
+          onChip.compute};
+}
+
 Cycles cyclesOf(const Chip& chip, const TileInstruction& instruction) {
   return std::visit([&](const auto& chosen) { return price(chip, chosen); }, instruction);
 }
 
-}  // namespace poprt::ipu
+}  // namespace poprt::sim

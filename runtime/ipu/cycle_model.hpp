@@ -6,9 +6,9 @@
 #include "runtime/program/tile_plan.hpp"
 #include "runtime/program/tiling.hpp"
 
-namespace poprt::ipu {
+namespace poprt::sim {
 
-/// A target, and how it is used.
+/// A target, and how it is used. With several IPUs, it stands for them all.
 struct Chip {
   Chip(const Target& target, const PlanOptions& options);
   explicit Chip(const TilePlan& plan) : Chip(targetNamed(plan.target), plan.options) {}
@@ -18,6 +18,14 @@ struct Chip {
   /// The first tiles compute, and the rest are I/O tiles.
   int64_t computeTiles() const { return target.tiles - options.numIOTiles; }
 
+  int64_t allTiles() const { return options.numIpus * target.tiles; }
+  int64_t ipuOf(int64_t tile) const { return tile / target.tiles; }
+  TileId firstTileOf(int64_t ipu) const { return static_cast<TileId>(ipu * target.tiles); }
+
+  /// For the busiest IPU's bytes.
+  double linkCycles(double bytes) const {
+    return (target.linkLatencySeconds + bytes / target.linkBytesPerSecond) * target.clockHz;
+  }
   /// For the busiest tile's words.
   double exchangeCycles(double words) const {
     return static_cast<double>(target.exchangeSetupCycles) + words / target.exchangeEfficiency;
@@ -57,6 +65,12 @@ class VertexModel {
   int unpricedLoop_ = Access::kWhole;  // A loop whose size makes no work.
 };
 
+/// A Lookup is priced within one IPU: only running it shows whether its senders are on another.
 Cycles cyclesOf(const Chip& chip, const TileInstruction& instruction);
 
-}  // namespace poprt::ipu
+/// Two syncs, and a cycle for each word.
+Cycles lookupCycles(const Chip& chip, int64_t bytes);
+/// The cycles of an exchange of which these bytes cross the busiest IPU's links.
+Cycles withLinks(const Chip& chip, Cycles onChip, int64_t bytes);
+
+}  // namespace poprt::sim

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace poprt::ipu {
+namespace poprt::sim {
 namespace {
 
 /// Calls `visit(place, bytesBefore, bytes)` for each run of a region's elements that is contiguous on one tile.
@@ -82,4 +82,4 @@ void ExchangeBuilder::add(const Message& message, TileId farEnd) {
   exchange_.messages.push_back(message);
 }
 
-}  // namespace poprt::ipu
+}  // namespace poprt::sim

@@ -4,7 +4,7 @@
 
 #include "runtime/ipu/tile_program.hpp"
 
-namespace poprt::ipu {
+namespace poprt::sim {
 
 /// A flat array in equal chunks, each somewhere on a tile.
 struct Spread {
@@ -40,4 +40,4 @@ class ExchangeBuilder {
   std::vector<int32_t> soleGroups_;  // For each tile, the group of it alone.
 };
 
-}  // namespace poprt::ipu
+}  // namespace poprt::sim

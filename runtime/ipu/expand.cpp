@@ -4,7 +4,7 @@
 
 #include "runtime/ipu/split_step.hpp"
 
-namespace poprt::ipu {
+namespace poprt::sim {
 namespace {
 
 // Tensors take their labels from one half of the range, and temporaries from the other.
@@ -36,7 +36,7 @@ class StepExpander {
         rule_(step.rule),
         split_(plan.split),
         sink_(sink),
-        tiles_(step.chip.target.tiles),
+        tiles_(step.chip.allTiles()),
         blockAddress_(plan.scratchOffset),
         fetchAddress_(blockAddress_ + step.blockBytes(split_)),
         labelCount_(firstLabel) {}
@@ -69,6 +69,28 @@ class StepExpander {
     sendHome(blocks, result.label);
   }
 
+  /// The loops are those of a gather: tables, their rows, indices, and the elements of a row.
+  void runLookups(int64_t id) {
+    const std::vector<Share> shares = sharesOf(0);
+    sink_(Sync());
+    const Buffer indices = fetch(shares, 1, fetchAddress_);
+
+    const Pieces tables = tensors_.piecesOf(step_.step.operands[0]);
+    const int64_t tableBytes = tables.bytes() / rule_.loops[0].extent;
+    const int64_t rowBytes = tableBytes / rule_.loops[1].extent;
+    const TensorType& indexType = step_.operands[1];
+    Pieces block{.label = newLabel()};
+    block.append(shares.front().tile, blockAddress_, step_.result.bytes());
+    for (int64_t start = 0, done = 0; start < tables.bytes(); start += tableBytes) {
+      const auto table = std::make_shared<Pieces>(tables.slice({start, start + tableBytes}));
+      for (int64_t index = 0; index < indexType.count(); ++index, done += rowBytes) {
+        const Buffer selector{static_cast<Address>(indices.address + index * indexType.elementSize()), indices.label};
+        sink_(Lookup{id, table, Lookup::ByRow{selector, indexType.element}, block.slice({done, done + rowBytes})});
+      }
+    }
+    sendHome(blocksOf(shares), block.label);
+  }
+
  private:
   Label newLabel() { return static_cast<Label>(1 + kLabelsOfEachKind + labelCount_++ % kLabelsOfEachKind); }
 
@@ -99,7 +121,8 @@ class StepExpander {
         if (loop != step_.depthLoop) take(loop);
       }
       if (step_.depthLoop) take(*step_.depthLoop);
-      if (!idle) shares.push_back({tile, ranges, codeletFor(ranges)});
+      if (!idle)
+        shares.push_back({step_.chip.firstTileOf(step_.homeOfResult().ipu) + tile, ranges, codeletFor(ranges)});
     }
     return shares;
   }
@@ -244,11 +267,18 @@ class StepExpander {
 
 }  // namespace
 
+void Expander::prepare(const InstructionSink& sink) const {
+  for (int64_t step = 0; step < std::ssize(plan_.steps); ++step) {
+    if (plan_.steps[step].split.looksUp) sink(PrepareLookup{step});
+  }
+}
+
 void Expander::expand(std::size_t step, const InstructionSink& sink) const {
-  constexpr int64_t kLabelsBetweenSteps =
-      251;  // So that a step does not mistake its predecessor's leftovers for its own.
+  // So that a step does not mistake its predecessor's leftovers for its own.
+  constexpr int64_t kLabelsBetweenSteps = 251;
   const SplitStep splitStep(chip_, plan_, step);
   StepExpander expander(*this, splitStep, plan_.steps[step], static_cast<int64_t>(step) * kLabelsBetweenSteps, sink);
+  if (plan_.steps[step].split.looksUp) return expander.runLookups(static_cast<int64_t>(step));
   for (int64_t pass = 0; pass < splitStep.passCount(plan_.steps[step].split); ++pass) expander.runPass(pass);
 }
 
@@ -262,8 +292,17 @@ Spread Expander::spreadOf(TensorIndex tensor) const {
   return spread;
 }
 
+Pieces Expander::piecesOf(TensorIndex tensor) const {
+  const Spread spread = spreadOf(tensor);
+  const int64_t total = plan_.program.tensors[tensor].type.bytes();
+  Pieces pieces{.label = labelOf(tensor)};
+  for (const auto& [tile, address] : spread.chunks)
+    pieces.append(tile, address, std::min(total - pieces.bytes(), spread.perTile * spread.elementSize));
+  return pieces;
+}
+
 Label Expander::labelOf(TensorIndex tensor) const {
   return static_cast<Label>(1 + plan_.owners[tensor] % kLabelsOfEachKind);
 }
 
-}  // namespace poprt::ipu
+}  // namespace poprt::sim

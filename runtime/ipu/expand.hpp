@@ -5,7 +5,7 @@
 #include "runtime/ipu/exchange_builder.hpp"
 #include "runtime/ipu/memory_map.hpp"
 
-namespace poprt::ipu {
+namespace poprt::sim {
 
 using InstructionSink = std::function<void(TileInstruction)>;
 
@@ -15,10 +15,13 @@ class Expander {
   Expander(const Chip& chip, const TilePlan& plan, const MemoryMap& memory)
       : chip_(chip), plan_(plan), memory_(memory) {}
 
+  /// What must run once, when the model is loaded.
+  void prepare(const InstructionSink& sink) const;
   void expand(std::size_t step, const InstructionSink& sink) const;
 
   Spread spreadOf(TensorIndex tensor) const;
   Label labelOf(TensorIndex tensor) const;
+  Pieces piecesOf(TensorIndex tensor) const;
 
  private:
   const Chip& chip_;
@@ -26,4 +29,4 @@ class Expander {
   const MemoryMap& memory_;
 };
 
-}  // namespace poprt::ipu
+}  // namespace poprt::sim

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace poprt::ipu {
+namespace poprt::sim {
 namespace {
 
 /// `hostCopies` is how often the host goes over the data while the chip waits.
@@ -16,6 +16,19 @@ double transferSeconds(const Chip& chip, const Program& program, std::span<const
          hostCopies * bytes / chip.target.hostCopyBytesPerSecond;
 }
 
+double cyclesPerBatch(const TilePlan& plan, std::size_t model) {
+  const PlanOptions& options = plan.options;
+  if (!options.enablePipelining) return static_cast<double>(plan.cycles(model).total());
+  int64_t stages = 1;
+  const Range own = plan.program.model(model).steps;
+  for (const StepPlan& step : own.of(plan.steps)) stages = std::max(stages, step.stage + 1);
+  int64_t beat = 0;
+  for (int64_t ipu = 0; ipu < options.numIpus; ++ipu)
+    beat = std::max(beat, plan.cycles(model, [&](std::size_t step) { return plan.ipuOf(step) == ipu; }).total());
+  // The last of a step's batches leaves the pipeline stages - 1 beats after it has entered.
+  return static_cast<double>(beat) * (1 + static_cast<double>(stages - 1) / options.batchesPerStep);
+}
+
 }  // namespace
 
 BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan, std::size_t model) {
@@ -24,7 +37,7 @@ BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan, std::size_t model)
   const Program& program = plan.program;
   // Without prefetching, the host starts on an input only when the chip asks for it.
   const bool prefetch = options.enablePrefetchDatastreams;
-  BatchTime time{.compute = plan.cycles(model).total() / chip.target.clockHz,
+  BatchTime time{.compute = cyclesPerBatch(plan, model) / chip.target.clockHz,
                  .staging = 0,
                  .input = transferSeconds(chip, program, inputs.of(program.inputs),
                                           (options.rearrangeStreamsOnHost ? 1 : 0) + (prefetch ? 0 : 1),
@@ -33,7 +46,7 @@ BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan, std::size_t model)
                                            options.rearrangeAnchorsOnHost ? 1 : 0, options.streamBufferingDepth),
                  .launch = chip.target.launchSeconds / options.batchesPerStep};
   for (const StepPlan& step : steps.of(plan.steps))
-    time.staging += step.servesHost ? step.cycles.total() / chip.target.clockHz : 0;
+    time.staging += step.servesHost() ? step.cycles.total() / chip.target.clockHz : 0;
 
   const double transfers = time.input + time.output;
   time.total = time.launch + time.staging +
@@ -41,4 +54,4 @@ BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan, std::size_t model)
   return time;
 }
 
-}  // namespace poprt::ipu
+}  // namespace poprt::sim

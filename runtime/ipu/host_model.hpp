@@ -3,11 +3,11 @@
 
 #include "runtime/ipu/cycle_model.hpp"
 
-namespace poprt::ipu {
+namespace poprt::sim {
 
 /// Simulated seconds for each batch, in a steady stream of them.
 struct BatchTime {
-  double compute;
+  double compute;  // In a pipeline, that of the busiest IPU, with a share of filling and draining.
   double staging;  // The chip moves inputs and outputs between where they land and their homes.
   double input;
   double output;
@@ -17,4 +17,4 @@ struct BatchTime {
 
 BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan, std::size_t model);
 
-}  // namespace poprt::ipu
+}  // namespace poprt::sim

@@ -7,7 +7,7 @@
 #include "runtime/base/text.hpp"
 #include "runtime/ipu/split_step.hpp"
 
-namespace poprt::ipu {
+namespace poprt::sim {
 namespace {
 
 void forEachChunk(const Chip& chip, const TilePlan& plan, std::size_t tensor, const auto& visit) {
@@ -48,19 +48,34 @@ std::vector<Lifetime> lifetimesOf(const TilePlan& plan) {
     use(program.outputs[index], plan.outputTimes[index]);
   for (int64_t time = 0; const Step& step : program.steps) {
     for (const TensorIndex operand : step.operands) use(operand, time);
+    for (int32_t guard = step.guard; guard != Guard::kNone; guard = program.guards[guard].parent)
+      use(program.guards[guard].condition, time);
     use(step.result, time++);
+  }
+
+  // In a pipeline, all stages hand on their batches at once when all have finished. So what is sent waits until then,
+  // and where it lands is never free for anything else.
+  for (std::size_t model = 0; plan.options.enablePipelining && model < program.modelCount(); ++model) {
+    const Range own = program.model(model).steps;
+    for (int64_t step = own.begin; step < own.end; ++step) {
+      if (plan.steps[step].purpose != Purpose::kTransfer) continue;
+      use(program.steps[step].operands[0], own.end - 1);
+      use(program.steps[step].result, own.begin);
+      use(program.steps[step].result, own.end - 1);
+    }
   }
   return lifetimes;
 }
 
 TileId tileOf(const Chip& chip, const Home& home, int64_t chunk) {
   const int64_t tile = home.firstTile + chunk;
-  return static_cast<TileId>(
-      home.firstTile < chip.computeTiles() && tile >= chip.computeTiles() ? tile - chip.computeTiles() : tile);
+  return chip.firstTileOf(home.ipu) +
+         static_cast<TileId>(
+             home.firstTile < chip.computeTiles() && tile >= chip.computeTiles() ? tile - chip.computeTiles() : tile);
 }
 
 std::vector<int64_t> constantBytesOf(const Chip& chip, const TilePlan& plan) {
-  std::vector<int64_t> held(chip.target.tiles);
+  std::vector<int64_t> held(chip.allTiles());
   for (std::size_t tensor = 0; tensor < plan.homes.size(); ++tensor) {
     if (!plan.program.tensors[tensor].constant) continue;
     forEachChunk(chip, plan, tensor, [&](TileId tile, int64_t bytes) { held[tile] += bytes; });
@@ -71,59 +86,73 @@ std::vector<int64_t> constantBytesOf(const Chip& chip, const TilePlan& plan) {
 MemoryMap::MemoryMap(const Chip& chip, const TilePlan& plan)
     : chip_(chip),
       plan_(plan),
-      tileBytes_(chip.target.tiles),
+      tileBytes_(chip.allTiles()),
+      codeBytes_(chip.options.numIpus, chip.target.baseBytes),
       constantAddresses_(plan.homes.size()),
       usage_(plan.steps.size()) {
-  const std::vector<Tensor>& tensors = plan.program.tensors;
-  const auto reach = [&](int64_t tile, int64_t end) { tileBytes_[tile] = std::max(tileBytes_[tile], end); };
+  addSteps();
+  addActivations();
+  addConstants();
+  for (int64_t tile = 0; tile < chip.allTiles(); ++tile) tileBytes_[tile] += codeBytes_[chip.ipuOf(tile)];
+}
 
-  // Equal steps share their code, as outlining arranges on the chip.
-  std::set<std::string> distinctSteps;
-  std::set<std::size_t> kinds;
-  for (std::size_t index = 0; index < plan.steps.size(); ++index) {
-    const SplitStep step(chip, plan, index);
-    const Split& split = plan.steps[index].split;
-    const int64_t tiles = step.tileCount(split);
-    if (tiles < 1 || tiles > chip.computeTiles()) fail("the tile plan splits a step over more tiles than there are");
-    const int64_t scratch = step.scratchBytes(split);
-    for (int64_t tile = 0; scratch > 0 && tile < tiles; ++tile) reach(tile, plan.steps[index].scratchOffset + scratch);
+void MemoryMap::addSteps() {
+  std::set<std::pair<int64_t, std::string>> exchanges;  // Each with its IPU.
+  std::set<std::pair<int64_t, std::size_t>> kinds;
+  for (std::size_t index = 0; index < plan_.steps.size(); ++index) {
+    const SplitStep step(chip_, plan_, index);
+    const StepPlan& planned = plan_.steps[index];
+    const int64_t ipu = plan_.ipuOf(index);
+    const int64_t tiles = step.tileCount(planned.split);
+    if (tiles < 1 || tiles > chip_.computeTiles()) fail("the tile plan splits a step over more tiles than there are");
+    const int64_t scratch = step.scratchBytes(planned.split);
+    for (int64_t tile = 0; scratch > 0 && tile < tiles; ++tile)
+      reach(chip_.firstTileOf(ipu) + tile, planned.scratchOffset + scratch);
     usage_[index].temporaries = tiles * scratch;
-    if (distinctSteps.insert(step.signature() + toString(split.perTile)).second)
-      codeBytes_ += step.exchangeCodeBytes(split);
-    kinds.insert(step.step.primitive.index());
-  }
-  codeBytes_ += chip.target.baseBytes + std::ssize(plan.steps) * chip.target.stepBytes +
-                std::ssize(kinds) * chip.target.vertexCodeBytes;
 
-  const std::vector<Lifetime> lifetimes = lifetimesOf(plan);
-  std::vector<int64_t> change(plan.steps.size() + 2);
+    const bool isNew = exchanges.emplace(ipu, step.signature() + toString(planned.split.perTile)).second;
+    if (isNew || !(planned.reusesCode || chip_.options.equalStepsShareCode))
+      codeBytes_[ipu] += step.exchangeCodeBytes(planned.split);
+    if (!planned.reusesCode) codeBytes_[ipu] += chip_.target.stepBytes;
+    if (kinds.emplace(ipu, step.step.primitive.index()).second) codeBytes_[ipu] += chip_.target.vertexCodeBytes;
+  }
+}
+
+void MemoryMap::addActivations() {
+  const std::vector<Tensor>& tensors = plan_.program.tensors;
+  const std::vector<Lifetime> lifetimes = lifetimesOf(plan_);
+  std::vector changes(chip_.options.numIpus, std::vector<int64_t>(plan_.steps.size() + 2));
   for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor) {
     const auto [first, last] = lifetimes[tensor];
     if (last < first) continue;
-    forEachChunk(chip, plan, tensor, [&](TileId tile, int64_t bytes) { reach(tile, tensors[tensor].offset + bytes); });
+    forEachChunk(chip_, plan_, tensor,
+                 [&](TileId tile, int64_t bytes) { reach(tile, tensors[tensor].offset + bytes); });
     // A result that is written over its operand takes no memory of its own during its step.
-    const Step* maker = first < std::ssize(plan.steps) ? &plan.program.steps[first] : nullptr;
+    const Step* maker = first < std::ssize(plan_.steps) ? &plan_.program.steps[first] : nullptr;
     const bool overwrites =
         maker != nullptr && maker->result == tensor && std::ranges::any_of(maker->operands, [&](TensorIndex operand) {
           return !tensors[operand].constant && tensors[operand].offset == tensors[tensor].offset &&
-                 plan.homes[operand] == plan.homes[tensor];
+                 plan_.homes[operand] == plan_.homes[tensor];
         });
+    std::vector<int64_t>& change = changes[plan_.homes[tensor].ipu];
     change[first + (overwrites ? 1 : 0)] += tensors[tensor].type.bytes();
     change[last + 1] -= tensors[tensor].type.bytes();
   }
+  for (std::vector<int64_t>& change : changes) std::partial_sum(change.begin(), change.end(), change.begin());
+  for (std::size_t step = 0; step < usage_.size(); ++step) usage_[step].activations = changes[plan_.ipuOf(step)][step];
+}
 
-  int64_t constants = 0;
+void MemoryMap::addConstants() {
+  const std::vector<Tensor>& tensors = plan_.program.tensors;
+  std::vector<int64_t> constants(chip_.options.numIpus);
   for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor) {
     if (!tensors[tensor].constant) continue;
-    constants += tensors[tensor].type.bytes();
-    forEachChunk(chip, plan, tensor, [&](TileId tile, int64_t bytes) {
+    constants[plan_.homes[tensor].ipu] += tensors[tensor].type.bytes();
+    forEachChunk(chip_, plan_, tensor, [&](TileId tile, int64_t bytes) {
       constantAddresses_[tensor].push_back(std::exchange(tileBytes_[tile], tileBytes_[tile] + bytes));
     });
   }
-  for (int64_t& bytes : tileBytes_) bytes += codeBytes_;
-  std::partial_sum(change.begin(), change.end(), change.begin());
-  for (std::size_t index = 0; index < usage_.size(); ++index)
-    usage_[index] = {constants, change[index], usage_[index].temporaries};
+  for (std::size_t step = 0; step < usage_.size(); ++step) usage_[step].constants = constants[plan_.ipuOf(step)];
 }
 
 int64_t MemoryMap::addressOf(TensorIndex tensor, int64_t chunk) const {
@@ -135,7 +164,7 @@ TileId MemoryMap::fullestTile() const {
   return static_cast<TileId>(std::ranges::max_element(tileBytes_) - tileBytes_.begin());
 }
 
-std::string MemoryMap::describeOverflow() const {
+std::string MemoryMap::describeOverflow(const std::string& ipuAdvice) const {
   const TileId fullest = fullestTile();
   const std::vector<Tensor>& tensors = plan_.program.tensors;
   const std::vector<std::string> names = describeTensors(plan_);
@@ -150,16 +179,18 @@ std::string MemoryMap::describeOverflow() const {
   const std::string largest = join(held, ", ", [&](const auto& entry) {
     return formatted("{} ({}, {} bytes here)", names[entry.second], toString(tensors[entry.second].type), -entry.first);
   });
-  const std::string advice = fullest >= chip_.computeTiles()
+  const std::string advice = fullest % chip_.target.tiles >= chip_.computeTiles()
                                  ? "It is an I/O tile, so try a larger num_io_tiles or a smaller batch"
                                  : "Try a smaller batch or --precision fp16";
   return formatted(
-      "Out of memory on tile {}: {} bytes needed, {} available. Constants take {} and code {}. The largest tensors "
-      "there are {}. "
-      "{}; --ipu_version cpu serves the model without a tile plan, and the engine option debug.allowOutOfMemory=true "
+      "Out of memory on tile {}: {} bytes needed, {} available{}. Constants take {} and code {}. The largest tensors "
+      "there are {}. {}{}; --ipu_version cpu serves the model without a tile plan, and the engine option "
+      "debug.allowOutOfMemory=true "
       "compiles it anyway",
-      fullest, tileBytes_[fullest], chip_.target.tileBytes, constantBytesOf(chip_, plan_)[fullest], codeBytes_, largest,
-      advice);
+      fullest, tileBytes_[fullest], chip_.target.tileBytes,
+      chip_.options.numIpus > 1 ? formatted(" (on IPU {})", chip_.ipuOf(fullest)) : "",
+      constantBytesOf(chip_, plan_)[fullest], codeBytes_[chip_.ipuOf(fullest)], largest,
+      ipuAdvice.empty() ? "" : ipuAdvice + ". ", advice);
 }
 
-}  // namespace poprt::ipu
+}  // namespace poprt::sim

@@ -8,7 +8,7 @@
 
 #include "runtime/ipu/cycle_model.hpp"
 
-namespace poprt::ipu {
+namespace poprt::sim {
 
 /// The steps during which a tensor's memory is in use, both included.
 struct Lifetime {
@@ -33,11 +33,12 @@ class MemoryMap {
 
   /// All that each tile needs.
   const std::vector<int64_t>& tileBytes() const { return tileBytes_; }
-  int64_t codeBytes() const { return codeBytes_; }
+  /// For each IPU, what code and stacks take of each tile.
+  const std::vector<int64_t>& codeBytes() const { return codeBytes_; }
   TileId fullestTile() const;
   bool fits() const { return tileBytes_[fullestTile()] <= chip_.target.tileBytes; }
 
-  /// What is in use during a step, over all tiles.
+  /// What is in use during a step, over all tiles of its IPU.
   struct Usage {
     int64_t constants = 0;
     int64_t activations = 0;
@@ -46,15 +47,21 @@ class MemoryMap {
   const std::vector<Usage>& usageByStep() const { return usage_; }
 
   /// In the words that the real compiler uses, with the largest tensors on the fullest tile and what to try.
-  std::string describeOverflow() const;
+  /// `ipuAdvice` is a sentence on how many IPUs would do.
+  std::string describeOverflow(const std::string& ipuAdvice = "") const;
 
  private:
+  void addSteps();
+  void addActivations();
+  void addConstants();
+  void reach(int64_t tile, int64_t end) { tileBytes_[tile] = std::max(tileBytes_[tile], end); }
+
   const Chip& chip_;
   const TilePlan& plan_;
   std::vector<int64_t> tileBytes_;
-  int64_t codeBytes_ = 0;
+  std::vector<int64_t> codeBytes_;
   std::vector<std::vector<int64_t>> constantAddresses_;  // For each tensor and chunk.
   std::vector<Usage> usage_;
 };
 
-}  // namespace poprt::ipu
+}  // namespace poprt::sim

@@ -2,7 +2,7 @@
 
 #include "runtime/program/attributes.hpp"
 
-namespace poprt::ipu {
+namespace poprt::sim {
 
 SplitStep::SplitStep(const Chip& chip, const TilePlan& plan, std::size_t index)
     : chip(chip),
@@ -42,7 +42,8 @@ DataType SplitStep::blockType(const Split& split) const {
 }
 
 bool SplitStep::isAligned(TensorIndex tensor) const {
-  return rule.isPointwise && plan_.homes[tensor].firstTile == 0 && !plan_.program.tensors[tensor].constant;
+  return rule.isPointwise && plan_.homes[tensor].firstTile == 0 && plan_.homes[tensor].ipu == homeOfResult().ipu &&
+         !plan_.program.tensors[tensor].constant;
 }
 
 bool SplitStep::isLocal(const Split& split, const Region& region, TensorIndex tensor) const {
@@ -57,7 +58,7 @@ int64_t SplitStep::blockBytes(const Split& split) const {
 }
 
 int64_t SplitStep::operandBytes(const Split& split, std::size_t operand) const {
-  if (operandIsLocal(split, operand)) return 0;
+  if (operandIsLocal(split, operand) || (split.looksUp && operand == 0)) return 0;
   return roundUp(rule.operands[operand].mostElements(split.perPass) * operands[operand].elementSize(),
                  Home::kWordBytes);
 }
@@ -72,7 +73,7 @@ int64_t SplitStep::scratchBytes(const Split& split) const {
 }
 
 int64_t SplitStep::exchangeCodeBytes(const Split& split) const {
-  int64_t exchanges = blockBytes(split) > 0 ? 1 : 0;
+  int64_t exchanges = (blockBytes(split) > 0 ? 1 : 0) + (split.looksUp ? 1 : 0);
   for (std::size_t operand = 0; operand < operands.size(); ++operand)
     exchanges += operandBytes(split, operand) > 0 ? 1 : 0;
   const Combining plan = combining(split);
@@ -85,10 +86,12 @@ std::string SplitStep::signature() const {
   // Where a home starts changes the cost only if that makes it local.
   const auto describe = [&](TensorIndex tensor) {
     return formatted(" {}/{}{}", toString(plan_.program.tensors[tensor].type), plan_.homes[tensor].perTile,
-                     isAligned(tensor) ? "@0" : "");
+                     isAligned(tensor)                               ? "@0"
+                     : plan_.homes[tensor].ipu != homeOfResult().ipu ? "@remote"
+                                                                     : "");
   };
   for (const TensorIndex operand : step.operands) text += describe(operand);
   return text + describe(step.result);
 }
 
-}  // namespace poprt::ipu
+}  // namespace poprt::sim

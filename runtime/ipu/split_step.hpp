@@ -11,7 +11,7 @@
 
 #include "runtime/ipu/cycle_model.hpp"
 
-namespace poprt::ipu {
+namespace poprt::sim {
 
 /// How partial results are combined: `stages` times, `fanIn` at a time.
 struct Combining {
@@ -35,6 +35,8 @@ class SplitStep {
 
   const Home& homeOfOperand(std::size_t operand) const { return plan_.homes[step.operands[operand]]; }
   const Home& homeOfResult() const { return plan_.homes[step.result]; }
+
+  bool isRemote(std::size_t operand) const { return homeOfOperand(operand).ipu != homeOfResult().ipu; }
 
   /// Among how many tiles a loop is shared, and in how many passes each goes through its share.
   int64_t parts(const Split& split, int loop) const {
@@ -73,4 +75,4 @@ class SplitStep {
   const TilePlan& plan_;
 };
 
-}  // namespace poprt::ipu
+}  // namespace poprt::sim

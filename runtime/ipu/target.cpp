@@ -1,11 +1,16 @@
 #include "runtime/ipu/target.hpp"
 
-namespace poprt::ipu {
+namespace poprt::sim {
 namespace {
 
-constexpr Target kC600{
-    .name = "ipu21", .version = 21, .clockHz = 1.5e9, .hostBytesPerSecond = 8.3e9, .hasFloat8 = true};
-constexpr Target kGc200{.name = "ipu2", .version = 2, .clockHz = 1.33e9, .hostBytesPerSecond = 5.5e9};
+constexpr Target kC600{.name = "ipu21",
+                       .version = 21,
+                       .clockHz = 1.5e9,
+                       .hostBytesPerSecond = 8.3e9,
+                       .linkBytesPerSecond = 64e9,
+                       .hasFloat8 = true};
+constexpr Target kGc200{
+    .name = "ipu2", .version = 2, .clockHz = 1.33e9, .hostBytesPerSecond = 5.5e9, .linkBytesPerSecond = 160e9};
 
 }  // namespace
 
@@ -49,4 +54,4 @@ const Target& targetNamed(std::string_view name) {
   fail("unknown target '{}'; ipuVersion (--ipu_version) is ipu21, ipu2 or cpu", name);
 }
 
-}  // namespace poprt::ipu
+}  // namespace poprt::sim

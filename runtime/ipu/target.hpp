@@ -9,7 +9,7 @@
 
 #include "runtime/program/expression.hpp"
 
-namespace poprt::ipu {
+namespace poprt::sim {
 
 /// The matrix unit (AMP) for one pair of operand and partial types. [poplibs]
 struct MatrixUnit {
@@ -32,6 +32,9 @@ struct Target {
   double clockHz;             // [PopRT]
   double hostBytesPerSecond;  // C600: derived from [PopRT]. GC200: [examples], through an IPU-Machine.
 
+  // Each way, over all of a chip's links. C600: [ByteMLPerf]. GC200: its published 320 GB/s in all. ASSUMED: one
+  // transfer can use them all.
+  double linkBytesPerSecond;
   bool hasFloat8 = false;
 
   // The two Mk2 chips agree in all that follows.
@@ -52,11 +55,12 @@ struct Target {
   double operandLayoutCyclesPerByte = 0.08;  // FITTED: bringing operands into the unit's layout, and results out of it.
 
   // The vector unit.
-  int64_t vertexCycles = 175;    // Launch and worker set-up. Estimate, [poplibs].
-  double copyBytesPerCycle = 8;  // [ipu-stack]
-  Rate multiplyAdd{0.5, 1};      // Without the matrix unit. ASSUMED: half the peak of [ByteMLPerf].
-  Rate softmax{3.1, 8};          // Half: measured, [ipu-stack]. Single: its five passes at the rates of rateOf.
-  int64_t layerNormPasses = 5;   // Sum, centre, squares, scale and bias, each priced as an addition.
+  int64_t vertexCycles = 175;          // Launch and worker set-up. Estimate, [poplibs].
+  double copyBytesPerCycle = 8;        // [ipu-stack]
+  Rate multiplyAdd{0.5, 1};            // Without the matrix unit. ASSUMED: half the peak of [ByteMLPerf].
+  Rate softmax{3.1, 8};                // Half: measured, [ipu-stack]. Single: its five passes at the rates of rateOf.
+  double nonStableSoftmaxShare = 0.6;  // ASSUMED: it needs three of those five.
+  int64_t layerNormPasses = 5;         // Sum, centre, squares, scale and bias, each priced as an addition.
   double reduceCyclesPerByte = 3.0 / 16;  // Estimate, [poplibs].
   double fastReduceCyclesPerByte = 1.0 / 16;
   int64_t twoStageReduceDepth = 16;  // [poplibs]
@@ -69,6 +73,12 @@ struct Target {
   int64_t exchangeSetupCycles = 200;  // FITTED
   double exchangeEfficiency = 0.9;    // FITTED; [ipu-stack] found a median of 0.83 of a full schedule.
   int64_t stridedCopyCycles = 21;  // For each run that is too short or odd to send as it lies. Measured, [ipu-stack].
+
+  int64_t lookupSetupCycles = 1500;  // [JDL]
+
+  // Between chips.
+  int64_t linkSyncCycles = 600;        // Poplar's constant for a global sync, as [ipu-stack] quotes it.
+  double linkLatencySeconds = 0.5e-6;  // ASSUMED to be as on Mk1.
 
   // Memory besides tensors.
   int64_t baseBytes = 3168 + 700 + 290;  // Stacks, control and host exchange. Mk1 figures from [TensorFlow].
@@ -87,4 +97,4 @@ struct Target {
 /// "ipu21", which the empty name also means, or "ipu2".
 const Target& targetNamed(std::string_view name);
 
-}  // namespace poprt::ipu
+}  // namespace poprt::sim

@@ -7,7 +7,7 @@
 #include "runtime/base/parallel.hpp"
 #include "runtime/kernels/kernel.hpp"
 
-namespace poprt::ipu {
+namespace poprt::sim {
 namespace {
 
 using popef::io::Bytes;
@@ -23,18 +23,19 @@ std::shared_ptr<T> reserveZeros(int64_t count) {
 
 }  // namespace
 
-TileMachine::TileMachine(const Chip& chip, int64_t codeBytes)
+TileMachine::TileMachine(const Chip& chip, std::vector<int64_t> codeBytes)
     : chip_(chip),
-      usableBytes_(chip.target.tileBytes - codeBytes),
-      data_(reserveZeros<std::byte>(chip.target.tiles * chip.target.tileBytes)),
-      labels_(reserveZeros<Label>(chip.target.tiles * chip.target.tileBytes)) {}
+      codeBytes_(std::move(codeBytes)),
+      data_(reserveZeros<std::byte>(chip.allTiles() * chip.target.tileBytes)),
+      labels_(reserveZeros<Label>(chip.allTiles() * chip.target.tileBytes)) {}
 
 int64_t TileMachine::locate(TileId tile, int64_t address, int64_t size) const {
-  if (tile < 0 || tile >= chip_.target.tiles) fail("there is no tile {}", tile);
+  if (tile < 0 || tile >= chip_.allTiles()) fail("there is no tile {}", tile);
   if (size == 0) return 0;
-  if (address < 0 || address + size > usableBytes_) {
+  const int64_t usableBytes = chip_.target.tileBytes - codeBytes_[chip_.ipuOf(tile)];
+  if (address < 0 || address + size > usableBytes) {
     fail("Out of memory on tile {}: {} bytes are addressed, and its code leaves {} of {}", tile, address + size,
-         usableBytes_, chip_.target.tileBytes);
+         usableBytes, chip_.target.tileBytes);
   }
   return tile * chip_.target.tileBytes + address;
 }
@@ -56,10 +57,40 @@ std::span<const std::byte> TileMachine::read(TileId tile, Buffer buffer, int64_t
   return {data_.get() + start, static_cast<std::size_t>(size)};
 }
 
-Cycles TileMachine::run(const TileInstruction& instruction) {
-  std::visit([&](const auto& chosen) { execute(chosen); }, instruction);
-  return cyclesOf(chip_, instruction);
+void TileMachine::write(const Pieces& array, std::span<const std::byte> bytes) {
+  for (const auto& [range, tile, address] : array.list)
+    write(tile, {address, array.label}, bytes.subspan(range.begin, range.size()));
 }
+
+std::vector<std::byte> TileMachine::read(const Pieces& array) const {
+  std::vector<std::byte> bytes(array.bytes());
+  for (const auto& [range, tile, address] : array.list)
+    std::ranges::copy(read(tile, {address, array.label}, range.size()), bytes.begin() + range.begin);
+  return bytes;
+}
+
+// NOLINTBEGIN(misc-no-recursion): whoever builds a program bounds its nesting.
+Cycles TileMachine::run(const TileInstruction& instruction) {
+  return std::visit(
+      [&](const auto& chosen) {
+        if constexpr (std::is_void_v<decltype(execute(chosen))>) {
+          execute(chosen);
+          return cyclesOf(chip_, instruction);
+        } else {
+          return execute(chosen);
+        }
+      },
+      instruction);
+}
+
+Cycles TileMachine::execute(const Repeat& repeat) {
+  Cycles cycles;
+  for (int64_t turn = 0; turn < repeat.count; ++turn) {
+    for (const TileInstruction& instruction : *repeat.body) cycles += run(instruction);
+  }
+  return cycles;
+}
+// NOLINTEND(misc-no-recursion)
 
 void TileMachine::execute(const Exchange& exchange) {
   for (const Message& message : exchange.messages) {
@@ -91,4 +122,71 @@ void TileMachine::execute(const Vertex& vertex) {
   write(vertex.tile, vertex.result, result.span());
 }
 
-}  // namespace poprt::ipu
+void TileMachine::execute(const NativeCompute& compute) {
+  std::vector<NativeVertex::Operands> results;
+  for (const NativeVertex& vertex : compute.vertices) {
+    // Only the addresses of its operands count, so it cannot reach another tile.
+    const auto fetch = [&](const Pieces& array, bool mustBeWritten) {
+      std::vector<std::byte> bytes(array.bytes());
+      for (const auto& [range, tile, address] : array.list) {
+        if (mustBeWritten) read(vertex.tile, {address, array.label}, range.size());
+        std::copy_n(data_.get() + locate(vertex.tile, address, range.size()), range.size(),
+                    bytes.begin() + range.begin);
+      }
+      return bytes;
+    };
+    NativeVertex::Operands inputs;
+    NativeVertex::Operands& outputs = results.emplace_back();
+    for (const Pieces& input : vertex.inputs) inputs.push_back(fetch(input, true));
+    for (const Pieces& output : vertex.outputs) outputs.push_back(fetch(output, false));
+    vertex.body(inputs, outputs);
+  }
+  for (auto result = results.begin(); const NativeVertex& vertex : compute.vertices) {
+    for (auto bytes = result++->begin(); const Pieces& output : vertex.outputs) write(output, *bytes++);
+  }
+}
+
+int64_t TileMachine::readIndex(const Lookup& lookup, Buffer buffer, DataType type) const {
+  const auto bytes = read(lookup.result.list.front().tile, buffer, TensorType{type}.elementSize());
+  return type == DataType::S32 ? popef::io::copyElements<int32_t>(bytes.data(), 1)[0]
+                               : popef::io::copyElements<int64_t>(bytes.data(), 1)[0];
+}
+
+int64_t TileMachine::startOf(const Lookup& lookup, const Lookup::ByTile& selectors) const {
+  const int64_t sender = readIndex(lookup, selectors.tile, DataType::S32);
+  const int64_t element = readIndex(lookup, selectors.element, DataType::S32);
+  const int64_t offset = element * selectors.elementSize;
+  int64_t held = 0;
+  for (const auto& [range, tile, address] : lookup.data->list) {
+    if (tile != sender) continue;
+    if (offset >= held && offset < held + range.size()) return range.begin + offset - held;
+    held += range.size();
+  }
+  if (held == 0) fail("the lookup's tile selector is {}, but that tile holds none of the data", sender);
+  fail("the lookup's element selector is {}, but tile {} holds {} elements of the data", element, sender,
+       held / selectors.elementSize);
+}
+
+int64_t TileMachine::startOf(const Lookup& lookup, const Lookup::ByRow& selector) const {
+  const int64_t index = readIndex(lookup, selector.index, selector.type);
+  const int64_t rows = lookup.data->bytes() / lookup.result.bytes();
+  if (index < -rows || index >= rows) fail("index {} is out of range for an axis of size {}", index, rows);
+  return (index < 0 ? index + rows : index) * lookup.result.bytes();
+}
+
+Cycles TileMachine::execute(const Lookup& lookup) {
+  if (!preparedLookups_.contains(lookup.id)) fail("a lookup's exchange has run before its setup");
+  const int64_t start = std::visit([&](const auto& selectors) { return startOf(lookup, selectors); }, lookup.selectors);
+  const int64_t size = lookup.result.bytes();
+  if (start + size > lookup.data->bytes()) fail("the lookup's slice runs past the end of the data");
+
+  const Pieces sent = lookup.data->slice({start, start + size});
+  write(lookup.result, read(sent));
+  int64_t overLinks = 0;
+  for (const auto& [range, tile, address] : sent.list) {
+    if (chip_.ipuOf(tile) != chip_.ipuOf(lookup.result.list.front().tile)) overLinks += range.size();
+  }
+  return withLinks(chip_, lookupCycles(chip_, size), overLinks);
+}
+
+}  // namespace poprt::sim

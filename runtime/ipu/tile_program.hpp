@@ -2,16 +2,19 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <span>
 #include <variant>
 #include <vector>
 
 #include "runtime/program/primitives.hpp"
 
-namespace poprt::ipu {
+namespace poprt::sim {
 
 using namespace program;  // NOLINT(google-build-using-namespace): a tile program is a program's expansion.
 
+/// The tiles of each further IPU follow those of the one before.
 using TileId = int32_t;
 using Address = int32_t;
 
@@ -64,6 +67,76 @@ struct Compute {
   std::vector<Vertex> vertices;
 };
 
-using TileInstruction = std::variant<Sync, Exchange, Compute>;
+/// A flat array, in pieces that may lie on any tiles.
+struct Pieces {
+  struct Piece {
+    Range bytes;  // Of the array.
+    TileId tile;
+    Address address;
+  };
+  std::vector<Piece> list;  // In order, with no gaps.
+  Label label = 0;
 
-}  // namespace poprt::ipu
+  int64_t bytes() const { return list.empty() ? 0 : list.back().bytes.end; }
+  void append(TileId tile, int64_t address, int64_t size);
+  void append(const Pieces& other, Range bytes);
+  Pieces slice(Range bytes) const;
+};
+
+/// A vertex whose code is a user's. It gets dense copies of its operands, and what it leaves in the outputs is kept.
+struct NativeVertex {
+  using Operands = std::vector<std::vector<std::byte>>;
+  TileId tile;
+  std::vector<Pieces> inputs;
+  std::vector<Pieces> outputs;
+  std::function<void(const Operands& inputs, Operands& outputs)> body;
+  int64_t cycles;
+};
+
+/// The vertices of a tile take turns, and none sees what another writes.
+struct NativeCompute {
+  std::vector<NativeVertex> vertices;
+};
+
+/// JIT Dynamic Lookup: an exchange whose senders and offset are patched in when it runs. One sync tells all tiles the
+/// selectors, and after a second the tiles that hold the slice send it, one after the other.
+struct Lookup {
+  /// Two 32-bit integers: a tile, and a position among the elements that it holds.
+  struct ByTile {
+    Buffer tile;
+    Buffer element;
+    int64_t elementSize;
+  };
+  /// An index among rows as long as the result, which may count from the end.
+  struct ByRow {
+    Buffer index;
+    DataType type;
+  };
+
+  int64_t id;  // Its PrepareLookup must have run.
+  std::shared_ptr<const Pieces> data;
+  std::variant<ByTile, ByRow> selectors;
+  Pieces result;  // Not empty, and all on the tile that holds the selectors.
+};
+
+/// Compiles the exchange that a Lookup patches.
+struct PrepareLookup {
+  int64_t id;
+};
+
+/// Shows the host an array. Like all host transfers, it is not among the chip's cycles.
+struct Show {
+  Pieces source;
+  std::function<void(std::span<const std::byte>)> receive;
+};
+
+struct Repeat;
+using TileInstruction = std::variant<Sync, Exchange, Compute, NativeCompute, Lookup, PrepareLookup, Show, Repeat>;
+using TileProgram = std::vector<TileInstruction>;
+
+struct Repeat {
+  int64_t count;
+  std::shared_ptr<const TileProgram> body;
+};
+
+}  // namespace poprt::sim

@@ -58,7 +58,8 @@ class Attender {
       const float* mask = sequence.mask == nullptr
                               ? nullptr
                               : sequence.mask + head * maskStrides_[1] + (firstQuery + row) * maskStrides_[2];
-      simd::softmax({scores + row * keys, scores + row * keys, keys}, {attention_.scale, mask, attention_.nanToZero});
+      simd::softmax({scores + row * keys, scores + row * keys, keys},
+                    {attention_.scale, mask, attention_.nanToZero, attention_.stable});
     }
 
     const DenseLeftMatrix weights({scores, keys});

@@ -18,8 +18,9 @@ Kernel forEachRow(const TensorType& result, const auto& normalize) {
 
 }  // namespace
 
-Kernel prepare(const program::Softmax& /*softmax*/, OperandTypes /*operands*/, const TensorType& result) {
-  return forEachRow(result, [](const Buffers&, const simd::Row& row) { simd::softmax(row, {}); });
+Kernel prepare(const program::Softmax& softmax, OperandTypes /*operands*/, const TensorType& result) {
+  return forEachRow(
+      result, [softmax](const Buffers&, const simd::Row& row) { simd::softmax(row, {.stable = softmax.stable}); });
 }
 
 Kernel prepare(const program::LayerNorm& norm, OperandTypes /*operands*/, const TensorType& result) {

@@ -21,6 +21,7 @@ Kernel prepare(const program::Reinterpret& reinterpret, OperandTypes operands, c
 Kernel prepare(const program::Choose& choose, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Scatter& scatter, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::TopPositions& top, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Custom& custom, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Copy& copy, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Concat& concat, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Pad& pad, OperandTypes operands, const TensorType& result);

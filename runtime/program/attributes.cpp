@@ -21,6 +21,28 @@ std::string print(DataType value) { return popef::toString(value); }
 std::string print(Reduction value) { return std::string(kReductionNames.at(static_cast<std::size_t>(value))); }
 std::string print(std::optional<Opcode> value) { return std::string(value ? nameOf(*value) : "none"); }
 
+/// Users' text, with %XX for any byte that could be taken for a separator.
+std::string print(const std::string& value) {
+  return join(value, "", [](char byte) {
+    const bool plain = byte > ' ' && byte <= '~' && byte != '%' && byte != ';' && byte != '=';
+    return plain ? std::string(1, byte) : formatted("%{:02x}", static_cast<unsigned char>(byte));
+  });
+}
+std::string print(const std::vector<float>& value) {
+  return '[' + join(value, ",", [](float item) { return print(item); }) + ']';
+}
+
+// In the order of plugin::Attribute's alternatives.
+constexpr auto kKindNames = std::to_array<std::string_view>({"int", "float", "string", "ints", "floats"});
+
+/// For example "alpha=float=0.1;axes=ints=[1,2]".
+std::string print(const plugin::Attributes& value) {
+  return join(value, ";", [](const auto& entry) {
+    return formatted("{}={}={}", print(entry.first), kKindNames.at(entry.second.index()),
+                     std::visit([](const auto& chosen) { return print(chosen); }, entry.second));
+  });
+}
+
 template <typename Number>
 void parse(std::string_view text, Number& value) {
   const auto number = parseNumber<Number>(text);
@@ -33,7 +55,8 @@ void parse(std::string_view text, bool& value) {
   value = text == "true";
 }
 
-void parse(std::string_view text, Shape& value) {
+template <typename Number>
+void parse(std::string_view text, std::vector<Number>& value) {
   if (!text.starts_with('[') || !text.ends_with(']')) fail("'{}' is not a list", text);
   value.clear();
   for (const std::string_view item : split(text.substr(1, text.size() - 2), ',')) parse(item, value.emplace_back());
@@ -51,6 +74,33 @@ void parse(std::string_view text, Reduction& value) {
 
 void parse(std::string_view text, std::optional<Opcode>& value) {
   value = text == "none" ? std::nullopt : std::optional(opcodeNamed(text));
+}
+
+void parse(std::string_view text, std::string& value) {
+  value.clear();
+  for (std::size_t position = 0; position < text.size(); ++position) {
+    auto byte = static_cast<unsigned char>(text[position]);
+    if (byte == '%') {
+      const std::string_view digits = text.substr(position + 1, 2);
+      const char* end = std::to_address(digits.end());
+      if (digits.size() < 2 || std::from_chars(end - 2, end, byte, 16).ptr != end) fail("'{}' has a bad escape", text);
+      position += 2;
+    }
+    value += static_cast<char>(byte);
+  }
+}
+
+void parse(std::string_view text, plugin::Attributes& value) {
+  const std::array<plugin::Attribute, kKindNames.size()> ofEachKind = {int64_t{0}, 0.0F, std::string(), Shape(),
+                                                                       std::vector<float>()};
+  for (const std::string_view entry : split(text, ';')) {
+    const std::vector<std::string_view> parts = split(entry, '=');
+    const auto* kind = parts.size() == 3 ? std::ranges::find(kKindNames, parts[1]) : kKindNames.end();
+    if (kind == kKindNames.end()) fail("'{}' is not an attribute", entry);
+    std::string name;
+    parse(parts[0], name);
+    std::visit([&](auto& chosen) { parse(parts[2], chosen); }, value[name] = ofEachKind.at(kind - kKindNames.begin()));
+  }
 }
 
 void forEachAttribute(Primitive& primitive, auto action) {

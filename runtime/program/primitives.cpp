@@ -68,7 +68,8 @@ TensorType Reshape::infer(OperandTypes operands) const {
 
 TensorType Reinterpret::infer(OperandTypes operands) const {
   expectCount(operands, 1);
-  if (popef::sizeInBits(element) != popef::sizeInBits(operands[0].element) || element == DataType::BOOL) {
+  const bool makesBools = element == DataType::BOOL && operands[0].element != DataType::BOOL;
+  if (popef::sizeInBits(element) != popef::sizeInBits(operands[0].element) || makesBools) {
     fail("cannot read {} as {}", toString(operands[0]), popef::toString(element));
   }
   return {element, operands[0].shape};
@@ -337,7 +338,7 @@ bool movesOnly(const Primitive& primitive) {
 
 bool takesAnyType(const Primitive& primitive) {
   return movesOnly(primitive) || std::holds_alternative<Elementwise>(primitive) ||
-         std::holds_alternative<Reinterpret>(primitive);
+         std::holds_alternative<Reinterpret>(primitive) || std::holds_alternative<Custom>(primitive);
 }
 
 Epilogue* epilogueOf(Primitive& primitive) {

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <variant>
 
+#include "poprt/plugin.hpp"
 #include "runtime/program/expression.hpp"
 #include "runtime/program/tensor_type.hpp"
 #include "runtime/program/view.hpp"
@@ -170,7 +171,9 @@ struct CumulativeSum {
 struct Softmax {
   static constexpr std::string_view kName = "softmax";
 
-  void describe(auto& /*attribute*/) {}
+  bool stable = true;  // If not, a row's largest value is not subtracted first, and large values overflow.
+
+  void describe(auto& attribute) { attribute("stable", stable); }
   TensorType infer(OperandTypes operands) const;
 };
 
@@ -301,10 +304,12 @@ struct Attention {
   static constexpr std::string_view kName = "attention";
   float scale = 1;
   bool nanToZero = false;  // A row of weights that comes out as NaN, as a wholly masked one does, becomes zeros.
+  bool stable = true;      // As in Softmax.
 
   void describe(auto& attribute) {
     attribute("scale", scale);
     attribute("nan_to_zero", nanToZero);
+    attribute("stable", stable);
   }
   TensorType infer(OperandTypes operands) const;
 };
@@ -327,9 +332,22 @@ struct PackedAttention {
   TensorType infer(OperandTypes operands) const;
 };
 
+/// An operator that a plug-in has registered.
+struct Custom {
+  static constexpr std::string_view kName = "custom";
+  std::string name;  // "domain::type"
+  plugin::Attributes attributes;
+
+  void describe(auto& attribute) {
+    attribute("name", name);
+    attribute("attributes", attributes);
+  }
+  TensorType infer(OperandTypes operands) const;
+};
+
 using Primitive =
     std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax, LayerNorm, MatMul,
-                 Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose, Scatter, TopPositions>;
+                 Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose, Scatter, TopPositions, Custom>;
 
 std::string_view nameOf(const Primitive& primitive);
 

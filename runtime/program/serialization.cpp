@@ -65,22 +65,25 @@ Guard read(const schema::Guard& stored) {
 
 Offset<schema::StepPlan> build(FlatBufferBuilder& builder, const StepPlan& step) {
   return schema::CreateStepPlanDirect(builder, &step.split.perTile, &step.split.perPass, step.scratchOffset,
-                                      step.servesHost, step.cycles.sync, step.cycles.exchange, step.cycles.compute);
+                                      static_cast<uint8_t>(step.purpose), step.cycles.sync, step.cycles.exchange,
+                                      step.cycles.compute, step.stage, step.reusesCode, step.split.looksUp);
 }
 
 StepPlan read(const schema::StepPlan& stored) {
-  return {{read(stored.per_tile()), read(stored.per_pass())},
+  return {{read(stored.per_tile()), read(stored.per_pass()), stored.looks_up()},
           stored.scratch_offset(),
-          stored.serves_host(),
-          {stored.sync_cycles(), stored.exchange_cycles(), stored.compute_cycles()}};
+          static_cast<Purpose>(stored.purpose()),
+          {stored.sync_cycles(), stored.exchange_cycles(), stored.compute_cycles()},
+          stored.stage(),
+          stored.reuses_code()};
 }
 
 Offset<schema::PlanOptions> build(FlatBufferBuilder& builder, const PlanOptions& options) {
-  return schema::CreatePlanOptions(builder, options.halfPartials, options.use128BitConvUnitLoad,
-                                   options.enableMultiStageReduce, options.enableFastReduce, options.batchesPerStep,
-                                   options.numIOTiles, options.enablePrefetchDatastreams, options.streamBufferingDepth,
-                                   options.groupHostSync, options.rearrangeStreamsOnHost,
-                                   options.rearrangeAnchorsOnHost);
+  return schema::CreatePlanOptions(
+      builder, options.halfPartials, options.use128BitConvUnitLoad, options.enableMultiStageReduce,
+      options.enableFastReduce, options.batchesPerStep, options.numIOTiles, options.enablePrefetchDatastreams,
+      options.streamBufferingDepth, options.groupHostSync, options.rearrangeStreamsOnHost,
+      options.rearrangeAnchorsOnHost, options.numIpus, options.enablePipelining, options.equalStepsShareCode);
 }
 
 PlanOptions read(const schema::PlanOptions& stored) {
@@ -94,7 +97,10 @@ PlanOptions read(const schema::PlanOptions& stored) {
           stored.stream_buffering_depth(),
           stored.group_host_sync(),
           stored.rearrange_streams_on_host(),
-          stored.rearrange_anchors_on_host()};
+          stored.rearrange_anchors_on_host(),
+          stored.num_ipus(),
+          stored.enable_pipelining(),
+          stored.equal_steps_share_code()};
 }
 
 template <typename T>
@@ -140,10 +146,13 @@ Offset<schema::TilePlan> build(FlatBufferBuilder& builder, const TilePlan& plan)
   const auto program = build(builder, plan.program, {});
   const auto steps = buildEach(builder, plan.steps);
   std::vector<schema::Home> homes;
-  homes.reserve(plan.homes.size());
-  for (const Home& home : plan.homes) homes.emplace_back(home.firstTile, home.perTile);
+  std::vector<uint8_t> ipus;
+  for (const Home& home : plan.homes) {
+    homes.emplace_back(home.firstTile, home.perTile);
+    ipus.push_back(static_cast<uint8_t>(home.ipu));
+  }
   return schema::CreateTilePlanDirect(builder, plan.target.c_str(), options, program, &homes, &steps, &plan.owners,
-                                      &plan.inputTimes, &plan.outputTimes);
+                                      &plan.inputTimes, &plan.outputTimes, &ipus);
 }
 
 TilePlan read(const schema::TilePlan& stored) {
@@ -154,7 +163,10 @@ TilePlan read(const schema::TilePlan& stored) {
                 .owners = read(stored.owners()),
                 .inputTimes = read(stored.input_times()),
                 .outputTimes = read(stored.output_times())};
-  for (const schema::Home& home : read(stored.homes())) plan.homes.push_back({home.first_tile(), home.per_tile()});
+  std::vector<uint8_t> ipus = stored.ipus() != nullptr ? read(stored.ipus()) : std::vector<uint8_t>();
+  ipus.resize(stored.homes()->size());
+  for (const schema::Home& home : read(stored.homes()))
+    plan.homes.push_back({home.first_tile(), home.per_tile(), ipus[plan.homes.size()]});
   verify(plan);
   return plan;
 }

@@ -21,7 +21,12 @@ void verifyStep(const Program& program, const Step& step, const StepPlan& plan) 
              program.tensors[step.result].type.count() > 0,
          "results");
   const std::vector<Loop> loops = tilingOf(step.primitive, operands).loops;
-  const auto& [perTile, perPass] = plan.split;
+  const auto& [perTile, perPass, looksUp] = plan.split;
+  expect(plan.purpose <= Purpose::kCall && plan.stage >= 0 && plan.stage < kMaxStages, "steps");
+  expect(!looksUp || (std::holds_alternative<Gather>(step.primitive) &&
+                      std::ranges::equal(perPass, loops, {}, {}, &Loop::extent) &&
+                      loops[0].extent * loops[2].extent <= kMaxLookups),
+         "lookups");
   expect(perTile.size() == loops.size() && perPass.size() == loops.size() && isSize(plan.scratchOffset) &&
              std::ranges::all_of(std::array{plan.cycles.sync, plan.cycles.exchange, plan.cycles.compute},
                                  [](int64_t cycles) { return cycles >= 0 && cycles < kMaxElements << 6; }),
@@ -46,11 +51,11 @@ void TilePlan::append(TilePlan other) {
   for (const int64_t time : other.outputTimes) outputTimes.push_back(start + time);
 }
 
-Cycles TilePlan::cycles(std::size_t model) const {
+Cycles TilePlan::cycles(std::size_t model, const std::function<bool(std::size_t)>& counts) const {
   std::map<int32_t, Cycles, std::greater<>> under = {{Guard::kNone, {}}};  // Each guard after all those within it.
   const Range own = program.model(model).steps;
   for (int64_t step = own.begin; step < own.end; ++step) {
-    if (!steps[step].servesHost) under[program.steps[step].guard] += steps[step].cycles;
+    if (!steps[step].servesHost() && (!counts || counts(step))) under[program.steps[step].guard] += steps[step].cycles;
   }
   std::map<std::pair<int32_t, TensorIndex>, Cycles> counted;  // Of a condition's two sides, the slower so far.
   for (const auto& [index, cycles] : under) {
@@ -82,12 +87,14 @@ void verify(const TilePlan& plan) {
                std::ranges::all_of(model.outputs.of(plan.outputTimes), isTime),
            "times");
   }
-  expect(plan.options.batchesPerStep >= 1 && plan.options.streamBufferingDepth >= 1 && isSize(plan.options.numIOTiles),
+  expect(plan.options.batchesPerStep >= 1 && plan.options.streamBufferingDepth >= 1 &&
+             isSize(plan.options.numIOTiles) && plan.options.numIpus >= 1 && plan.options.numIpus <= kMaxIpus,
          "options");
   for (std::size_t index = 0; index < program.tensors.size(); ++index) {
     const Home& home = plan.homes[index];
     checkType(program.tensors[index].type);
-    expect(isSize(home.firstTile) && home.perTile >= 1 && isSize(home.perTile) && isSize(program.tensors[index].offset),
+    expect(isSize(home.firstTile) && home.perTile >= 1 && isSize(home.perTile) &&
+               isSize(program.tensors[index].offset) && home.ipu >= 0 && home.ipu < plan.options.numIpus,
            "homes");
   }
   for (std::size_t index = 0; index < program.steps.size(); ++index)

@@ -1,6 +1,8 @@
-// A model as it would run on an IPU's tiles. It holds regular splits and not a list for each tile, so it stays small.
+// A model as it would run on the tiles of one IPU or more. It holds regular splits and not a list for each tile, so it
+// stays small.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -16,6 +18,7 @@ namespace poprt::program {
 struct Home {
   int64_t firstTile = 0;
   int64_t perTile = 1;
+  int64_t ipu = 0;
 
   int64_t chunks(const TensorType& type) const { return ceilDiv(type.count(), perTile); }
 
@@ -31,7 +34,13 @@ struct Home {
 struct Split {
   Shape perTile;
   Shape perPass;
+  /// A gather on one tile that leaves the table where it is, and fetches each row by a dynamic lookup.
+  bool looksUp = false;
 };
+
+constexpr int64_t kMaxIpus = 64;
+constexpr int64_t kMaxStages = 1024;
+constexpr int64_t kMaxLookups = 256;  // Of one step.
 
 struct Cycles {
   int64_t sync = 0;
@@ -48,11 +57,24 @@ struct Cycles {
   bool operator==(const Cycles&) const = default;
 };
 
+/// Archives store these numbers.
+enum class Purpose : uint8_t {
+  kCompute,
+  kHost,      // It only moves an input or an output, and counts as part of that transfer.
+  kTransfer,  // It brings a tensor from another IPU, or from the pipeline's stage before.
+  kCall,      // It copies a tensor into or out of an outlined block.
+};
+
+/// A step runs on the IPU of its result.
 struct StepPlan {
   Split split;
   int64_t scratchOffset = 0;  // Where its temporaries are in each tile's arena.
-  bool servesHost = false;    // It only moves an input or an output, and counts as part of that transfer.
+  Purpose purpose = Purpose::kCompute;
   Cycles cycles;
+  int64_t stage = 0;
+  bool reusesCode = false;  // It is in an outlined block, whose first instance holds the code.
+
+  bool servesHost() const { return purpose == Purpose::kHost; }
 };
 
 /// The fields of CompilerOptions that a plan's execution or cost depends on.
@@ -68,6 +90,9 @@ struct PlanOptions {
   bool groupHostSync = false;
   bool rearrangeStreamsOnHost = false;
   bool rearrangeAnchorsOnHost = true;
+  int64_t numIpus = 1;
+  bool enablePipelining = false;
+  bool equalStepsShareCode = true;
 };
 
 struct TilePlan {
@@ -88,8 +113,11 @@ struct TilePlan {
   /// Adds the plan of another model, before offsets and splits are decided.
   void append(TilePlan other);
 
-  /// One batch of a model, without host transfers, along the slowest path through its branches.
-  Cycles cycles(std::size_t model = 0) const;
+  int64_t ipuOf(std::size_t step) const { return homes[program.steps[step].result].ipu; }
+
+  /// One batch of a model, without host transfers, along the slowest path through its branches. `counts` may choose
+  /// among the steps.
+  Cycles cycles(std::size_t model = 0, const std::function<bool(std::size_t step)>& counts = {}) const;
 };
 
 /// Checks that the parts of a plan agree. Whether they make a correct program is for the tile machine to find.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "runtime/program/custom_operators.hpp"
 #include "runtime/program/tiling.hpp"
 
 namespace poprt::program {
@@ -124,7 +125,7 @@ TilingRule ruleOf(const Pad& pad, OperandTypes operands, const TensorType& resul
   return rule;
 }
 
-// No index is known ahead, so every part of the table is searched for every index.
+// No index is known ahead, so every part of the table is searched for every index. Split::looksUp is the other way.
 TilingRule ruleOf(const Gather& gather, OperandTypes operands, const TensorType& /*result*/) {
   const Shape table = aroundAxes(operands[0], gather.axis);
   const int64_t lookups = operands[1].count();
@@ -303,6 +304,41 @@ TilingRule ruleOf(const Pool& pool, OperandTypes operands, const TensorType& res
   addHalo(rule.operands.emplace_back(dense(operands[0].shape, {loops.begin(), loops.end()})), pool.window);
   rule.part = [pool](const TilingRule& self, Ranges ranges) {
     return Part{Pool{pool.reduction, windowFor(pool.window, self.operands[0], ranges)}, 1};
+  };
+  return rule;
+}
+
+TilingRule ruleOf(const Custom& custom, OperandTypes operands, const TensorType& result) {
+  TilingRule rule{.result = whole(result)};
+  for (const TensorType& operand : operands) rule.operands.push_back(whole(operand));
+
+  const plugin::Operator& definition = definitionOf(custom);
+  std::vector<plugin::Cut> cuts;
+  if (definition.tilingRule)
+    cuts = callPlugin(custom.name, [&] { return definition.tilingRule(infosOf(operands), custom.attributes); });
+  for (const auto& [outputAxis, inputAxes] : cuts) {
+    const auto follow = [&](Region& region, int64_t axis) {
+      if (axis < 0 || axis >= std::ssize(region.axes) || region.axes[axis].loop != kWhole ||
+          region.axes[axis].extent != result.dim(outputAxis)) {
+        fail("the tiling rule of {} cuts axis {}, which is missing, is cut twice, or is not as long as the output's",
+             custom.name, axis);
+      }
+      region.axes[axis].loop = static_cast<int>(rule.loops.size());
+    };
+    if (inputAxes.size() != operands.size()) fail("the tiling rule of {} needs an axis for each input", custom.name);
+    follow(rule.result, outputAxis);
+    for (std::size_t input = 0; input < operands.size(); ++input) {
+      if (inputAxes[input] != plugin::Cut::kWhole) follow(rule.operands[input], inputAxes[input]);
+    }
+    rule.loops.push_back({result.dim(outputAxis)});
+  }
+
+  rule.part = [custom, types = std::vector(operands.begin(), operands.end())](const TilingRule& self, Ranges ranges) {
+    std::vector<TensorType> parts = types;
+    for (std::size_t input = 0; input < parts.size(); ++input) parts[input].shape = self.operands[input].shape(ranges);
+    if (infer(custom, parts).shape != self.result.shape(ranges))
+      fail("the tiling rule of {} does not agree with its shape rule", custom.name);
+    return Part{custom, parts.size()};
   };
   return rule;
 }

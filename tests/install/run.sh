@@ -13,7 +13,11 @@ fail() {
 prefix=$work/moved
 mv "$work/first" "$prefix"
 cp "$root"/tests/install/{CMakeLists.txt,*.cpp} "$root"/examples/quickstart.cpp "$root"/examples/digits/{model.onnx,samples.txt} "$work"
-cp -R "$root/examples/digits" "$work"
+cp -R "$root"/examples/{digits,plugins,dynamic_lookup.cpp} "$work"
+"$("$root/tools/environment" build)/bin/python" -c '
+import sys, onnx.parser
+onnx.save(onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 18]>
+  g (float[rows,tokens] x) => (float[rows,tokens] y) { y = Neg(x) }"""), sys.argv[1])' "$work/negate.onnx"
 cd "$work"
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
 
@@ -49,6 +53,29 @@ build poprt_runtime serve.cpp -o serve
 ./serve digits.popef
 build/serve digits.popef
 if grep -iE 'protobuf|onnx|compiler' < <(ldd serve build/serve); then fail "the runtime pulls in the compiler's libraries"; fi
+
+echo "Every name of PopRT's API, and the tile-level one"
+build poprt api.cpp -o api
+./api model.onnx negate.onnx
+build poprt_runtime dynamic_lookup.cpp -o dynamic_lookup
+./dynamic_lookup >/dev/null
+
+echo "Plug-ins"
+cmake -S plugins -B plugins/build -DCMAKE_PREFIX_PATH="$prefix" >/dev/null
+cmake --build plugins/build --parallel 2 >/dev/null
+"$prefix/bin/poprt" compile model.onnx -o custom.popef --batch_size 1 --custom_library_so_paths plugins/build/lib*.so \
+  --compiler_options custom_patterns=ReluToLeakySquare custom_transform_applier_settings="{'PreAlias':['ReturnLogits']}"
+steps=$("$prefix/bin/poprt" inspect custom.popef --custom_library_so_paths plugins/build/liboperator.so)
+[[ $steps == *custom* && $steps != *softmax* ]] || fail "the plug-ins have not changed the model"
+POPRT_SIMULATOR=tiles "$prefix/bin/poprt" bench custom.popef --iterations 1 \
+  --custom_library_so_paths plugins/build/liboperator.so >/dev/null
+[[ $("$prefix/bin/poprt" bench custom.popef 2>&1) == *"'example::LeakySquare' comes from a plug-in"* ]] ||
+  fail "an archive has run without its plug-in"
+
+echo "The command has its own allocator, and the libraries have none"
+[[ $("$prefix/bin/poprt" --version) == *"allocator: tbbmalloc" ]] || fail "tbbmalloc is not the default"
+[[ $(LD_PRELOAD=libc.so.6 "$prefix/bin/poprt" --version) == *"allocator: glibc" ]] || fail "LD_PRELOAD is ignored"
+if grep malloc < <(ldd with_pkg_config serve); then fail "the libraries bring an allocator"; fi
 
 echo "Nothing is found in the checkout or the toolchain"
 if ldd "$prefix/bin/poprt" with_pkg_config build/quickstart serve | grep '=>' | grep -vE "=> ($prefix|/lib|/usr/lib)"; then

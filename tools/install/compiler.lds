@@ -2,6 +2,7 @@
 POPRT_1 {
   global:
     _ZN5poprt8compiler8Compiler*;
+    _ZN5poprt6plugin*; _ZNK5poprt6plugin*;
   local:
     *;
 };
@@ -11,4 +12,5 @@ POPRT_PRIVATE {
   global:
     _ZN5poprt6report*;
     _ZN5poprt8compiler17comparePrecisions*;
+    _ZN5poprt8compiler14summarizeModel*;
 };

@@ -40,6 +40,11 @@ while ((${#pending[@]})); do
   pending=("${pending[@]:1}")
 done
 
+# The command's allocator lies apart, where no user's program looks for libraries.
+allocator=$stage/lib/poprt-allocator
+mkdir "$allocator"
+mv "$bundle"/libtbbmalloc* "$allocator"
+
 # The host may have its own Protobuf, oneTBB and so on, and two versions that share names crash. So ours get private
 # symbols and file names. The C++ runtime keeps its own: the process must have just one, and ours is the newer.
 shared=("$bundle"/libstdc++.so.* "$bundle"/libgcc_s.so.*)
@@ -65,15 +70,20 @@ for file in "${ours[@]}" "${private[@]}"; do
   "$patchelf" "${renames[@]}" "$file"
 done
 
-for file in "${ours[@]}" "$bundle"/*; do
+for file in "${ours[@]}" "$bundle"/* "$allocator"/*; do
   case $file in
-    "$stage"/bin/*) search="\$ORIGIN/../lib:\$ORIGIN/../lib/poprt" ;;
+    "$stage"/bin/*) search="\$ORIGIN/../lib:\$ORIGIN/../lib/poprt:\$ORIGIN/../lib/poprt-allocator" ;;
+    "$allocator"/*) search="\$ORIGIN:\$ORIGIN/../poprt" ;;
     "$bundle"/*) search="\$ORIGIN" ;;
     *) search="\$ORIGIN:\$ORIGIN/poprt" ;;
   esac
   "$patchelf" --remove-rpath "$file" # Setting a shorter path would leave the end of the old one in the file.
   "$patchelf" --set-rpath "$search" "$file"
 done
+
+# Ahead of tbbmalloc's, the C++ runtime's operator new leads to malloc. Whatever replaces that then replaces all.
+"$patchelf" --remove-needed libstdc++.so.6 "$stage/bin/poprt"
+"$patchelf" --add-needed libstdc++.so.6 "$stage/bin/poprt"
 
 # A linker script: linking a library does not link the libraries that it needs.
 echo "INPUT(libpoprt_compiler.so libpoprt_runtime.so poprt/libstdc++.so.6)" >"$stage/lib/libpoprt.so"

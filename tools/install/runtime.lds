@@ -5,6 +5,8 @@ POPRT_1 {
     _ZN5poprt7runtime*; _ZNK5poprt7runtime*; _ZT[ISV]N5poprt7runtime*;
     _ZN5poprt10Executable*; _ZNK5poprt10Executable*;
     _ZN5poprt7logging*;
+    _ZN5poprt3ipu*; _ZNK5poprt3ipu*;
+    _ZN5poprt6plugin*;
     _ZT[ISV]N5poprt*ErrorE;
     _ZT[ISV]N13model_runtime6DeviceE;
   local:
@@ -20,7 +22,8 @@ POPRT_PRIVATE {
     _ZN5poprt4base*;
     _ZN5poprt6device4link*; _ZN5poprt6device13verifyWeights*;
     _ZN5poprt6device8Profiler*;
-    _ZN5poprt3ipu*; _ZNK5poprt3ipu*;
+    _ZN5poprt3ipu6detail*; _ZNK5poprt3ipu6detail*;
+    _ZN5poprt3sim*; _ZNK5poprt3sim*;
     _ZN5poprt7kernels8evaluate*;
     _ZN5poprt7program*; _ZNK5poprt7program*;
 };

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "poprt/compiler/import/apply_rewrite.hpp"
 #include "poprt/compiler/import/input_shapes.hpp"
 #include "poprt/compiler/import/node_importer.hpp"
 #include "poprt/compiler/import/node_order.hpp"
@@ -45,14 +46,44 @@ class ModelImporter {
   ModelImporter(const OnnxFile& file, const CompilerOptions& options)
       : file_(file), source_(file.proto.graph()), options_(options), tensors_(file.path) {}
 
-  ImportedModel import(std::vector<std::string> outputs) {
-    graph_.name = source_.name().empty() ? "model" : source_.name();
-    if (outputs.empty()) outputs = graphOutputs();
+  /// Those that were asked for, or else the graph's own.
+  std::vector<std::string> outputNames(const std::vector<std::string>& asked) const {
+    std::vector<std::string> outputs = asked.empty() ? graphOutputs() : asked;
     checkOutputNames(outputs);
+    return outputs;
+  }
 
+  /// Lowers what can be, for a plug-in that asks about a graph which it has yet to make acceptable.
+  const Node* probe(const std::vector<std::string>& outputs, const std::string& tensor) {
+    if (!std::exchange(probed_, true)) {
+      const std::vector<const onnx::NodeProto*> nodes = nodesNeededFor(source_, outputs);
+      Placements placements(nodes, options_);
+      defineInitializers();
+      defineInputs();
+      std::optional<NodeImporter> importer;
+      for (const onnx::NodeProto* node : nodes) {
+        if (!importer) importer.emplace(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes);
+        try {
+          importer->import(*node, opsetsOf(file_.proto.opset_import()), scope_);
+        } catch (const Error&) {
+          importer.reset();  // It may have stopped within a function.
+        }
+      }
+    }
+    try {
+      return &graph_[scope_.get(tensor)];
+    } catch (const Error&) {
+      return nullptr;
+    }
+  }
+
+  ImportedModel import(const std::vector<std::string>& asked) {
+    graph_.name = source_.name().empty() ? "model" : source_.name();
+    const std::vector<std::string> outputs = outputNames(asked);
     const Opsets opsets = opsetsOf(file_.proto.opset_import());
     const std::vector<const onnx::NodeProto*> nodes = nodesNeededFor(source_, outputs);
-    NodeImporter importer(file_.proto, builder_, tensors_, options_.fp16SkipOpTypes);
+    Placements placements(nodes, options_);
+    NodeImporter importer(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes);
     importer.refuseUnsupported(nodes, opsets);
 
     defineInitializers();
@@ -67,6 +98,7 @@ class ModelImporter {
       if (importer.isSequence(scope_.get(name))) fail("output '{}' is a sequence, and outputs must be tensors", name);
       graph_.outputs.emplace_back(name, scope_.get(name));
     }
+    placements.check(graph_);
     std::optional<Packing> packing = packingByHand(nodes);
     return {std::move(graph_), filesOfModel(), std::move(packing), std::move(uses)};
   }
@@ -181,6 +213,7 @@ class ModelImporter {
   Graph graph_;
   Builder builder_{graph_};
   Scope scope_;
+  bool probed_ = false;
 };
 
 }  // namespace
@@ -203,7 +236,13 @@ InputValues valuesOfInputs(const Graph& graph, const std::map<std::string, Bound
 
 ImportedModel importOnnx(const std::string& model, const std::vector<std::string>& outputs,
                          const CompilerOptions& options) {
-  return ModelImporter(OnnxFile::read(model), options).import(outputs);
+  OnnxFile file = OnnxFile::read(model);
+  for (const Rewrite& rewrite : rewritesFor(options)) {
+    ModelImporter before(file, options);
+    const std::vector<std::string> names = before.outputNames(outputs);
+    applyRewrite(rewrite, names, [&](const std::string& tensor) { return before.probe(names, tensor); }, file);
+  }
+  return ModelImporter(file, options).import(outputs);
 }
 
 }  // namespace poprt::compiler

@@ -151,9 +151,9 @@ Value Scope::get(const std::string& name) {
   return std::get<Value>(entry->second);
 }
 
-NodeImporter::NodeImporter(const onnx::ModelProto& model, Builder& graph, TensorReader& tensors,
+NodeImporter::NodeImporter(const onnx::ModelProto& model, Builder& graph, TensorReader& tensors, Placements& placements,
                            const std::vector<std::string>& float32OpTypes)
-    : graph_(graph), tensors_(tensors), float32OpTypes_(float32OpTypes) {
+    : graph_(graph), tensors_(tensors), placements_(placements), float32OpTypes_(float32OpTypes) {
   std::set<std::string> functionNames;
   for (const onnx::FunctionProto& function : model.functions()) {
     functions_[{domainOf(function.domain()), function.name(), function.overload()}] = &function;
@@ -211,7 +211,10 @@ void NodeImporter::import(const onnx::NodeProto& node, const Opsets& opsets, Sco
         graph_.setName(callers_.empty() ? displayName(node) : callers_.front());
         const bool callerKeeps = graph_.keepsFloat32();
         graph_.setKeepsFloat32(callerKeeps || std::ranges::count(float32OpTypes_, node.op_type()) > 0);
+        const std::optional<Placement> callersPlacement = graph_.placement();
+        if (const std::optional<Placement> own = placements_.of(node)) graph_.setPlacement(own);
         const std::vector<Value> results = lower(node, opsets, inputs, scope);
+        graph_.setPlacement(callersPlacement);
         graph_.setKeepsFloat32(callerKeeps);
         const auto isConstant = [&](Value value) { return value == kNoResult || graph_[value].constant() != nullptr; };
         if (onConstantUse && !std::ranges::all_of(results, isConstant)) {
@@ -255,6 +258,7 @@ std::vector<Value> NodeImporter::lowerOwn(const onnx::NodeProto& node, const Ops
   std::map<std::string, OnnxNode::Attribute, std::less<>> attributes;
   for (const onnx::AttributeProto& attribute : node.attribute()) {
     if (attribute.name() == "consumed_inputs") continue;  // Before opset 6, a hint about memory.
+    if (attribute.name() == kIpuAttribute || attribute.name() == kStageAttribute) continue;
     const auto call = [&](const std::vector<Value>& arguments) {
       return callSubgraph(attribute.g(), arguments, opsets, scope);
     };

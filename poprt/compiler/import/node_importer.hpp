@@ -12,6 +12,7 @@
 #include <onnx/onnx_pb.h>
 
 #include "poprt/compiler/import/operators/onnx_node.hpp"
+#include "poprt/compiler/import/placements.hpp"
 #include "poprt/compiler/import/tensor_reader.hpp"
 #include "poprt/compiler/ir/builder.hpp"
 
@@ -55,7 +56,7 @@ class Scope {
 /// Lowers nodes: by the operator's own lowering, or else by the body of the function that the model or ONNX defines.
 class NodeImporter {
  public:
-  NodeImporter(const onnx::ModelProto& model, Builder& graph, TensorReader& tensors,
+  NodeImporter(const onnx::ModelProto& model, Builder& graph, TensorReader& tensors, Placements& placements,
                const std::vector<std::string>& float32OpTypes);
 
   /// Names every operator among the nodes that has neither.
@@ -85,6 +86,7 @@ class NodeImporter {
 
   Builder& graph_;
   TensorReader& tensors_;
+  Placements& placements_;
   const std::vector<std::string>& float32OpTypes_;
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*> functions_;
   std::vector<std::string> callers_;  // The names of the nodes whose functions are being expanded.

@@ -9,9 +9,6 @@
 
 namespace poprt::compiler {
 
-namespace {
-
-/// Its inputs, and what its subgraphs take from around them.
 std::vector<std::string> namesReadBy(const onnx::NodeProto& node) {  // NOLINT(misc-no-recursion): Protobuf bounds it.
   std::vector<std::string> names(node.input().begin(), node.input().end());
   for (const onnx::AttributeProto& attribute : node.attribute()) {
@@ -29,8 +26,6 @@ std::vector<std::string> namesReadBy(const onnx::NodeProto& node) {  // NOLINT(m
   }
   return names;
 }
-
-}  // namespace
 
 std::vector<const onnx::NodeProto*> nodesNeededFor(const onnx::GraphProto& graph,
                                                    const std::vector<std::string>& outputs) {

@@ -7,6 +7,9 @@
 
 namespace poprt::compiler {
 
+/// Its inputs, and what its subgraphs take from around them.
+std::vector<std::string> namesReadBy(const onnx::NodeProto& node);
+
 /// The nodes that `outputs` depend on, each after those it reads from, and otherwise in the file's order.
 std::vector<const onnx::NodeProto*> nodesNeededFor(const onnx::GraphProto& graph,
                                                    const std::vector<std::string>& outputs);

@@ -114,9 +114,9 @@ OnnxFile OnnxFile::read(const std::string& model) {
   if (model.empty()) fail("the model is empty: give the path of an ONNX file, or its bytes");
   OnnxFile file;
   if (isPath(model)) file.path = model;
-  const Bytes bytes = file.path ? mapModelFile(model) : Bytes::borrow(model.data(), model.size());
+  file.bytes = file.path ? mapModelFile(model) : Bytes::borrow(model.data(), model.size());
   withContext([&] { return "cannot read " + (file.path ? "the model " + inQuotes(model) : "the model's bytes"); },
-              [&] { parse(bytes, file); });
+              [&] { parse(file.bytes, file); });
   return file;
 }
 

@@ -13,6 +13,7 @@ namespace poprt::compiler {
 
 /// A parsed model whose weights are still where they were in the file.
 struct OnnxFile {
+  popef::io::Bytes bytes;
   onnx::ModelProto proto;
 
   /// The `raw_data` of each of the graph's initializers, which `proto` lacks.

@@ -18,9 +18,10 @@ class TensorReader {
   /// `rawData` stands in for the tensor's field of that name.
   Constant read(const onnx::TensorProto& tensor, const std::optional<Bytes>& rawData = std::nullopt);
 
+  const Bytes& mapExternal(const std::string& location);
+
  private:
   Bytes readExternal(const onnx::TensorProto& tensor, uint64_t size);
-  const Bytes& mapExternal(const std::string& location);
 
   std::optional<std::filesystem::path> modelPath_;
   std::map<std::string, Bytes> files_;

@@ -84,7 +84,7 @@ Value Builder::emit(const Primitive& primitive, std::vector<Value> operands) {
       operands[0] = graph_.add({name_, choose, {*condition_, operands[0], operands[0]}, typeOf(operands[0])});
     }
   }
-  return graph_.add({name_, primitive, std::move(operands), std::move(type), keepsFloat32_});
+  return graph_.add({name_, primitive, std::move(operands), std::move(type), keepsFloat32_, placement_});
 }
 
 Value Builder::apply(Opcode opcode, std::vector<Value> operands) {

@@ -22,10 +22,13 @@ class Builder {
   void setKeepsFloat32(bool keeps) { keepsFloat32_ = keeps; }
   bool keepsFloat32() const { return keepsFloat32_; }
 
-  /// Makes new nodes take the place of this one, in name and precision.
+  void setPlacement(const std::optional<Placement>& placement) { placement_ = placement; }
+  const std::optional<Placement>& placement() const { return placement_; }
+  /// Makes new nodes take the place of this one, in name, precision and IPU.
   void standIn(const Node& node) {
     setName(node.name);
     setKeepsFloat32(node.keepsFloat32);
+    setPlacement(node.placement);
   }
 
   /// Calls `build` for nodes that run only if a condition allows. One that fails to fold then fails only if it runs.
@@ -102,6 +105,7 @@ class Builder {
   Graph& graph_;
   std::string name_;
   bool keepsFloat32_ = false;
+  std::optional<Placement> placement_;
   std::optional<Value> condition_;
 
   // Folded views of constants, so that a weight which several nodes transpose alike stays one.

@@ -21,6 +21,18 @@ void verifyNode(const Graph& graph, std::size_t index) {
   if (node.type != expected) fail("its type is {}, but should be {}", toString(node.type), toString(expected));
 }
 
+Graph withNodes(Graph graph, const std::vector<Value>& values) {
+  Graph result{.name = std::move(graph.name), .outputs = std::move(graph.outputs)};
+  std::vector<Value> moved(graph.nodes.size());
+  for (const Value value : values) {
+    Node& node = graph.nodes[indexOf(value)];
+    for (Value& operand : node.operands) operand = moved[indexOf(operand)];
+    moved[indexOf(value)] = result.add(std::move(node));
+  }
+  for (Output& output : result.outputs) output.value = moved[indexOf(output.value)];
+  return result;
+}
+
 }  // namespace
 
 std::vector<TensorType> Graph::typesOf(const std::vector<Value>& values) const {
@@ -56,16 +68,20 @@ Graph removeDeadCode(Graph graph) {
     for (const Value operand : graph.nodes[index].operands) live[indexOf(operand)] = true;
   }
 
-  Graph result{.name = std::move(graph.name), .outputs = std::move(graph.outputs)};
-  std::vector<Value> moved(graph.nodes.size());
+  std::vector<Value> kept;
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
-    Node& node = graph.nodes[index];
-    if (!live[index] && !node.isInput()) continue;
-    for (Value& operand : node.operands) operand = moved[indexOf(operand)];
-    moved[index] = result.add(std::move(node));
+    if (live[index] || graph.nodes[index].isInput()) kept.push_back(static_cast<Value>(index));
   }
-  for (Output& output : result.outputs) output.value = moved[indexOf(output.value)];
-  return result;
+  return withNodes(std::move(graph), kept);
+}
+
+Graph reordered(Graph graph, const std::vector<Value>& order) {
+  std::vector<Value> all;
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    if (graph.nodes[index].primitive() == nullptr) all.push_back(static_cast<Value>(index));
+  }
+  all.insert(all.end(), order.begin(), order.end());
+  return withNodes(std::move(graph), all);
 }
 
 void verify(const Graph& graph) {

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -26,12 +27,21 @@ struct Weight {
   Constant initial;
 };
 
+/// Where a node runs when a model is sharded.
+struct Placement {
+  int64_t ipu = 0;
+  int64_t stage = 0;  // Always 0 without a pipeline.
+
+  bool operator==(const Placement&) const = default;
+};
+
 struct Node {
   std::string name;  // Of the input, or of the ONNX node or initializer that it came from.
   std::variant<Input, Constant, Weight, Primitive> definition;
   std::vector<Value> operands;
   TensorType type;
   bool keepsFloat32 = false;  // Even when the rest of the graph is converted to float16.
+  std::optional<Placement> placement;
 
   std::string tensor;  // The ONNX tensor whose elements it holds, perhaps in another order. It may be empty.
 
@@ -46,6 +56,11 @@ struct Node {
     return std::get_if<P>(primitive());
   }
 };
+
+/// Whether a node means something else on wider or narrower floats.
+inline bool dependsOnStoredTypes(const Node& node) {
+  return node.as<Reinterpret>() != nullptr || node.as<Custom>() != nullptr;
+}
 
 struct Output {
   std::string name;
@@ -83,6 +98,9 @@ std::vector<bool> findKnownOnLoading(const Graph& graph, std::vector<bool> known
 
 /// Drops the nodes that no output depends on. Inputs stay.
 Graph removeDeadCode(Graph graph);
+
+/// The graph with its primitives in this order, after all other nodes.
+Graph reordered(Graph graph, const std::vector<Value>& order);
 
 /// Throws unless each operand is defined before its use and each type follows from its primitive's shape rule.
 void verify(const Graph& graph);

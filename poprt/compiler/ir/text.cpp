@@ -31,6 +31,7 @@ std::string describe(const Node& node) {
   if (const Constant* constant = node.constant()) return describe(*constant);
   std::string text = formatted("{}({})", nameOf(*node.primitive()), join(node.operands, ", ", reference));
   for (const auto& [name, value] : attributesOf(*node.primitive())) text += formatted(" {}={}", name, value);
+  if (node.placement) text += formatted(" ipu={} stage={}", node.placement->ipu, node.placement->stage);
   return text;
 }
 

@@ -45,7 +45,7 @@ class Converter {
 
   Value operator()(Builder& graph, Value original, std::vector<Value> operands) {
     const Node& node = source_[original];
-    const bool toHalf = !node.keepsFloat32 && node.as<Reinterpret>() == nullptr && !statistics_[indexOf(original)];
+    const bool toHalf = !node.keepsFloat32 && !dependsOnStoredTypes(node) && !statistics_[indexOf(original)];
     // An expression computes in float32 whatever it loads, so it needs only casts at its edges, and those are fused.
     const bool elementwise = node.as<Elementwise>() != nullptr;
     const bool storesHalf = toHalf && node.type.element == DataType::F32;

@@ -36,6 +36,7 @@ bool grow(const Rewriter& graph, Group& group) {
   for (const auto& [operand, uses] : group.operands) {
     const Node& node = graph[operand];
     if (node.as<Elementwise>() == nullptr || uses != graph.useCount(operand)) continue;
+    if (node.placement && node.placement != graph[group.members.front()].placement) continue;
     if (node.type.count() != count && opcodeOf(node) != Opcode::kCast) continue;
     Group grown = group.with(graph, operand);
     if (canFail(node) || grown.operands.size() + grown.instructions > kMaxExpressionValues) continue;

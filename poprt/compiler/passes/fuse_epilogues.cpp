@@ -97,7 +97,7 @@ std::optional<Value> fuseIntoProduct(Rewriter& graph, Value root) {
   for (const auto& [candidate, other] : {std::pair(first, last), std::pair(last, first)}) {
     const Node& source = graph[candidate];
     if (!Product::isOne(source) || graph.useCount(candidate) != 1 || source.type != node.type) continue;
-    if (node.keepsFloat32 && !source.keepsFloat32) continue;
+    if ((node.keepsFloat32 && !source.keepsFloat32) || node.placement != source.placement) continue;
     if (Product product(graph, source); product.absorb(*opcode, other)) return product.emit();
   }
   return std::nullopt;

@@ -26,6 +26,9 @@ Graph fuseEpilogues(Graph graph);
 /// Merges elementwise nodes into one expression, so that their intermediate values never reach memory.
 Graph fuseElementwise(Graph graph);
 
+/// Stops each softmax, also within attention, from subtracting its row's largest value.
+Graph destabilizeSoftmax(Graph graph);
+
 /// Stores float32 values as float16, except statistics and the nodes that are marked. Inputs and outputs keep their
 /// types.
 Graph convertToHalf(Graph graph);

@@ -68,6 +68,7 @@ Graph translateGraph(const Graph& source, const Translation& translate) {
   }
   for (const auto& [name, value] : source.outputs) {
     builder.setName(name);
+    builder.setPlacement(source[value].placement);
     result.outputs.emplace_back(name, builder.cast(translated[indexOf(value)], source[value].type.element));
   }
   return removeDeadCode(std::move(result));

@@ -9,7 +9,7 @@ namespace poprt::compiler {
 namespace {
 
 using namespace program;  // NOLINT(google-build-using-namespace)
-using ipu::SplitStep;
+using sim::SplitStep;
 
 constexpr int64_t kMaxPasses = 64;
 constexpr std::size_t kMaxWaysTried = 400;
@@ -49,6 +49,23 @@ class Search {
       }
       if (best) return *best;
     }
+  }
+
+  /// A gather's lookups go one at a time, and so beat a search of the whole table only if they are few.
+  Split orLookups(const Split& searching, int64_t budget) const {
+    Split lookups{.looksUp = true};
+    for (const Loop& loop : rule_.loops) lookups.perTile.push_back(loop.extent);
+    lookups.perPass = lookups.perTile;
+    const int64_t count = rule_.loops[0].extent * rule_.loops[2].extent;
+    if (count > kMaxLookups || step_.operands[0].count() == 0 || step_.scratchBytes(lookups) > budget) return searching;
+    const auto toOrFromOneTile = [&](const TensorType& type) {
+      return chip_.target.syncCycles +
+             chip_.exchangeCycles(static_cast<double>(type.bytes()) / chip_.target.exchangeWordBytes);
+    };
+    const double total = toOrFromOneTile(step_.operands[1]) +
+                         count * sim::lookupCycles(chip_, step_.result.bytes() / count).total() +
+                         toOrFromOneTile(step_.result);
+    return total < cycles(searching) ? lookups : searching;
   }
 
  private:
@@ -123,7 +140,7 @@ class Search {
   }
 
   double cycles(const Split& split) const {
-    const ipu::Target& target = chip_.target;
+    const sim::Target& target = chip_.target;
     double pass = 2.0 * target.syncCycles + vertex_.cycles(split.perPass);
     for (std::size_t operand = 0; operand < rule_.operands.size(); ++operand) {
       const Region& region = rule_.operands[operand];
@@ -132,7 +149,7 @@ class Search {
                              region.mostElements(split.perPass) / (paired ? 2.0 : 1.0));
     }
 
-    const ipu::Combining combining = step_.combining(split);
+    const sim::Combining combining = step_.combining(split);
     double bytes = combining.stages == 0 ? 0 : step_.blockBytes(split);
     for (int stage = 0; stage < combining.stages; ++stage, bytes /= combining.fanIn) {
       const double received = std::max<double>(bytes, combining.fanIn * Home::kWordBytes);
@@ -145,10 +162,10 @@ class Search {
   }
 
   const SplitStep& step_;
-  const ipu::Chip& chip_;
+  const sim::Chip& chip_;
   const TilingRule& rule_;
   int loops_;
-  ipu::VertexModel vertex_;
+  sim::VertexModel vertex_;
   Shape grains_;
   int fastestLoop_ = 0;  // Neighbouring tiles differ in this one.
   std::vector<Way> ways_;
@@ -157,14 +174,16 @@ class Search {
 
 }  // namespace
 
-Split searchSplit(const SplitStep& step, int64_t budget) {
+Split searchSplit(const SplitStep& step, int64_t budget, bool mayLookUp) {
   if (step.rule.loops.empty()) return {};
   // Nothing beats working where the data already is.
   if (step.rule.isPointwise) {
     const Shape chunk = {std::min(step.homeOfResult().perTile, step.result.count())};
     if (Split inPlace{chunk, chunk}; step.scratchBytes(inPlace) <= std::max<int64_t>(budget, 1024)) return inPlace;
   }
-  return Search(step).run(budget);
+  Search search(step);
+  const Split best = search.run(budget);
+  return mayLookUp ? search.orLookups(best, budget) : best;
 }
 
 }  // namespace poprt::compiler

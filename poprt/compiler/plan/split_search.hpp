@@ -5,7 +5,7 @@
 namespace poprt::compiler {
 
 /// The split of a step with the fewest cycles among those whose temporaries take at most `budget` bytes of a tile. If
-/// there is none, the budget doubles until there is.
-program::Split searchSplit(const ipu::SplitStep& step, int64_t budget);
+/// there is none, the budget doubles until there is. With `mayLookUp`, a gather may also use dynamic lookups.
+program::Split searchSplit(const sim::SplitStep& step, int64_t budget, bool mayLookUp);
 
 }  // namespace poprt::compiler

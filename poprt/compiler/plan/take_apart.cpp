@@ -35,7 +35,7 @@ std::optional<Value> splitAttention(Rewriter& graph, Value root) {
   const Value query = graph.transpose(graph.apply(kMultiply, node.operands[0], attention->scale), swapHeadsAndTokens);
   Value scores = graph.emit(MatMul(), {query, graph.transpose(node.operands[1], {0, 2, 3, 1})});
   if (node.operands.size() == 4) scores = graph.apply(kAdd, {scores, node.operands[3]});
-  Value weights = graph.emit(Softmax(), {scores});
+  Value weights = graph.emit(Softmax{attention->stable}, {scores});
   if (attention->nanToZero)
     weights = graph.apply(kSelect, {graph.apply(kIsNan, {weights}), graph.scalarLike(weights, 0), weights});
   const Value result = graph.emit(MatMul(), {weights, graph.transpose(node.operands[2], swapHeadsAndTokens)});
@@ -94,8 +94,9 @@ std::optional<Value> splitLongRows(Builder& graph, const Node& node) {
   if ((norm == nullptr && node.as<Softmax>() == nullptr) || node.type.dim(-1) <= kLongestRow) return std::nullopt;
   const int64_t last = node.type.rank() - 1;
   if (norm == nullptr) {
-    const Value weights =
-        graph.apply(kExp, {graph.widened(graph.apply(kSubtract, {x, graph.reduce(x, Reduction::kMax, {last})}))});
+    const Value shifted =
+        node.as<Softmax>()->stable ? graph.apply(kSubtract, {x, graph.reduce(x, Reduction::kMax, {last})}) : x;
+    const Value weights = graph.apply(kExp, {graph.widened(shifted)});
     return graph.apply(kDivide, {weights, graph.reduce(weights, Reduction::kSum, {last})});
   }
   const Reduce mean{Reduction::kMean, last};

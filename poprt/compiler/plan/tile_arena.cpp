@@ -11,8 +11,13 @@ namespace {
 
 class Placer {
  public:
-  Placer(const ipu::Chip& chip, TilePlan& plan)
-      : chip_(chip), plan_(plan), tensors_(plan.program.tensors), lifetimes_(ipu::lifetimesOf(plan)) {}
+  Placer(const sim::Chip& chip, TilePlan& plan, bool inPlace)
+      : chip_(chip),
+        plan_(plan),
+        tensors_(plan.program.tensors),
+        lifetimes_(sim::lifetimesOf(plan)),
+        inPlace_(inPlace),
+        ipus_(chip.options.numIpus) {}
 
   std::vector<FreeSpace> place() {
     const std::size_t steps = plan_.steps.size();
@@ -29,36 +34,49 @@ class Placer {
     for (std::size_t time = 0; time <= steps; ++time) {
       for (const TensorIndex tensor : born[time]) {
         const std::optional<TensorIndex> replaced =
-            time < steps ? operandToOverwrite(time, tensor, dying[time]) : std::nullopt;
-        tensors_[tensor].offset = replaced ? tensors_[*replaced].offset : arena_.allocate(bytesOf(tensor));
+            inPlace_ && time < steps ? operandToOverwrite(time, tensor, dying[time]) : std::nullopt;
+        tensors_[tensor].offset = replaced ? tensors_[*replaced].offset : ipuOf(tensor).arena.allocate(bytesOf(tensor));
         if (replaced) std::erase(dying[time], *replaced);
       }
-      const auto [offset, size] = arena_.largestGap();
-      free.push_back({{offset, offset + size}, arena_.top()});
-      for (const TensorIndex tensor : dying[time]) arena_.release(tensors_[tensor].offset, bytesOf(tensor));
+      const ArenaPlanner& arena = ipus_[time < steps ? plan_.ipuOf(time) : 0].arena;
+      const auto [offset, size] = arena.largestGap();
+      free.push_back({{offset, offset + size}, arena.top()});
+      for (const TensorIndex tensor : dying[time])
+        ipuOf(tensor).arena.release(tensors_[tensor].offset, bytesOf(tensor));
     }
     for (TensorIndex tensor = 0; tensor < tensors_.size(); ++tensor)
       tensors_[tensor].offset = tensors_[plan_.owners[tensor]].offset;
-    plan_.program.arenaBytes = arena_.peak();
+    for (const Ipu& ipu : ipus_) plan_.program.arenaBytes = std::max(plan_.program.arenaBytes, ipu.arena.peak());
     return free;
   }
 
  private:
+  struct Shelf {
+    int64_t offset;
+    int64_t end = 0;  // The tiles from this one on are free.
+  };
+  struct Ipu {
+    ArenaPlanner arena{Home::kWordBytes};
+    int64_t ioBytes = 0;
+    std::vector<Shelf> shelves;
+  };
+
+  Ipu& ipuOf(TensorIndex tensor) { return ipus_[plan_.homes[tensor].ipu]; }
   int64_t bytesOf(TensorIndex tensor) const { return plan_.homes[tensor].bytes(tensors_[tensor].type); }
 
   /// Places the tensors that keep their memory for good: those on I/O tiles, which are filled while others compute, and
   /// small ones that were moved off the first tiles, which can share an offset as long as they share no tile.
   bool pin(TensorIndex tensor) {
     const Home& home = plan_.homes[tensor];
+    auto& [arena, ioBytes, shelves] = ipuOf(tensor);
     if (home.firstTile >= chip_.computeTiles()) {
-      tensors_[tensor].offset = std::exchange(ioBytes_, ioBytes_ + bytesOf(tensor));
+      tensors_[tensor].offset = std::exchange(ioBytes, ioBytes + bytesOf(tensor));
       return true;
     }
     const int64_t end = home.firstTile + home.chunks(tensors_[tensor].type);
     if (home.firstTile == 0 || home.perTile != kHomeGrain || end > chip_.computeTiles()) return false;
-    auto shelf =
-        std::ranges::find_if(shelves_, [&](const Shelf& candidate) { return candidate.end <= home.firstTile; });
-    if (shelf == shelves_.end()) shelf = shelves_.insert(shelf, {arena_.allocate(kHomeGrain * sizeof(double))});
+    auto shelf = std::ranges::find_if(shelves, [&](const Shelf& candidate) { return candidate.end <= home.firstTile; });
+    if (shelf == shelves.end()) shelf = shelves.insert(shelf, {arena.allocate(kHomeGrain * sizeof(double))});
     shelf->end = end;
     tensors_[tensor].offset = shelf->offset;
     return true;
@@ -81,22 +99,18 @@ class Placer {
     return std::nullopt;
   }
 
-  struct Shelf {
-    int64_t offset;
-    int64_t end = 0;  // The tiles from this one on are free.
-  };
-
-  const ipu::Chip& chip_;
+  const sim::Chip& chip_;
   TilePlan& plan_;
   std::vector<Tensor>& tensors_;
-  std::vector<ipu::Lifetime> lifetimes_;
-  ArenaPlanner arena_{Home::kWordBytes};
-  int64_t ioBytes_ = 0;
-  std::vector<Shelf> shelves_;
+  std::vector<sim::Lifetime> lifetimes_;
+  bool inPlace_;
+  std::vector<Ipu> ipus_;
 };
 
 }  // namespace
 
-std::vector<FreeSpace> placeInTileArena(const ipu::Chip& chip, TilePlan& plan) { return Placer(chip, plan).place(); }
+std::vector<FreeSpace> placeInTileArena(const sim::Chip& chip, TilePlan& plan, bool inPlace) {
+  return Placer(chip, plan, inPlace).place();
+}
 
 }  // namespace poprt::compiler

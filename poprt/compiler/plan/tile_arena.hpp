@@ -12,7 +12,8 @@ struct FreeSpace {
   int64_t top;
 };
 
-/// Gives each activation its offset on its tiles, by liveness. Returns the free space during each step.
-std::vector<FreeSpace> placeInTileArena(const ipu::Chip& chip, program::TilePlan& plan);
+/// Gives each activation its offset on its tiles, by liveness. With `inPlace`, elementwise results may overwrite their
+/// operands. Returns the free space on each step's IPU while it runs.
+std::vector<FreeSpace> placeInTileArena(const sim::Chip& chip, program::TilePlan& plan, bool inPlace);
 
 }  // namespace poprt::compiler

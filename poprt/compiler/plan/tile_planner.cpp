@@ -1,25 +1,22 @@
+// Take apart, order, shard, outline, schedule, split, count.
 #include "poprt/compiler/plan/tile_planner.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <map>
+#include <deque>
+#include <numeric>
 
 #include "poprt/compiler/passes/passes.hpp"
-#include "poprt/compiler/plan/split_search.hpp"
+#include "poprt/compiler/pattern_switches.hpp"
+#include "poprt/compiler/plan/sharding.hpp"
+#include "poprt/compiler/plan/step_order.hpp"
+#include "poprt/compiler/plan/step_planner.hpp"
 #include "poprt/compiler/plan/take_apart.hpp"
-#include "poprt/compiler/plan/tile_arena.hpp"
 #include "poprt/compiler/plan/tile_schedule.hpp"
-#include "runtime/base/parallel.hpp"
-#include "runtime/ipu/expand.hpp"
+#include "runtime/ipu/memory_map.hpp"
 
 namespace poprt::compiler {
+
 namespace {
-
-using ipu::Chip;
-using ipu::SplitStep;
-
-/// Expanding a plan takes time in step with its size, so one that is allowed to overflow may not do so without bound.
-constexpr int64_t kMaxOverflow = 64;
 
 PlanOptions planOptionsOf(const CompilerOptions& options) {
   return {.halfPartials = options.partialsType == "half",
@@ -32,124 +29,161 @@ PlanOptions planOptionsOf(const CompilerOptions& options) {
           .streamBufferingDepth = options.streamBufferingDepth,
           .groupHostSync = options.groupHostSync,
           .rearrangeStreamsOnHost = options.rearrangeStreamsOnHost,
-          .rearrangeAnchorsOnHost = options.rearrangeAnchorsOnHost};
+          .rearrangeAnchorsOnHost = options.rearrangeAnchorsOnHost,
+          .numIpus = options.numIpus,
+          .enablePipelining = options.enablePipelining,
+          .equalStepsShareCode = options.enableOutlining && options.outlineThreshold <= 1};
 }
 
-/// Calls `work(step)` in parallel for one step of each key, and gives each step the result for its key.
-template <typename Result>
-std::vector<Result> onceForEachKey(const std::vector<std::string>& keys, const auto& work) {
-  std::map<std::string_view, std::size_t> firstWithKey;
-  std::vector<std::size_t> distinct;
-  for (std::size_t step = 0; step < keys.size(); ++step) {
-    if (firstWithKey.try_emplace(keys[step], step).second) distinct.push_back(step);
-  }
-  std::vector<Result> results(keys.size());
-  base::parallelFor(std::ssize(distinct),
-                    [&](int64_t index, int) { results[distinct[index]] = work(distinct[index]); });
-  for (std::size_t step = 0; step < keys.size(); ++step) results[step] = results[firstWithKey.at(keys[step])];
-  return results;
-}
-
-/// Keeps three significant bits, so that equal steps with nearly equal room are planned once.
-int64_t coarsened(int64_t bytes) {
-  const int64_t unit = std::max<int64_t>(1, std::bit_floor(static_cast<uint64_t>(bytes)) / 4);
-  return bytes / unit * unit;
-}
+/// A plan that lacks only its cycles.
+struct Attempt {
+  TilePlan plan;
+  bool fits;
+};
 
 class Planner {
  public:
-  Planner(const Chip& chip, TilePlan plan, double memoryProportion)
-      : chip_(chip),
-        plan_(std::move(plan)),
-        gaps_(placeInTileArena(chip, plan_)),
-        productBytes_(static_cast<int64_t>(memoryProportion * chip.target.tileBytes)) {
-    for (std::size_t step = 0; step < plan_.steps.size(); ++step)
-      signatures_.push_back(SplitStep(chip, plan_, step).signature());
+  Planner(std::span<const Graph> graphs, const CompilerOptions& options, ConstantPool& constants)
+      : options_(options), chip_(sim::targetNamed(options.ipuVersion), planOptionsOf(options)), constants_(constants) {
+    const bool pads = patternIsOn(options, kPadConvChannel, options.enablePadConvChannel);
+    SearchLimits limits{options.timeLimitScheduler, options.swapLimitScheduler};
+    for (const Graph& graph : graphs) {
+      graphs_.push_back(
+          orderForMemory(takeApartForTiles(pads ? padConvChannels(graph) : graph, chip_.options.halfPartials), limits));
+      verify(graphs_.back());
+    }
   }
 
-  TilePlan plan(bool allowOutOfMemory) && {
-    // How much code there is depends on the splits, and they on the room that it leaves. A guess that was too low
-    // shows.
-    const int64_t withoutCode = chip_.target.tileBytes - std::ranges::max(constantBytesOf(chip_, plan_));
-    const int64_t guess = chip_.target.tileBytes / 32;
-    splitSteps(withoutCode - guess);
-    if (const ipu::MemoryMap first(chip_, plan_); !first.fits() && first.codeBytes() > guess) {
-      splitSteps(withoutCode - first.codeBytes() - first.codeBytes() / 8);
+  Attempt asAsked() {
+    if (!options_.virtualGraphSplitRatios.empty()) {
+      return sharded(options_.numIpus,
+                     [&](const Partitioner& each) { return each.divide(options_.virtualGraphSplitRatios); });
     }
+    if (isBalanced() && options_.numIpus > 1) return balanced(options_.numIpus);
+    std::vector<Graph> graphs = graphs_;
+    if (options_.virtualGraphMode == "manual") {
+      for (Graph& graph : graphs) graph = settlePlacements(std::move(graph));
+    }
+    return attempt(std::move(graphs), chip_.options, options_.enableOutlining);
+  }
 
-    const ipu::MemoryMap memory(chip_, plan_);
-    if (!memory.fits() && !allowOutOfMemory) fail("{}", memory.describeOverflow());
-    if (const int64_t needed = std::ranges::max(memory.tileBytes()); needed > kMaxOverflow * chip_.target.tileBytes) {
-      fail(
-          "Out of memory on tile {}: {} bytes needed, which is past the limit of {} times a tile's memory for "
-          "debug.allowOutOfMemory; use --ipu_version cpu",
-          memory.fullestTile(), needed, kMaxOverflow);
+  /// The number that it names has been tried.
+  std::string adviceOnIpus(const TilePlan& failed) {
+    constexpr int kMostTries = 5;
+    const std::vector<int64_t> held = constantBytesOf(chip_, failed);
+    const int64_t forConstants =
+        ceilDiv(std::reduce(held.begin(), held.end()), chip_.computeTiles() * chip_.target.tileBytes);
+    const auto mayFit = [&](int64_t ipus) {
+      return std::ranges::all_of(
+          partitioners(), [&](const Partitioner& each) { return each.leastTileBytes(ipus) <= chip_.target.tileBytes; });
+    };
+    if (!mayFit(kMaxIpus)) return formatted("Not even {} IPUs would hold it", kMaxIpus);
+    int64_t ipus = std::max({int64_t{2}, forConstants, isBalanced() ? options_.numIpus + 1 : 0});
+    for (int tries = 0; ipus <= kMaxIpus && tries < kMostTries; ipus += 1 + tries * tries / 2) {
+      if (!mayFit(ipus)) continue;
+      if (balanced(ipus).fits)
+        return formatted("It fits on {0} IPUs, with --compiler_options num_ipus={0} virtual_graph_mode=auto", ipus);
+      ++tries;
     }
-    countCycles(memory);
-    verify(plan_);
-    return std::move(plan_);
+    return "More IPUs do not help";
   }
 
  private:
-  /// Each step's temporaries go in the largest space that its live tensors leave below `arenaBytes`.
-  void splitSteps(int64_t arenaBytes) {
-    std::vector<int64_t> budgets;
-    std::vector<std::string> keys;
-    for (std::size_t step = 0; step < plan_.steps.size(); ++step) {
-      const int64_t room = std::max(gaps_[step].largest.size(), arenaBytes - gaps_[step].top);
-      const bool isProduct = epilogueOf(plan_.program.steps[step].primitive) != nullptr;
-      // Where the tensors alone overflow, nothing is gained by a slow plan.
-      const int64_t usable = arenaBytes < plan_.program.arenaBytes ? chip_.target.tileBytes / 2 : coarsened(room);
-      budgets.push_back(isProduct ? std::min(usable, productBytes_) : usable);
-      keys.push_back(formatted("{} {}", signatures_[step], budgets.back()));
+  bool isBalanced() const { return options_.virtualGraphMode == "auto" && options_.virtualGraphSplitRatios.empty(); }
+
+  Attempt attempt(std::vector<Graph> graphs, const PlanOptions& planOptions, bool outlines) {
+    std::vector<OutlinedGraph> outlined;
+    for (Graph& graph : graphs) {
+      const std::vector<CodeUse> own(graph.nodes.size());
+      outlined.push_back(
+          outlines ? outline(std::move(graph), {options_.outlineThreshold, options_.subgraphCopyingStrategy == 1})
+                   : OutlinedGraph{std::move(graph), own});
     }
-    const auto splits = onceForEachKey<Split>(
-        keys, [&](std::size_t step) { return searchSplit(SplitStep(chip_, plan_, step), budgets[step]); });
-    for (std::size_t step = 0; step < plan_.steps.size(); ++step) {
-      const auto [largest, top] = gaps_[step];
-      plan_.steps[step].split = splits[step];
-      plan_.steps[step].scratchOffset =
-          SplitStep(chip_, plan_, step).scratchBytes(splits[step]) <= largest.size() ? largest.begin : top;
+    Attempt result{scheduleForTiles(outlined, {chip_.target, planOptions},
+                                    options_.createHostTransferableTensorWithOffset, constants_)};
+    result.fits = splitSteps(result.plan, options_);
+    return result;
+  }
+
+  std::deque<Partitioner>& partitioners() {
+    while (partitioners_.size() < graphs_.size()) partitioners_.emplace_back(graphs_[partitioners_.size()], chip_);
+    return partitioners_;
+  }
+
+  /// A plan for one IPU tells the cycles of each step, whether it fits or not.
+  void weighSteps() {
+    if (std::exchange(weighed_, true)) return;
+    PlanOptions alone = chip_.options;
+    alone.numIpus = 1;
+    alone.enablePipelining = false;
+    for (std::size_t index = 0; index < graphs_.size(); ++index) {
+      Graph graph = graphs_[index];
+      for (Node& node : graph.nodes) node.placement.reset();
+      TilePlan plan = attempt({std::move(graph)}, alone, false).plan;
+      countCycles(plan);
+      std::vector<int64_t> cycles;
+      for (const StepPlan& step : plan.steps) {
+        if (!step.servesHost()) cycles.push_back(step.cycles.total());
+      }
+      partitioners()[index].setCycles(cycles);
     }
   }
 
-  /// The search only estimates. What is reported is the cost of the very instructions that the tile machine would run.
-  void countCycles(const ipu::MemoryMap& memory) {
-    std::vector<std::string> keys;
-    for (std::size_t step = 0; step < plan_.steps.size(); ++step) {
-      const Split& split = plan_.steps[step].split;
-      keys.push_back(signatures_[step] + toString(split.perTile) + toString(split.perPass));
-    }
-    const ipu::Expander expander(chip_, plan_, memory);
-    const auto cycles = onceForEachKey<Cycles>(keys, [&](std::size_t step) {
-      Cycles sum;
-      expander.expand(step, [&](const ipu::TileInstruction& instruction) { sum += cyclesOf(chip_, instruction); });
-      return sum;
-    });
-    for (std::size_t step = 0; step < plan_.steps.size(); ++step) plan_.steps[step].cycles = cycles[step];
+  Attempt sharded(int64_t ipus, const std::function<Partitioner::Starts(const Partitioner&)>& cut) {
+    weighSteps();
+    std::vector<Graph> graphs;
+    for (const Partitioner& each : partitioners()) graphs.push_back(each.place(cut(each), options_.enablePipelining));
+    PlanOptions planOptions = chip_.options;
+    planOptions.numIpus = ipus;
+    return attempt(std::move(graphs), planOptions, options_.enableOutlining);
   }
 
-  const Chip& chip_;
-  TilePlan plan_;
-  std::vector<FreeSpace> gaps_;
-  int64_t productBytes_;
-  std::vector<std::string> signatures_;
+  /// The partitioner does not know the temporaries. It gets less of each tile until they fit, and at last balances
+  /// memory alone.
+  Attempt balanced(int64_t ipus) {
+    Attempt result{};
+    for (const int64_t percent : {85, 70, 0}) {
+      result = sharded(ipus, [&](const Partitioner& each) {
+        return each.balance(ipus, std::max(each.leastTileBytes(ipus), chip_.target.tileBytes * percent / 100));
+      });
+      if (result.fits) break;
+    }
+    return result;
+  }
+
+  const CompilerOptions& options_;
+  const sim::Chip chip_;
+  ConstantPool& constants_;
+  std::vector<Graph> graphs_;
+  std::deque<Partitioner> partitioners_;
+  bool weighed_ = false;
 };
+
+void checkPipelineDepth(const TilePlan& plan) {
+  int64_t stages = 1;
+  for (const StepPlan& step : plan.steps) stages = std::max(stages, step.stage + 1);
+  if (plan.options.batchesPerStep < stages) {
+    fail(
+        "enablePipelining (enable_pipelining) needs batchesPerStep (batches_per_step) of at least the {} stages, not "
+        "{}",
+        stages, plan.options.batchesPerStep);
+  }
+}
 
 }  // namespace
 
 TilePlan planTiles(std::span<const Graph> graphs, const CompilerOptions& options, ConstantPool& constants) {
-  const Chip chip(ipu::targetNamed(options.ipuVersion), planOptionsOf(options));
-  std::vector<Graph> parts;
-  for (const Graph& graph : graphs) {
-    parts.push_back(
-        takeApartForTiles(options.enablePadConvChannel ? padConvChannels(graph) : graph, chip.options.halfPartials));
-    verify(parts.back());
-  }
-  TilePlan schedule = scheduleForTiles(parts, chip, options.createHostTransferableTensorWithOffset, constants);
+  Planner planner(graphs, options, constants);
+  auto [plan, fits] = planner.asAsked();
+  checkPipelineDepth(plan);
   const auto allowed = options.engineOptions.find("debug.allowOutOfMemory");
-  return Planner(chip, std::move(schedule), options.availableMemoryProportion)
-      .plan(allowed != options.engineOptions.end() && allowed->second == "true");
+  if (!fits && (allowed == options.engineOptions.end() || allowed->second != "true")) {
+    const sim::Chip chip(plan);
+    fail("{}", sim::MemoryMap(chip, plan).describeOverflow(planner.adviceOnIpus(plan)));
+  }
+  countCycles(plan);
+  verify(plan);
+  return std::move(plan);
 }
 
 }  // namespace poprt::compiler

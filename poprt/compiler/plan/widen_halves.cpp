@@ -24,8 +24,11 @@ Value emitWidened(Builder& graph, const Expression& expression, std::vector<Valu
 }
 
 Value widen(Builder& graph, const Graph& source, const Node& node, std::vector<Value> operands) {
-  if (node.as<Reinterpret>() != nullptr)
-    return graph.emit(*node.primitive(), {graph.cast(operands[0], source[node.operands[0]].type.element)});
+  if (dependsOnStoredTypes(node)) {
+    for (std::size_t index = 0; index < operands.size(); ++index)
+      operands[index] = graph.cast(operands[index], source[node.operands[index]].type.element);
+    return graph.emit(*node.primitive(), operands);
+  }
   for (std::size_t index = 0; index < operands.size(); ++index) {
     const bool staysHalf = index == 0 ? node.as<Gather>() != nullptr : index == 1 && isPacked(*node.primitive());
     if (!staysHalf) operands[index] = graph.widened(operands[index]);

@@ -163,13 +163,16 @@ void softmax(const Row& row, const SoftmaxOptions& options) {
   });
   largest = hn::MaxOfLanes(Floats(), largest);
 
+  const bool stable = options.stable;
+
   const float sum = sumOver(row.length, [=](int64_t i, auto lanes) HWY_ATTR {
+    const Vector score = lanes.load(out + i);
     const Vector weight =
-        exp2OfNegative(hn::Mul(hn::Sub(lanes.load(out + i), largest), splat(std::numbers::log2e_v<float>)));
+        stable ? exp2OfNegative(hn::Mul(hn::Sub(score, largest), splat(std::numbers::log2e_v<float>))) : exp(score);
     lanes.store(weight, out + i);
     return weight;
   });
-  if (options.nanToZero && std::isnan(sum)) {
+  if (options.nanToZero && (std::isnan(sum) || sum == 0)) {
     std::fill_n(out, row.length, 0.0F);
     return;
   }

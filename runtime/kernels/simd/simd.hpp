@@ -31,6 +31,7 @@ struct SoftmaxOptions {
   float scale = 1;
   const float* mask = nullptr;  // Added after scaling.
   bool nanToZero = false;
+  bool stable = true;
 };
 
 void softmax(const Row& row, const SoftmaxOptions& options);

@@ -1,4 +1,3 @@
-#include "poprt/compiler/option_fields.hpp"
 #include "poprt/logging.hpp"
 #include "tests/support/models.hpp"
 
@@ -79,37 +78,6 @@ TEST(CompilerOptions, AnUnknownEngineOptionGetsAWarning) {
   Compiler::compile(onnxModel(kModel), {}, {.engineOptions = {{"debug.colour", "blue"}}});
   logging::setSink(nullptr);
   EXPECT_THAT(log, HasSubstr("'debug.colour' is unknown"));
-}
-
-TEST(CompilerOptions, WhatIsNotSupportedIsRefusedByName) {
-  compiler::forEachOptionField([]<typename T>(const compiler::OptionField& field, T CompilerOptions::* member) {
-    if (field.supported) return;
-    CompilerOptions options;
-    if constexpr (std::is_arithmetic_v<T>) {
-      options.*member = options.*member == 0 ? 1 : 0;
-    } else {
-      (options.*member).insert((options.*member).end(), typename T::value_type());
-    }
-    EXPECT_ERROR(Compiler::compile(onnxModel(kModel), {}, options), "not supported yet for " + std::string(field.name));
-  });
-  EXPECT_ERROR(Compiler::compile(onnxModel(kModel), {}, {.precision = "fp4"}), "unknown precision 'fp4'");
-}
-
-TEST(CompilerOptions, InvalidValuesAreRefusedByName) {
-  const auto refusal = [](const CompilerOptions& options) {
-    return errorFrom<Error>([&] { Compiler::compile(onnxModel(kModel), {}, options); });
-  };
-  EXPECT_THAT(refusal({.ipuVersion = "ipu3"}), HasSubstr("unknown target 'ipu3'"));
-  EXPECT_THAT(refusal({.batchesPerStep = 0}), HasSubstr("batchesPerStep"));
-  EXPECT_THAT(refusal({.partialsType = "double"}), HasSubstr("partialsType"));
-  EXPECT_THAT(refusal({.availableMemoryProportion = 1.5}), HasSubstr("availableMemoryProportion"));
-  EXPECT_THAT(refusal({.numIOTiles = 1472}), HasSubstr("numIOTiles"));
-  EXPECT_THAT(refusal({.ipuVersion = "cpu", .numIOTiles = -1}), HasSubstr("numIOTiles"));
-  EXPECT_THAT(refusal({.streamBufferingDepth = 0}), HasSubstr("streamBufferingDepth"));
-  EXPECT_THAT(refusal({.engineOptions = {{"debug.allowOutOfMemory", "yes"}}}), HasSubstr("'true' or 'false'"));
-  EXPECT_THAT(refusal({.fp16SkipOpTypes = {"Relu"}}), HasSubstr("needs precision fp16"));
-  EXPECT_THAT(refusal({.precision = "fp16", .fp16SkipOpTypes = {"Rleu"}}),
-              HasSubstr("'Rleu', which is not an ONNX operator"));
 }
 
 }  // namespace

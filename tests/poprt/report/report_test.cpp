@@ -2,8 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "runtime/device/linked_program.hpp"
-#include "tests/support/models.hpp"
+#include "tests/support/plans.hpp"
 
 namespace poprt::test {
 namespace {
@@ -14,8 +13,14 @@ std::string modelOfRows(int rows) {
   return model.replace(model.find("NAME_______"), 11, "</script>\n\xff");
 }
 
-report::Report reportOf(const std::string& model, const CompilerOptions& options = {}) {
-  return report::makeReport("g", device::link(Compiler::compile(model, {}, options)->getPopefModel()).program);
+TEST(Report, ShowsEachIpuAndStage) {
+  const report::Report report = reportOf(
+      repeatedBlocks(2), {.numIpus = 2, .batchesPerStep = 2, .enablePipelining = true, .virtualGraphMode = "auto"});
+  EXPECT_THAT(toText(report), AllOf(HasSubstr("2 x ipu21"), HasSubstr("IPU 1"), HasSubstr("Stage 1")));
+  const auto json = nlohmann::json::parse(toJson(report));
+  EXPECT_EQ(json.at("tile_bytes").at("by_tile").size(), 2 * 1472);
+  EXPECT_EQ(json.at("ipus").at(1).at("cycles"), json.at("stages").at(1).at("cycles"));
+  EXPECT_EQ(json.at("steps").back().at("ipu"), 1);
 }
 
 TEST(Report, HasThePromisedKeysAndAddsUp) {

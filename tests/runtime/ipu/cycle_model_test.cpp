@@ -6,7 +6,7 @@
 namespace poprt::test {
 namespace {
 
-using namespace ipu;  // NOLINT(google-build-using-namespace)
+using namespace sim;  // NOLINT(google-build-using-namespace)
 
 double matMulCycles(const Chip& chip, DataType type, bool halfPartials, int64_t rows, int64_t depth, int64_t columns) {
   const Codelet codelet{MatMul{{.halfPartials = halfPartials}}, {{type, {rows, depth}}, {type, {depth, columns}}}};

@@ -5,7 +5,7 @@
 namespace poprt::test {
 namespace {
 
-using namespace ipu;  // NOLINT(google-build-using-namespace)
+using namespace sim;  // NOLINT(google-build-using-namespace)
 
 class Machine : public testing::Test {
  protected:
@@ -18,7 +18,7 @@ class Machine : public testing::Test {
 
   const Array values = floats({2}, {1, 2});
   const Chip chip{targetNamed("ipu21"), {}};
-  TileMachine machine{chip, 1000};
+  TileMachine machine{chip, {1000}};
 };
 
 TEST_F(Machine, ATileReadsOnlyWhatItWasSent) {

@@ -24,7 +24,7 @@ const std::map<std::string_view, Lowering>& lowerings() {
 
 Lowering findLowering(std::string_view opType) {
   const auto found = lowerings().find(opType);
-  return found == lowerings().end() ? Lowering() : found->second;
+  return found == lowerings().end() ? findCustomLowering(std::string(opType)) : found->second;
 }
 
 std::vector<std::string_view> loweredOperators() {

@@ -50,7 +50,9 @@ constexpr std::string_view kUnpack = "ai.graphcore::Unpack";
 /// Empty if the operator has no lowering of its own. One of another domain than ONNX's is named as those above are.
 Lowering findLowering(std::string_view opType);
 
-/// The names of all that have one, in order.
+/// The same among the plug-ins' operators alone.
+Lowering findCustomLowering(const std::string& name);
+/// The names of all that have one without a plug-in, in order.
 std::vector<std::string_view> loweredOperators();
 
 }  // namespace poprt::compiler

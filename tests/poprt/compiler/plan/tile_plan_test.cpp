@@ -147,11 +147,12 @@ TEST(TilePlan, AnySplitGivesTheSameValues) {
     SCOPED_TRACE(formatted("seed {}:\n{}", seed, text));
     const Planned planned(text, {.rearrangeStreamsOnHost = true});
     TilePlan& plan = *planned.plan;
-    const ipu::Chip chip(plan);
+    const sim::Chip chip(plan);
     for (std::size_t index = 0; index < plan.steps.size(); ++index) {
       const TilingRule rule =
           tilingOf(plan.program.steps[index].primitive, plan.program.operandTypes(plan.program.steps[index]));
-      auto& [perTile, perPass] = plan.steps[index].split;
+      auto& [perTile, perPass, looksUp] = plan.steps[index].split;
+      looksUp = false;
       for (int loop = 0; loop < std::ssize(rule.loops); ++loop) {
         const bool depth = loop == rule.depthLoop();
         perTile[loop] =
@@ -161,10 +162,10 @@ TEST(TilePlan, AnySplitGivesTheSameValues) {
       plan.steps[index].scratchOffset = plan.program.arenaBytes;
       plan.steps[index].cycles = {};
     }
-    const ipu::MemoryMap memory(chip, plan);
+    const sim::MemoryMap memory(chip, plan);
     if (!memory.fits()) continue;
     for (std::size_t index = 0; index < plan.steps.size(); ++index) {
-      ipu::Expander(chip, plan, memory).expand(index, [&](const auto& next) {
+      sim::Expander(chip, plan, memory).expand(index, [&](const auto& next) {
         plan.steps[index].cycles += cyclesOf(chip, next);
       });
     }
@@ -197,14 +198,14 @@ constexpr const char* kLayers = R"(
 TEST(TileMachine, CatchesADroppedTransfer) {
   const Planned planned(kLayers);
   int exchanges = 0;
-  planned.expectSameValuesAndCycles(1e-4, [&](const ipu::TileInstruction& next) {
-    exchanges += std::holds_alternative<ipu::Exchange>(next) ? 1 : 0;
+  planned.expectSameValuesAndCycles(1e-4, [&](const sim::TileInstruction& next) {
+    exchanges += std::holds_alternative<sim::Exchange>(next) ? 1 : 0;
   });
   ASSERT_GT(exchanges, 6);
   for (int victim = 0; victim < exchanges; ++victim) {
     int seen = 0;
-    const auto dropOne = [&](ipu::TileInstruction& next) {
-      auto* exchange = std::get_if<ipu::Exchange>(&next);
+    const auto dropOne = [&](sim::TileInstruction& next) {
+      auto* exchange = std::get_if<sim::Exchange>(&next);
       if (exchange != nullptr && seen++ == victim) exchange->messages.pop_back();
     };
     EXPECT_ERROR(planned.expectSameValuesAndCycles(1e-4, dropOne), "never sent") << victim;

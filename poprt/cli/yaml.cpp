@@ -1,0 +1,91 @@
+#include "poprt/cli/yaml.hpp"
+
+#include <yaml-cpp/yaml.h>
+
+#include <set>
+
+#include "popef/io/bytes.hpp"
+#include "runtime/base/fail.hpp"
+#include "runtime/base/text.hpp"
+
+namespace poprt::cli {
+
+namespace {
+
+constexpr std::size_t kMaxFileBytes = std::size_t{4} << 20;
+constexpr int kMaxDepth = 16;
+
+/// Aliases let a small file stand for any amount, so `room` bounds what comes out.
+Literal convert(const YAML::Node& node, int depth, int64_t& room) {  // NOLINT(misc-no-recursion): to kMaxDepth.
+  room -= 1 + std::ssize(node.Scalar());
+  if (depth > kMaxDepth) fail("it is nested past the limit of {}", kMaxDepth);
+  if (room < 0) fail("its aliases expand past the limit of {} bytes", kMaxFileBytes);
+  if (node.IsScalar()) return {.text = node.Scalar()};
+
+  Literal literal{.kind = node.IsMap() ? Literal::Kind::kDictionary : Literal::Kind::kList};
+  std::set<std::string> keys;
+  for (const auto& entry : node) {
+    if (node.IsMap()) {
+      const std::string key = convert(entry.first, depth + 1, room).text;
+      if (!keys.insert(key).second) fail("line {}: key '{}' is given twice", entry.first.Mark().line + 1, key);
+      literal.keys.push_back(key);
+    }
+    literal.items.push_back(
+        convert(node.IsMap() ? entry.second : static_cast<const YAML::Node&>(entry), depth + 1, room));
+  }
+  return literal;
+}
+
+Literal parse(std::string_view text) try {
+  if (text.size() > kMaxFileBytes) fail("it is past the limit of {} bytes", kMaxFileBytes);
+  std::vector<YAML::Node> documents;
+  for (const YAML::Node& document : YAML::LoadAll(std::string(text))) {
+    if (!document.IsNull()) documents.push_back(document);
+  }
+  if (documents.size() != 1) fail("{}", documents.empty() ? "it is empty" : "it has several documents");
+  int64_t room = kMaxFileBytes;
+  return convert(documents.front(), 0, room);
+} catch (const YAML::Exception& error) {
+  fail("line {}: it is not valid YAML: {}", error.mark.line + 1, error.msg);
+}
+
+compiler::ShardingCut cutOf(const Literal& entry) {
+  if (entry.kind != Literal::Kind::kDictionary) fail("expected the keys node, device and stage");
+  compiler::ShardingCut cut;
+  for (std::size_t index = 0; const std::string& key : entry.keys) {
+    const std::string& value = entry.items[index++].text;
+    if (key == "node") {
+      cut.node = value;
+    } else if (key == "device" || key == "stage") {
+      const std::optional<int64_t> number = parseNumber<int64_t>(value);
+      if (!number || *number < 0) fail("{} must be a whole number from 0 on, not '{}'", key, value);
+      (key == "device" ? cut.device : cut.stage) = *number;
+    } else {
+      fail("unknown key '{}'; the keys are node, device and stage", key);
+    }
+  }
+  if (cut.node.empty() || std::ranges::count(entry.keys, "device") == 0) fail("it needs a node and a device");
+  return cut;
+}
+
+}  // namespace
+
+Literal readYaml(const std::string& path) {
+  const popef::io::Bytes file = popef::io::mapFile(path);
+  return withContext([&] { return inQuotes(path); }, [&] { return parse(file.text()); });
+}
+
+std::vector<compiler::ShardingCut> readShardingCuts(const std::string& path) {
+  const Literal list = readYaml(path);
+  if (list.kind != Literal::Kind::kList || list.items.empty())
+    fail("'{}': expected a list of entries with node, device and stage", path);
+  std::vector<compiler::ShardingCut> cuts;
+  cuts.reserve(list.items.size());
+  for (const Literal& entry : list.items) {
+    cuts.push_back(
+        withContext([&] { return formatted("'{}': entry {}", path, cuts.size() + 1); }, [&] { return cutOf(entry); }));
+  }
+  return cuts;
+}
+
+}  // namespace poprt::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "poprt/compiler/import/onnx_file.hpp"
+#include "poprt/compiler/import/rewrite_registry.hpp"
+#include "poprt/compiler/ir/graph.hpp"
+
+namespace poprt::compiler {
+
+/// The node that a tensor of the model is lowered to, or null.
+using TensorProbe = std::function<const Node*(const std::string& tensor)>;
+
+/// Replaces the nodes of the model's main graph by what a plug-in makes of those that `outputs` need.
+void applyRewrite(const Rewrite& rewrite, const std::vector<std::string>& outputs, const TensorProbe& probe,
+                  OnnxFile& file);
+
+}  // namespace poprt::compiler
