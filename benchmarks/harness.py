@@ -114,7 +114,8 @@ def seeded_feed(peer: Any, batch: int, tokens: int = 128, real_share: float = 1.
             continue
         real = np.arange(tokens) < math.ceil(real_share * tokens)
         low, high = {"input_ids": (1000, 30000), "attention_mask": (1, 2)}.get(declared.name, (0, 2))
-        feed[declared.name] = random.integers(low, high, (batch, tokens)) * real
+        element = np.int32 if declared.type == "tensor(int32)" else np.int64
+        feed[declared.name] = (random.integers(low, high, (batch, tokens)) * real).astype(element)
     return feed
 
 

@@ -20,11 +20,11 @@ inline std::string repeatedBlocks(int layers) {
   std::string nodes;
   for (int layer = 0; layer < layers; ++layer) {
     nodes += formatted(
-        "a{0} = MatMul(x{0}, w)\n b{0} = Softmax(a{0})\n c{0} = MatMul(b{0}, w)\n d{0} = Tanh(c{0})\n e{0} = "
+        "a{0} = MatMul(x{0}, w)\n b{0} = Softmax(a{0})\n c{0} = MatMul(w, b{0})\n d{0} = Tanh(c{0})\n e{0} = "
         "MatMul(d{0}, w)\n f{0} = Softmax(e{0})\n x{1} = Sub(f{0}, late)\n",
         layer, layer + 1);
   }
-  return onnxModel(formatted("g (float[16,32] x0, float[32,32] w, float[16,32] late) => (float[16,32] x{}) {{ {} }}",
+  return onnxModel(formatted("g (float[32,32] x0, float[32,32] w, float[32,32] late) => (float[32,32] x{}) {{ {} }}",
                              layers, nodes));
 }
 

@@ -100,7 +100,8 @@ std::optional<Value> matchAttention(Rewriter& graph, Value root) {
   const std::optional<Scores> scores = matchScores(graph, graph[weights].operands[0]);
   if (!scores) return std::nullopt;
   const Node& product = graph[scores->product.value];
-  const Scaled query = withoutScale(graph, product.operands[0]);
+  if (product.placement != node.placement) return std::nullopt;
+ const Scaled query = withoutScale(graph, product.operands[0]);
   const Scaled key = withoutScale(graph, product.operands[1]);
 
   graph.setKeepsFloat32(graph[weights].keepsFloat32 || node.keepsFloat32);

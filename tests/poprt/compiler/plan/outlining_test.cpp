@@ -20,13 +20,15 @@ TEST(Outlining, TradesCodeForCopies) {
 
 TEST(Outlining, CopiesJustInTimeLiveShorter) {
   const std::string model = repeatedBlocks(6);
-  const auto liveAtTheStart = [&](uint64_t strategy) {
+  const auto liveInProducts = [&](uint64_t strategy) {
     const auto executable = Compiler::compile(model, {}, {.subgraphCopyingStrategy = strategy});
     expectValuesAsOnCpu(model, executable);
     const report::Report report = reportOf(executable);
-    return std::ranges::find(report.steps, "a0", &report::StepReport::name)->memory.activations;
+ int64_t sum = 0;
+ for (const report::StepReport& step : report.steps) sum += step.primitive == "matmul" ? step.memory.activations : 0;
+ return sum;
   };
-  EXPECT_LT(liveAtTheStart(1), liveAtTheStart(0));
+  EXPECT_LT(liveInProducts(1), liveInProducts(0));
 }
 
 TEST(Outlining, CodeGrowsFarSlowerThanAChain) {

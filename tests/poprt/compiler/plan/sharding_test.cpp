@@ -50,8 +50,8 @@ TEST(Sharding, FollowsTheNodesAttributesEvenAgainstAFusion) {
 TEST(Sharding, ACutClaimsItsAncestorsAndTheRestGoOneFurther) {
   const std::string model = repeatedBlocks(3);
   const auto executable = Compiler::compile(model, {}, manual(3, true, {{"b1", 1, 1}, {"x1", 0, 0}}));
-  auto ipus = ipusByNode(reportOf(executable));
-  EXPECT_THAT((std::array{ipus["a0"], ipus["x1"], ipus["a1"], ipus["b1"], ipus["c1"], ipus["x3"]}),
+  const auto ipus = ipusByNode(reportOf(executable));
+  EXPECT_THAT((std::array{ipus.at("a0"), ipus.at("x1"), ipus.at("a1"), ipus.at("b1"), ipus.at("c1"), ipus.at("x3")}),
               ElementsAre(0, 0, 1, 1, 2, 2));
   expectValuesAsOnCpu(model, executable);
 }
@@ -118,8 +118,8 @@ TEST(Sharding, OutOfMemorySaysHowManyIpusWouldDo) {
 TEST(Sharding, FusedModelsShareTheIpus) {
   const report::Report report =
       reportOf(Compiler::compileFused({{repeatedBlocks(2)}, {repeatedBlocks(4)}}, automatic(2, true)));
-  auto ipus = ipusByNode(report);
-  EXPECT_THAT((std::array{ipus["graph0/a0"], ipus["graph0/x2"], ipus["graph1/a0"], ipus["graph1/x4"]}),
+  const auto ipus = ipusByNode(report);
+  EXPECT_THAT((std::array{ipus.at("graph0/a0"), ipus.at("graph0/x2"), ipus.at("graph1/a0"), ipus.at("graph1/x4")}),
               ElementsAre(0, 1, 0, 1));
 }
 
