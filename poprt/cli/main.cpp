@@ -6,8 +6,8 @@
 
 namespace {
 
-/// tbbmalloc's first realloc calls dlsym. If that realloc came from within dlerror, as it does while oneTBB starts, glibc
-/// would go on to write to memory that dlsym has freed.
+/// tbbmalloc's first realloc calls dlsym. If that realloc came from within dlerror, as it does while oneTBB starts,
+/// glibc would go on to write to memory that dlsym has freed.
 void reallocateOnce() {
   void* volatile memory = std::malloc(1);
   std::free(std::realloc(memory, 2));

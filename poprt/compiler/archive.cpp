@@ -3,6 +3,7 @@
 #include "popef/Writer.hpp"
 #include "poprt/compiler/plan/cpu_schedule.hpp"
 #include "poprt/compiler/plan/pack_weights.hpp"
+#include "poprt/compiler/plan/split_batches.hpp"
 #include "poprt/compiler/plan/tile_planner.hpp"
 #include "poprt/compiler/plan/widen_halves.hpp"
 #include "runtime/ipu/target.hpp"
@@ -49,7 +50,8 @@ CompiledModel lower(std::span<const Graph> graphs, const std::optional<Packing>&
   }
   if (packing) record(*packing, model.metadata);
   for (const Graph& graph : graphs) {
-    model.program.append(scheduleForCpu(widenHalves(packWeights(graph, model.constants)), model.constants));
+    model.program.append(
+        scheduleForCpu(splitBatches(widenHalves(packWeights(graph, model.constants))), model.constants));
   }
   if (options.ipuVersion != "cpu") {
     model.program.tilePlan = std::make_shared<TilePlan>(planTiles(graphs, options, model.constants));

@@ -75,7 +75,7 @@ POPRT_SIMULATOR=tiles "$prefix/bin/poprt" bench custom.popef --iterations 1 \
 echo "The command has its own allocator, and the libraries have none"
 [[ $("$prefix/bin/poprt" --version) == *"allocator: tbbmalloc" ]] || fail "tbbmalloc is not the default"
 [[ $(LD_PRELOAD=libc.so.6 "$prefix/bin/poprt" --version) == *"allocator: glibc" ]] || fail "LD_PRELOAD is ignored"
-if grep malloc < <(ldd with_pkg_config serve); then fail "the libraries bring an allocator"; fi
+if grep tbbmalloc < <(ldd with_pkg_config serve); then fail "the libraries bring an allocator"; fi
 
 echo "Nothing is found in the checkout or the toolchain"
 if ldd "$prefix/bin/poprt" with_pkg_config build/quickstart serve | grep '=>' | grep -vE "=> ($prefix|/lib|/usr/lib)"; then

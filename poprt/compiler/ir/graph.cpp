@@ -72,6 +72,7 @@ Graph removeDeadCode(Graph graph) {
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     if (live[index] || graph.nodes[index].isInput()) kept.push_back(static_cast<Value>(index));
   }
+  if (kept.size() == graph.nodes.size()) return graph;
   return withNodes(std::move(graph), kept);
 }
 

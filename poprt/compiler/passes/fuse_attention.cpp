@@ -101,7 +101,7 @@ std::optional<Value> matchAttention(Rewriter& graph, Value root) {
   if (!scores) return std::nullopt;
   const Node& product = graph[scores->product.value];
   if (product.placement != node.placement) return std::nullopt;
- const Scaled query = withoutScale(graph, product.operands[0]);
+  const Scaled query = withoutScale(graph, product.operands[0]);
   const Scaled key = withoutScale(graph, product.operands[1]);
 
   graph.setKeepsFloat32(graph[weights].keepsFloat32 || node.keepsFloat32);

@@ -82,6 +82,21 @@ std::optional<Value> splitWindow(Builder& graph, Value x, const Pool& pool) {
   return x;
 }
 
+/// Each tile of a step has code for each operand, so very many are joined in rounds.
+std::optional<Value> joinInRounds(Builder& graph, std::vector<Value> parts, int64_t axis) {
+  constexpr int64_t kMostOperands = 32;
+  if (std::ssize(parts) <= kMostOperands) return std::nullopt;
+  while (parts.size() > 1) {
+    std::vector<Value> joined;
+    for (int64_t first = 0; first < std::ssize(parts); first += kMostOperands) {
+      joined.push_back(graph.concat(
+          {parts.begin() + first, parts.begin() + std::min(first + kMostOperands, std::ssize(parts))}, axis));
+    }
+    parts = std::move(joined);
+  }
+  return parts.front();
+}
+
 std::optional<Value> splitLongRows(Builder& graph, const Node& node) {
   const Value x = node.operands[0];
   if (const auto* pool = node.as<Pool>()) return splitWindow(graph, x, *pool);
@@ -115,6 +130,7 @@ Graph takeApartForTiles(Graph graph, bool halfPartials) {
   graph = Rewriter::sweep(std::move(graph), [&](Rewriter& rewriter, Value root) -> std::optional<Value> {
     const Node& node = rewriter[root];
     if (epilogueOf(*node.primitive()) != nullptr) return splitEpilogue(rewriter, node, halfPartials);
+    if (const auto* concat = node.as<Concat>()) return joinInRounds(rewriter, node.operands, concat->axis);
     const std::optional<Value> split = splitLongRows(rewriter, node);
     return split ? std::optional(rewriter.cast(*split, node.type.element)) : std::nullopt;
   });

@@ -81,11 +81,11 @@ class Planner {
     int64_t ipus = std::max({int64_t{2}, forConstants, isBalanced() ? options_.numIpus + 1 : 0});
     for (int tries = 0; ipus <= kMaxIpus && tries < kMostTries; ipus += 1 + tries * tries / 2) {
       if (!mayFit(ipus)) continue;
-      if (balanced(ipus).fits)
+      if (balancedWithin(0, ipus).fits)
         return formatted("It fits on {0} IPUs, with --compiler_options num_ipus={0} virtual_graph_mode=auto", ipus);
       ++tries;
     }
-    return "More IPUs do not help";
+    return "No number of IPUs was found that would hold it";
   }
 
  private:
@@ -138,17 +138,20 @@ class Planner {
     return attempt(std::move(graphs), planOptions, options_.enableOutlining);
   }
 
+  /// Balances cycles within a share of each tile, or within as little more as the model needs.
+  Attempt balancedWithin(double share, int64_t ipus) {
+    return sharded(ipus, [&](const Partitioner& each) {
+      return each.balance(ipus, std::max<int64_t>(each.leastTileBytes(ipus), share * chip_.target.tileBytes));
+    });
+  }
+
   /// The partitioner does not know the temporaries. It gets less of each tile until they fit, and at last balances
   /// memory alone.
   Attempt balanced(int64_t ipus) {
-    Attempt result{};
-    for (const int64_t percent : {85, 70, 0}) {
-      result = sharded(ipus, [&](const Partitioner& each) {
-        return each.balance(ipus, std::max(each.leastTileBytes(ipus), chip_.target.tileBytes * percent / 100));
-      });
-      if (result.fits) break;
+    for (const double share : {0.85, 0.7}) {
+      if (Attempt result = balancedWithin(share, ipus); result.fits) return result;
     }
-    return result;
+    return balancedWithin(0, ipus);
   }
 
   const CompilerOptions& options_;

@@ -24,9 +24,9 @@ TEST(Outlining, CopiesJustInTimeLiveShorter) {
     const auto executable = Compiler::compile(model, {}, {.subgraphCopyingStrategy = strategy});
     expectValuesAsOnCpu(model, executable);
     const report::Report report = reportOf(executable);
- int64_t sum = 0;
- for (const report::StepReport& step : report.steps) sum += step.primitive == "matmul" ? step.memory.activations : 0;
- return sum;
+    int64_t sum = 0;
+    for (const report::StepReport& step : report.steps) sum += step.primitive == "matmul" ? step.memory.activations : 0;
+    return sum;
   };
   EXPECT_LT(liveInProducts(1), liveInProducts(0));
 }

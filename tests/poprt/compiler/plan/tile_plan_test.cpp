@@ -187,6 +187,17 @@ TEST(TilePlan, TakesApartWhatOneTileCannotHold) {
       .expectSameValuesAndCycles();
 }
 
+TEST(TilePlan, JoinsVeryManyTensorsInRounds) {
+  std::string text;
+  std::string operands = "%x";
+  for (int part = 0; part < 1100; ++part) {
+    text += formatted("%c{} = constant : float32[2,{}]\n", part, 1 + part % 3);
+    operands += formatted(", %{}", part % 7 == 0 ? "x" : formatted("c{}", part));
+  }
+  Planned(text + "%x = input : float32[2,5]\n%y = concat(" + operands + ") axis=1\noutput %y")
+      .expectSameValuesAndCycles();
+}
+
 constexpr const char* kLayers = R"(
   %x = input : float32[64,256]
   %w = constant : float32[256,256]
