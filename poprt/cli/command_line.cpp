@@ -1,11 +1,13 @@
 #include "poprt/cli/command_line.hpp"
 
 #include <CLI/CLI.hpp>
+#include <set>
 
 #include "poprt/cli/allocator.hpp"
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
 #include "poprt/cli/config.hpp"
+#include "poprt/cli/lacking_flags.hpp"
 #include "poprt/logging.hpp"
 #include "poprt/plugin.hpp"
 #include "runtime/base/formatted.hpp"
@@ -127,16 +129,28 @@ void addPlugins(CLI::App& app) {
       ->type_name("FILE");
 }
 
-/// A flag on the command line wins over its key.
+/// The command line wins, name by name, also where one side has a flag and the other an entry of compiler_options.
 void applyConfig(const std::string& path, CLI::App& app, PoprtCommand& command) {
   Config config = readConfig(path);
   command.fusedModels = std::move(config.fusedModels);
-  for (const auto& [key, values] : config.settings) {
+  const auto typedOptions = parseAssignments(command.flags.compilerOptions, "--compiler_options");
+  std::set<std::string> typedFlags;
+  for (const CLI::Option* option : app.parse_order()) typedFlags.insert(option->get_single_name());
+
+  for (auto& [key, values] : config.settings) {
     refuseIfLacking("--" + key);
     CLI::Option* option =
         key == "config_yaml" || key == "help" || key == "version" ? nullptr : app.get_option_no_throw("--" + key);
     if (option == nullptr) throw UsageError(formatted("'{}': unknown key '{}'", path, key));
-    if (option->count() > 0 || values.empty()) continue;
+    const bool assigns = option->get_type_name().find('=') != std::string::npos;
+    if (assigns) {
+      const auto typed = parseAssignments(option->results(), "--" + key);
+      std::erase_if(values, [&](const std::string& value) {
+        const std::string name = value.substr(0, value.find('='));
+        return typed.contains(name) || (key == "compiler_options" && typedFlags.contains(name));
+      });
+    }
+    if ((typedFlags.contains(key) && !assigns) || typedOptions.contains(key) || values.empty()) continue;
     if (values.size() > 1 && option->get_items_expected_max() <= 1)
       throw UsageError(formatted("'{}': key '{}' takes one value", path, key));
     try {
@@ -196,7 +210,8 @@ int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   } catch (const CLI::Success& helpOrVersion) {
     return app.exit(helpOrVersion, out, errors);
   } catch (const CLI::ParseError& error) {
-    return report(error.what(), kWrongUsage);
+    const std::string message = error.what();  // Some begin with the name of the command.
+    return report(message.substr(message.starts_with("poprt: ") ? 7 : 0), kWrongUsage);
   } catch (const UsageError& error) {
     return report(error.what(), kWrongUsage);
   } catch (const std::exception& error) {

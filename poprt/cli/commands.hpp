@@ -25,6 +25,9 @@ struct ModelFlags {
   std::optional<std::string> precision;
 
   compiler::CompilerOptions options() const;
+  /// Sets a field that has a flag of its own name, unless --compiler_options disagrees.
+  void setFromFlag(compiler::CompilerOptions& options, const std::string& key,
+                   const std::optional<std::string>& value) const;
 };
 
 /// The flags of the commands that compile one.

@@ -1,6 +1,6 @@
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
-#include "poprt/cli/yaml.hpp"
+#include "poprt/cli/sharding_list.hpp"
 #include "runtime/base/formatted.hpp"
 
 namespace poprt::cli {
@@ -15,6 +15,16 @@ void dealOutputs(const std::vector<std::string>& outputs, std::vector<compiler::
     claimed += model.outputs.size();
   }
   if (claimed < outputs.size()) throw UsageError("--outputs: with several models, start each name with graph<i>/");
+}
+
+void ModelFlags::setFromFlag(compiler::CompilerOptions& options, const std::string& key,
+                             const std::optional<std::string>& value) const {
+  if (!value) return;
+  const auto assignments = parseAssignments(compilerOptions, "--compiler_options");
+  if (const auto other = assignments.find(key); other != assignments.end() && other->second != *value) {
+    throw UsageError(formatted("--{0} is {1}, but --compiler_options has {0}={2}", key, *value, other->second));
+  }
+  setOption(options, key, *value);
 }
 
 compiler::CompilerOptions ModelFlags::options() const {
@@ -32,7 +42,7 @@ compiler::CompilerOptions ModelFlags::options() const {
   options.boundInputs = readTensors(bindings, "--bind");
   options.calibrationInputs = readTensors(calibration, "--calibrate");
   options.batchSize = batchSize;
-  options.precision = precision.value_or(options.precision);
+  setFromFlag(options, "precision", precision);
   options.fp16SkipOpTypes.insert(options.fp16SkipOpTypes.end(), fp16SkipOpTypes.begin(), fp16SkipOpTypes.end());
   options.fp8SkipOpNames.insert(options.fp8SkipOpNames.end(), fp8SkipOpNames.begin(), fp8SkipOpNames.end());
   return options;
@@ -40,7 +50,7 @@ compiler::CompilerOptions ModelFlags::options() const {
 
 compiler::CompilerOptions CompileFlags::compileOptions() const {
   compiler::CompilerOptions result = options();
-  result.ipuVersion = ipuVersion.value_or(result.ipuVersion);
+  setFromFlag(result, "ipu_version", ipuVersion);
   result.pack = result.pack || pack;
   if (shardingFile) {
     result.shardingCuts = readShardingCuts(*shardingFile);

@@ -19,7 +19,4 @@ struct Config {
 
 Config readConfig(const std::string& path);
 
-/// Throws if this is a flag of Graphcore's PopRT that we lack. It may be followed by `=` and a value.
-void refuseIfLacking(std::string_view flag);
-
 }  // namespace poprt::cli

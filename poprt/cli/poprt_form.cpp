@@ -1,8 +1,9 @@
 // `poprt --input_model M --export_popef`, in terms of the subcommands.
-#include <algorithm>
+#include <unistd.h>
+
 #include <filesystem>
 
-#include "popef/io/atomic_file.hpp"
+#include "popef/io/temporary_file.hpp"
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
 #include "poprt/compiler/model_summary.hpp"
@@ -16,32 +17,30 @@ namespace {
 namespace fs = std::filesystem;
 using compiler::Compiler;
 using compiler::CompilerOptions;
+using popef::io::TemporaryFile;
 
 void applyPackArguments(const std::vector<std::string>& arguments, CompilerOptions& options) {
   for (const auto& [key, value] : parseAssignments(arguments, "--pack_args")) {
     options.pack = true;
     if (key == "max_valid_num") {
       setOption(options, "pack_max_valid_num", value);
-      continue;
-    }
-    if (key != "segment_max_size")
+    } else if (key != "segment_max_size") {
       throw UsageError(formatted("--pack_args: '{}' is not supported; max_valid_num and segment_max_size are", key));
-    const auto isLength = [&](int64_t size) { return std::to_string(size) == value; };
-    if (std::ranges::none_of(options.inputShapes,
-                             [&](const auto& input) { return input.second.size() > 1 && isLength(input.second[1]); }) &&
-        std::ranges::none_of(options.dimensions, [&](const auto& dimension) { return isLength(dimension.second); })) {
-      throw UsageError(formatted(
-          "--pack_args: segment_max_size must be the length of a row, as --input_shape or --dim gives it, not {}",
-          value));
     }
   }
 }
 
+void checkSegmentSize(const std::vector<std::string>& packArguments, const popef::Metadata& compiled) {
+  const auto arguments = parseAssignments(packArguments, "--pack_args");
+  const auto size = arguments.find("segment_max_size");
+  if (size == arguments.end() || size->second == std::to_string(compiled.pack()->rowLength)) return;
+  throw UsageError(formatted("--pack_args: segment_max_size must be the length of a row, which is {}, not {}",
+                             compiled.pack()->rowLength, size->second));
+}
+
 CompilerOptions optionsOf(const PoprtCommand& command) {
   CompilerOptions options = command.flags.compileOptions();
-  for (const auto& [key, value] : command.optionFlags) {
-    if (value) setOption(options, key, *value);
-  }
+  for (const auto& [key, value] : command.optionFlags) command.flags.setFromFlag(options, key, value);
   if (command.hidesProgress) options.showCompilationProgressBar = false;
   applyPackArguments(command.packArguments, options);
   for (int index = 0; const FusedModelFlags& model : command.fusedModels) {
@@ -64,23 +63,33 @@ void compileTo(const std::string& archive, const PoprtCommand& command, const Co
   Compiler::compileAndExportFused(models, archive, options);
 }
 
-void bench(const std::string& archive, std::ostream& out) {
-  const auto model = Executable(archive).getPopefModel();
-  for (const popef::Anchor& anchor : model->metadata.anchors()) {
+void printBatchSize(const popef::Metadata& metadata, std::ostream& out) {
+  for (const popef::Anchor& anchor : metadata.anchors()) {
     if (anchor.isWeight() || anchor.tensorInfo().shape().empty()) continue;
-    out << formatted("Batch size: {}\n", model->metadata.pack() ? 1 : anchor.tensorInfo().shape().front());
-    break;
+    out << formatted("Batch size: {}{}\n", metadata.pack() ? 1 : anchor.tensorInfo().shape().front(),
+                     anchor.fusedModel() ? ", of the first model, which alone is timed" : "");
+    return;
   }
-  BenchCommand{.archive = archive, .randomInputs = true}.run(out);
 }
 
-/// Removes a file, or a folder that is empty.
-struct Provisional {
-  fs::path path;
-  ~Provisional() {
-    std::error_code ignored;
-    if (!path.empty()) fs::remove(path, ignored);
+/// Creates a folder, and removes again what it has created if that stays empty.
+class OutputFolder {
+ public:
+  explicit OutputFolder(const fs::path& path) {
+    std::error_code error;
+    for (fs::path level = path; !level.empty() && !fs::exists(level, error) && !error; level = level.parent_path())
+      created_.push_back(level);
+    fs::create_directories(path, error);
+    if (error) fail("cannot create '{}': {}", path.string(), error.message());
   }
+  OutputFolder(const OutputFolder&) = delete;
+  OutputFolder& operator=(const OutputFolder&) = delete;
+  ~OutputFolder() {
+    for (const fs::path& level : created_) ::rmdir(level.c_str());
+  }
+
+ private:
+  std::vector<fs::path> created_;
 };
 
 }  // namespace
@@ -103,17 +112,16 @@ void PoprtCommand::run(std::ostream& out) const {
   for (const FusedModelFlags& each : fusedModels) out << (shows ? compiler::summarizeModel(each.model) : "");
   if (!exportsArchive && !runs) return;
 
-  fs::path archive = fs::path(outputFolder) / "executable.popef";
-  Provisional provisional;
-  if (std::error_code error; !exportsArchive) {
-    provisional.path = archive = popef::io::uniquePathIn(fs::temp_directory_path());
-  } else if (fs::create_directories(outputFolder, error)) {
-    provisional.path = outputFolder;  // It goes only if it stays empty.
-  } else if (error) {
-    fail("cannot create '{}': {}", outputFolder, error.message());
-  }
-  compileTo(archive, *this, options);
-  if (runs) bench(archive, out);
+  const OutputFolder folder(exportsArchive ? outputFolder : ".");
+  const TemporaryFile draft = exportsArchive ? TemporaryFile(outputFolder) : TemporaryFile();
+  compileTo(draft.path(), *this, options);
+  const popef::Metadata metadata = Executable(draft.path()).getPopefModel()->metadata;
+  checkSegmentSize(packArguments, metadata);
+  const std::string archive = exportsArchive ? (fs::path(outputFolder) / "executable.popef").string() : draft.path();
+  if (exportsArchive) draft.keepAs(archive);
+  if (!runs) return;
+  printBatchSize(metadata, out);
+  BenchCommand{.archive = archive, .randomInputs = true}.run(out);
 }
 
 }  // namespace poprt::cli

@@ -1,18 +1,13 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "poprt/cli/python_literal.hpp"
-#include "poprt/compiler/compiler_options.hpp"
 
 namespace poprt::cli {
 
 /// Reads a file of one document. A scalar is its text whether it is quoted or not, and a key without a value is an
 /// empty list.
 Literal readYaml(const std::string& path);
-
-/// PopRT's sharding list.
-std::vector<compiler::ShardingCut> readShardingCuts(const std::string& path);
 
 }  // namespace poprt::cli

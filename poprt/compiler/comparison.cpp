@@ -57,7 +57,9 @@ Comparison comparePrecisions(const ComparisonRequest& request, const CompilerOpt
   if (std::isnan(request.tolerance)) fail("the tolerance is not a number");
   if (options.pack) fail("precisions are compared without pack");
   const StageProgress unseen = [](double) {};
-  const Graph shared = findPatterns(importOnnx(request.model, request.outputs, options).graph, options, unseen);
+  CompilerOptions onCpu = options;  // Which takes a model whose nodes are marked for IPUs.
+  onCpu.ipuVersion = "cpu";
+  const Graph shared = findPatterns(importOnnx(request.model, request.outputs, onCpu).graph, options, unseen);
   const InputValues inputs = valuesOfInputs(shared, request.inputs);
   const Graph reference = finishGraph(shared, atPrecision(options, request.referencePrecision), unseen);
   const Graph graph = finishGraph(shared, options, unseen);

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "popef/io/atomic_file.hpp"
+#include "popef/io/temporary_file.hpp"
 #include "poprt/compiler/archive.hpp"
 #include "poprt/compiler/check_options.hpp"
 #include "poprt/compiler/engine_cache.hpp"
@@ -89,50 +90,20 @@ void compileInto(std::ostream& out, std::span<const Source> sources, const Compi
   });
 }
 
-/// An archive in a file of its own, whose name goes when this does. A mapping keeps the contents.
-class TemporaryArchive {
- public:
-  explicit TemporaryArchive(const std::filesystem::path& folder) : path_(popef::io::uniquePathIn(folder)) {}
-  TemporaryArchive(const TemporaryArchive&) = delete;
-  TemporaryArchive& operator=(const TemporaryArchive&) = delete;
-  ~TemporaryArchive() { std::remove(path_.c_str()); }
-
-  std::shared_ptr<Executable> compile(std::span<const Source> sources, const CompilerOptions& options) const {
-    popef::io::AtomicFile file(path_);
-    compileInto(file.stream(), sources, options, "", [&] { file.commit(); });
-    return std::make_shared<Executable>(path_);
-  }
-
-  void keepAs(const std::filesystem::path& path) const {
-    std::error_code error;
-    std::filesystem::rename(path_, path, error);
-    if (error) fail("cannot write '{}' in cachePath (cache_path): {}", path.string(), error.message());
-  }
-
- private:
-  std::string path_;
-};
+void compileToTemporary(const std::string& path, std::span<const Source> sources, const CompilerOptions& options) {
+  popef::io::AtomicFile file(path);
+  compileInto(file.stream(), sources, options, "", [&] { file.commit(); });
+}
 
 /// Checks the request, and serves it through the engine cache. Null if that is not to be used.
-///
-/// Processes that race each build the same bytes, and the last rename wins.
 std::shared_ptr<Executable> throughCache(std::span<const Source> sources, const CompilerOptions& options,
                                          const std::string& fileName) {
   checkOptions(options);
   if (sources.empty()) fail("there are no models to fuse");
-  const std::optional<CacheEntry> entry = options.enableEngineCaching ? CacheEntry::of(sources, options) : std::nullopt;
+  const std::optional<CacheEntry> entry = CacheEntry::of(sources, options);
   if (!entry) return nullptr;
-  refuseToReplace(entry->modelFiles, fileName);
-  if (auto executable = options.serializeIr ? nullptr : entry->load()) {
-    Progress(options).stage(0, 100)(1);
-    return executable;
-  }
-  const TemporaryArchive archive(entry->path.parent_path());
-  auto executable = archive.compile(sources, options);
-  // A model that has changed meanwhile must not be kept under its old key.
-  if (const auto again = CacheEntry::of(sources, options); again && again->path == entry->path)
-    archive.keepAs(entry->path);
-  return executable;
+  refuseToReplace(entry->modelFiles(), fileName);
+  return entry->obtain([&](const std::string& path) { compileToTemporary(path, sources, options); });
 }
 
 void exportTo(
@@ -145,16 +116,21 @@ void exportTo(
 }
 
 void exportTo(const std::string& fileName, std::span<const Source> sources, const CompilerOptions& options) {
+  const auto resolved = [](const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  };
+  if (options.serializeIr && resolved(options.serializedIrDest) == resolved(fileName))
+    fail("serializedIrDest (serialized_ir_dest) is the archive's own file, '{}'", fileName);
   popef::io::AtomicFile file(fileName);
   exportTo(file.stream(), sources, options, fileName, [&] { file.commit(); });
 }
 
 std::shared_ptr<Executable> compileToMemory(std::span<const Source> sources, const CompilerOptions& options) {
   if (auto cached = throughCache(sources, options, "")) return cached;
-  std::error_code error;
-  const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
-  if (error) fail("there is no temporary folder to compile into (see TMPDIR): {}", error.message());
-  return TemporaryArchive(folder).compile(sources, options);
+  const popef::io::TemporaryFile archive;
+  compileToTemporary(archive.path(), sources, options);
+  return std::make_shared<Executable>(archive.path());
 }
 
 std::vector<Source> sourcesOf(const std::vector<ModelToFuse>& models) {

@@ -3,11 +3,13 @@
 #include <link.h>
 #include <xxhash.h>
 
-#include <cstring>
+#include <algorithm>
 
+#include "popef/io/temporary_file.hpp"
 #include "poprt/compiler/import/model_contents.hpp"
 #include "poprt/compiler/import/rewrite_registry.hpp"
 #include "poprt/compiler/option_fields.hpp"
+#include "poprt/compiler/progress.hpp"
 #include "poprt/logging.hpp"
 #include "runtime/base/parallel.hpp"
 #include "runtime/device/linked_program.hpp"
@@ -100,15 +102,20 @@ void addOptions(const CompilerOptions& options, Key& key) {
 }  // namespace
 
 std::optional<CacheEntry> CacheEntry::of(std::span<const Source> sources, const CompilerOptions& options) {
+  if (!options.enableEngineCaching) {
+    if (!options.cachePath.empty())
+      logging::warn("cachePath (cache_path) has no effect without enableEngineCaching (enable_engine_caching)");
+    return std::nullopt;
+  }
   Key key;
   key.addAll(std::string(POPRT_VERSION), buildNotesOf(&addOptions), buildNotesOf(&program::serialize));
   addOptions(options, key);
-  CacheEntry entry;
+  CacheEntry entry(sources, options);
   bool usesPlugins = !rewritesFor(options).empty();
   for (const Source& source : sources) {
     const ModelContents contents = contentsOf(source.model);
     key.addAll(contents.parts, source.outputs, source.precision, source.batchSize);
-    entry.modelFiles.insert(entry.modelFiles.end(), contents.files.begin(), contents.files.end());
+    entry.modelFiles_.insert(entry.modelFiles_.end(), contents.files.begin(), contents.files.end());
     usesPlugins = usesPlugins || contents.usesCustomOperators;
   }
   if (usesPlugins) {
@@ -120,16 +127,29 @@ std::optional<CacheEntry> CacheEntry::of(std::span<const Source> sources, const 
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) fail("cannot use cachePath (cache_path) '{}': {}", folder.string(), error.message());
-  entry.path = folder / (key.hash() + ".popef");
+  entry.path_ = folder / (key.hash() + ".popef");
   return entry;
 }
 
+std::shared_ptr<Executable> CacheEntry::obtain(const std::function<void(const std::string&)>& compileTo) const {
+  if (auto executable = options_.serializeIr ? nullptr : load()) {
+    Progress(options_).stage(0, 100)(1);
+    return executable;
+  }
+  const popef::io::TemporaryFile archive(path_.parent_path());
+  compileTo(archive.path());
+  auto executable = std::make_shared<Executable>(archive.path());
+  // A model that has changed meanwhile must not be kept under its old key.
+  if (const auto again = of(sources_, options_); again && again->path_ == path_) archive.keepAs(path_);
+  return executable;
+}
+
 std::shared_ptr<Executable> CacheEntry::load() const {
-  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) return nullptr;
+  if (std::error_code ignored; !std::filesystem::exists(path_, ignored)) return nullptr;
   try {
-    auto executable = std::make_shared<Executable>(path.string());
+    auto executable = std::make_shared<Executable>(path_.string());
     device::verifyWeights(*executable->getPopefModel());
-    logging::info("taking '{}' from the engine cache", path.string());
+    logging::info("taking '{}' from the engine cache", path_.string());
     return executable;
   } catch (const popef::Error& error) {
     logging::warn("rebuilding an entry of the engine cache: {}", error.what());

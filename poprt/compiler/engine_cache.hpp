@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,15 +11,27 @@
 
 namespace poprt::compiler {
 
-struct CacheEntry {
-  /// Creates the folder. Nothing if a plug-in takes part, since no hash can vouch for what its code does.
+class CacheEntry {
+ public:
+  /// Creates the folder. Nothing if caching is off, or if a plug-in takes part: no hash can vouch for what its code
+  /// does.
   static std::optional<CacheEntry> of(std::span<const Source> sources, const CompilerOptions& options);
 
-  /// Null if the entry is missing or damaged. Every byte of it has been checked.
+  const std::vector<std::string>& modelFiles() const { return modelFiles_; }
+
+  /// The entry, with every byte checked. If it is missing or damaged, `compileTo` writes an archive to take its place.
+  /// Processes that race each build the same bytes, and the last rename wins.
+  std::shared_ptr<Executable> obtain(const std::function<void(const std::string& path)>& compileTo) const;
+
+ private:
+  CacheEntry(std::span<const Source> sources, const CompilerOptions& options) : sources_(sources), options_(options) {}
+
   std::shared_ptr<Executable> load() const;
 
-  std::filesystem::path path;
-  std::vector<std::string> modelFiles;
+  std::span<const Source> sources_;
+  const CompilerOptions& options_;
+  std::filesystem::path path_;
+  std::vector<std::string> modelFiles_;
 };
 
 }  // namespace poprt::compiler

@@ -87,7 +87,7 @@ std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, Com
   if (skipsDealt < shared.fp8SkipOpNames.size())
     fail("--fp8_skip_op_names (fp8SkipOpNames): with fused models, start each name with graph<i>/");
   if (shared.batchSize != 0 && !batchSizeIsUsed) {
-    fail("--batch_size (batchSize) is {}, but none of the fused models has an open first dimension", shared.batchSize);
+    fail("--batch_size (batchSize) is {}, but no fused model has a first dimension left open for it", shared.batchSize);
   }
   return each;
 }

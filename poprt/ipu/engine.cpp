@@ -15,6 +15,15 @@ struct Engine::State {
         layout(graph, chip),
         machine(chip, std::vector(chip.options.numIpus, chip.target.baseBytes)) {}
 
+  auto namingVariables(const auto& action) const {
+    try {
+      return action();
+    } catch (const sim::UnwrittenError& error) {
+      fail("{} has no value yet where it is read; give it one with setInitialValue or writeTensor",
+           layout.nameOf(error.label));
+    }
+  }
+
   sim::Chip chip;
   detail::Layout layout;
   sim::TileMachine machine;
@@ -44,7 +53,8 @@ Engine::~Engine() = default;
 Cycles Engine::run(unsigned program) {
   State& own = state();
   if (program >= own.programs.size()) fail("there is no program {}; the engine has {}", program, own.programs.size());
-  const sim::Cycles cycles = own.machine.run(sim::Repeat{1, own.programs[program]});
+  const sim::Cycles cycles =
+      own.namingVariables([&] { return own.machine.run(sim::Repeat{1, own.programs[program]}); });
   own.cycles += cycles;
   return asPublic(cycles);
 }
@@ -61,8 +71,7 @@ void Engine::write(const Tensor& tensor, const detail::Values& values) {
 std::vector<std::byte> Engine::read(const Tensor& tensor, Type type) const {
   Access::of(tensor).expectType(type);
   const sim::Pieces pieces = state().layout.piecesOf(tensor);
-  return withContext([&] { return Access::of(tensor).name + " has no value yet"; },
-                     [&] { return state().machine.read(pieces); });
+  return state().namingVariables([&] { return state().machine.read(pieces); });
 }
 
 Engine::State& Engine::state() const {

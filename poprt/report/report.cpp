@@ -27,15 +27,14 @@ void addIpusAndStages(const program::TilePlan& plan, const sim::MemoryMap& memor
     report.ipus.push_back({std::ranges::max(own), memory.codeBytes()[ipu],
                            plan.cycles(model, [&](std::size_t step) { return plan.ipuOf(step) == ipu; }).total()});
   }
+  report.stages.resize(plan.options.enablePipelining ? plan.stageCount(model) : 0);
   const program::Range steps = plan.program.model(model).steps;
   for (int64_t step = steps.begin; step < steps.end; ++step) {
     for (const program::TensorIndex operand : plan.program.steps[step].operands) {
       if (plan.homes[operand].ipu != plan.ipuOf(step))
         report.ipus[plan.ipuOf(step)].linkBytes += plan.program.tensors[operand].type.bytes();
     }
-    if (!plan.options.enablePipelining) continue;
-    report.stages.resize(std::max(std::ssize(report.stages), plan.steps[step].stage + 1));
-    report.stages[plan.steps[step].stage].ipu = plan.ipuOf(step);
+    if (plan.options.enablePipelining) report.stages[plan.steps[step].stage].ipu = plan.ipuOf(step);
   }
   for (int64_t stage = 0; stage < std::ssize(report.stages); ++stage) {
     report.stages[stage].cycles =

@@ -85,7 +85,7 @@ class StepExpander {
       const auto table = std::make_shared<Pieces>(tables.slice({start, start + tableBytes}));
       for (int64_t index = 0; index < indexType.count(); ++index, done += rowBytes) {
         const Buffer selector{static_cast<Address>(indices.address + index * indexType.elementSize()), indices.label};
-        sink_(Lookup{id, table, Lookup::ByRow{selector, indexType.element}, block.slice({done, done + rowBytes})});
+        sink_(Lookup{id, table, Lookup::ByRow{{selector, indexType.element}}, block.slice({done, done + rowBytes})});
       }
     }
     sendHome(blocksOf(shares), block.label);

@@ -19,9 +19,7 @@ double transferSeconds(const Chip& chip, const Program& program, std::span<const
 double cyclesPerBatch(const TilePlan& plan, std::size_t model) {
   const PlanOptions& options = plan.options;
   if (!options.enablePipelining) return static_cast<double>(plan.cycles(model).total());
-  int64_t stages = 1;
-  const Range own = plan.program.model(model).steps;
-  for (const StepPlan& step : own.of(plan.steps)) stages = std::max(stages, step.stage + 1);
+  const int64_t stages = plan.stageCount(model);
   int64_t beat = 0;
   for (int64_t ipu = 0; ipu < options.numIpus; ++ipu)
     beat = std::max(beat, plan.cycles(model, [&](std::size_t step) { return plan.ipuOf(step) == ipu; }).total());

@@ -51,8 +51,11 @@ std::span<const std::byte> TileMachine::read(TileId tile, Buffer buffer, int64_t
   const std::span labels(labels_.get() + start, size);
   const auto wrong = std::ranges::find_if(labels, [&](Label label) { return label != buffer.label; });
   if (wrong != labels.end()) {
-    fail("tile {} reads address {}, which {}", tile, buffer.address + (wrong - labels.begin()),
-         *wrong == 0 ? "it was never sent" : "holds another buffer's data: it was never sent, or was overwritten");
+    throw UnwrittenError(
+        formatted(
+            "tile {} reads address {}, which {}", tile, buffer.address + (wrong - labels.begin()),
+            *wrong == 0 ? "it was never sent" : "holds another buffer's data: it was never sent, or was overwritten"),
+        buffer.label);
   }
   return {data_.get() + start, static_cast<std::size_t>(size)};
 }
@@ -146,15 +149,19 @@ void TileMachine::execute(const NativeCompute& compute) {
   }
 }
 
-int64_t TileMachine::readIndex(const Lookup& lookup, Buffer buffer, DataType type) const {
+int64_t TileMachine::readIndex(const Lookup& lookup, const Lookup::Selector& selector) const {
+  const auto [buffer, type] = selector;
   const auto bytes = read(lookup.result.list.front().tile, buffer, TensorType{type}.elementSize());
-  return type == DataType::S32 ? popef::io::copyElements<int32_t>(bytes.data(), 1)[0]
-                               : popef::io::copyElements<int64_t>(bytes.data(), 1)[0];
+  return withElementType(type, [&]<typename T>() {
+    T index;
+    std::memcpy(&index, bytes.data(), sizeof(T));
+    return static_cast<int64_t>(index);
+  });
 }
 
 int64_t TileMachine::startOf(const Lookup& lookup, const Lookup::ByTile& selectors) const {
-  const int64_t sender = readIndex(lookup, selectors.tile, DataType::S32);
-  const int64_t element = readIndex(lookup, selectors.element, DataType::S32);
+  const int64_t sender = readIndex(lookup, selectors.tile);
+  const int64_t element = readIndex(lookup, selectors.element);
   const int64_t offset = element * selectors.elementSize;
   int64_t held = 0;
   for (const auto& [range, tile, address] : lookup.data->list) {
@@ -168,7 +175,7 @@ int64_t TileMachine::startOf(const Lookup& lookup, const Lookup::ByTile& selecto
 }
 
 int64_t TileMachine::startOf(const Lookup& lookup, const Lookup::ByRow& selector) const {
-  const int64_t index = readIndex(lookup, selector.index, selector.type);
+  const int64_t index = readIndex(lookup, selector.index);
   const int64_t rows = lookup.data->bytes() / lookup.result.bytes();
   if (index < -rows || index >= rows) fail("index {} is out of range for an axis of size {}", index, rows);
   return (index < 0 ? index + rows : index) * lookup.result.bytes();

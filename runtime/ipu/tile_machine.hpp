@@ -8,6 +8,12 @@
 
 namespace poprt::sim {
 
+/// A read of bytes that do not carry this label.
+struct UnwrittenError : Error {
+  UnwrittenError(const std::string& message, Label label) : Error(message), label(label) {}
+  Label label;
+};
+
 /// Runs tile programs in one memory for each tile, and counts the cycles of what it sees.
 ///
 /// A vertex touches only its own tile. It is an error to touch memory past the tile's end, or to read bytes that do not
@@ -40,7 +46,7 @@ class TileMachine {
   /// The byte of the data at which a lookup's selectors point.
   int64_t startOf(const Lookup& lookup, const Lookup::ByTile& selectors) const;
   int64_t startOf(const Lookup& lookup, const Lookup::ByRow& selector) const;
-  int64_t readIndex(const Lookup& lookup, Buffer buffer, DataType type) const;
+  int64_t readIndex(const Lookup& lookup, const Lookup::Selector& selector) const;
 
   /// The position of the bytes in `data_` and `labels_`.
   int64_t locate(TileId tile, int64_t address, int64_t size) const;

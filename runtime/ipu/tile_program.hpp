@@ -101,16 +101,19 @@ struct NativeCompute {
 /// JIT Dynamic Lookup: an exchange whose senders and offset are patched in when it runs. One sync tells all tiles the
 /// selectors, and after a second the tiles that hold the slice send it, one after the other.
 struct Lookup {
-  /// Two 32-bit integers: a tile, and a position among the elements that it holds.
+  struct Selector {
+    Buffer buffer;
+    DataType type;
+  };
+  /// A tile, and a position among the elements that it holds.
   struct ByTile {
-    Buffer tile;
-    Buffer element;
+    Selector tile;
+    Selector element;
     int64_t elementSize;
   };
   /// An index among rows as long as the result, which may count from the end.
   struct ByRow {
-    Buffer index;
-    DataType type;
+    Selector index;
   };
 
   int64_t id;  // Its PrepareLookup must have run.

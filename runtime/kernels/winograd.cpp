@@ -187,11 +187,11 @@ bool suitsWinograd(const program::Convolution& convolution, OperandTypes operand
       convolution.groups != 1 || convolution.packedColumns == 0 || convolution.epilogue.halfPartials) {
     return false;
   }
-  // It must save half of the multiplications, or the transforms eat the gain. The batch has no say, so that a row's
-  // result does not depend on it.
+  // It must save half of the multiplications, and use each transformed weight for enough tiles, or the transforms eat
+  // the gain.
   return std::min(operands[0].dim(3), result.dim(3)) >= kFewestChannels &&
          tilesOfImage(result) * kWinogradPoints * 2 <= kTaps * result.dim(1) * result.dim(2) &&
-         tilesOfImage(result) >= 4;
+         result.dim(0) * tilesOfImage(result) >= 8;
 }
 
 Kernel prepareWinograd(const program::Convolution& convolution, OperandTypes operands, const TensorType& result,

@@ -37,7 +37,7 @@ void plugin::registerOperator(Operator definition) {
 
   Registry& registry = Registry::instance();
   const std::scoped_lock lock(registry.mutex);
-  if (!registry.operators.try_emplace(name, std::move(definition)).second)
+  if (!registry.operators.emplace(name, std::move(definition)).second)
     fail("operator '{}' is already registered", name);
 }
 

@@ -51,6 +51,13 @@ void TilePlan::append(TilePlan other) {
   for (const int64_t time : other.outputTimes) outputTimes.push_back(start + time);
 }
 
+int64_t TilePlan::stageCount(std::size_t model) const {
+  const Range own = program.model(model).steps;
+  int64_t count = 1;
+  for (const StepPlan& step : own.of(steps)) count = std::max(count, step.stage + 1);
+  return count;
+}
+
 Cycles TilePlan::cycles(std::size_t model, const std::function<bool(std::size_t)>& counts) const {
   std::map<int32_t, Cycles, std::greater<>> under = {{Guard::kNone, {}}};  // Each guard after all those within it.
   const Range own = program.model(model).steps;

@@ -115,6 +115,8 @@ struct TilePlan {
 
   int64_t ipuOf(std::size_t step) const { return homes[program.steps[step].result].ipu; }
 
+  int64_t stageCount(std::size_t model) const;
+
   /// One batch of a model, without host transfers, along the slowest path through its branches. `counts` may choose
   /// among the steps.
   Cycles cycles(std::size_t model = 0, const std::function<bool(std::size_t step)>& counts = {}) const;

@@ -44,10 +44,8 @@ inline std::string wideBranches(int branches) {
 }
 
 /// On seeded inputs, both simulators must give what the cpu target does.
-inline void expectValuesAsOnCpu(const std::string& model, const std::shared_ptr<Executable>& executable,
-                                CompilerOptions cpu = {}) {
-  cpu.ipuVersion = "cpu";
-  runtime::ModelRunner plain(Compiler::compile(model, {}, cpu));
+inline void expectValuesAsOnCpu(const std::string& model, const std::shared_ptr<Executable>& executable) {
+  runtime::ModelRunner plain(Compiler::compile(model, {}, {.ipuVersion = "cpu"}));
   Random random;
   std::vector<Array> inputs;
   for (const runtime::InputDesc& input : plain.getExecuteInputs())

@@ -79,7 +79,7 @@ std::optional<Placement> Placements::of(const onnx::NodeProto& node) {
     const std::optional<int64_t> ipu = integerAttribute(node, kIpuAttribute);
     const std::optional<int64_t> stage = integerAttribute(node, kStageAttribute);
     if (stage && !ipu) fail("it has {} but no {}", kStageAttribute, kIpuAttribute);
-    if (!ipu) return std::nullopt;
+    if (!ipu || (options_.ipuVersion == "cpu" && options_.virtualGraphMode != "manual")) return std::nullopt;
     if (options_.virtualGraphMode != "manual")
       fail("it has {}, which needs virtualGraphMode (virtual_graph_mode) manual, not {}", kIpuAttribute,
            options_.virtualGraphMode);
@@ -100,8 +100,10 @@ std::optional<Placement> Placements::of(const onnx::NodeProto& node) {
 
 void Placements::check(const Graph& graph) const {
   if (options_.virtualGraphMode == "manual" && stageIpus_.empty()) {
-    fail("virtualGraphMode (virtual_graph_mode) manual needs nodes with {}, or shardingCuts (--manual_sharding_config)",
-         kIpuAttribute);
+    fail(
+        "virtualGraphMode (virtual_graph_mode) manual needs nodes with {} among those that the outputs depend on, or "
+        "shardingCuts (--manual_sharding_config)",
+        kIpuAttribute);
   }
   for (const Node& node : graph.nodes) {
     for (const Value operand : node.operands) {

@@ -63,7 +63,7 @@ void plugin::registerTransform(const std::string& name, Transform transform) {
   if (name.empty() || !transform) fail("transform '{}' needs a name and a function", name);
   Registry& registry = Registry::instance();
   const std::scoped_lock lock(registry.mutex);
-  if (!registry.transforms.try_emplace(name, std::move(transform)).second)
+  if (!registry.transforms.emplace(name, std::move(transform)).second)
     fail("transform '{}' is already registered", name);
 }
 

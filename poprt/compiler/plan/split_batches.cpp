@@ -41,9 +41,9 @@ bool goesByItem(const Graph& graph, const Node& node) {
   return copy->view.strides[0] == input.countFrom(1) && View(copy->view).slice(0, 0, 1).staysWithin(input.countFrom(1));
 }
 
-class Splitter {
+class BatchSplitter {
  public:
-  explicit Splitter(const Graph& source)
+  explicit BatchSplitter(const Graph& source)
       : source_(source),
         known_(findKnownOnLoading(source)),
         lastUses_(source.nodes.size()),
@@ -163,7 +163,7 @@ Graph splitBatches(Graph source) {
       std::ranges::any_of(source.nodes, [](const Node& node) { return node.as<Choose>() != nullptr; })) {
     return source;
   }
-  return Splitter(source).split();
+  return BatchSplitter(source).split();
 }
 
 }  // namespace poprt::compiler

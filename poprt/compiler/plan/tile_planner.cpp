@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <deque>
 #include <numeric>
+#include <set>
 
 #include "poprt/compiler/passes/passes.hpp"
 #include "poprt/compiler/pattern_switches.hpp"
@@ -12,6 +13,7 @@
 #include "poprt/compiler/plan/step_planner.hpp"
 #include "poprt/compiler/plan/take_apart.hpp"
 #include "poprt/compiler/plan/tile_schedule.hpp"
+#include "poprt/logging.hpp"
 #include "runtime/ipu/memory_map.hpp"
 
 namespace poprt::compiler {
@@ -162,9 +164,17 @@ class Planner {
   bool weighed_ = false;
 };
 
+void warnOfIdleIpus(const TilePlan& plan) {
+  std::set<int64_t> used = {0};
+  for (const Home& home : plan.homes) used.insert(home.ipu);
+  if (std::ssize(used) < plan.options.numIpus)
+    logging::warn("the model uses only {} of its {} IPUs", used.size(), plan.options.numIpus);
+}
+
 void checkPipelineDepth(const TilePlan& plan) {
   int64_t stages = 1;
-  for (const StepPlan& step : plan.steps) stages = std::max(stages, step.stage + 1);
+  for (std::size_t model = 0; model < plan.program.modelCount(); ++model)
+    stages = std::max(stages, plan.stageCount(model));
   if (plan.options.batchesPerStep < stages) {
     fail(
         "enablePipelining (enable_pipelining) needs batchesPerStep (batches_per_step) of at least the {} stages, not "
@@ -184,6 +194,7 @@ TilePlan planTiles(std::span<const Graph> graphs, const CompilerOptions& options
     const sim::Chip chip(plan);
     fail("{}", sim::MemoryMap(chip, plan).describeOverflow(planner.adviceOnIpus(plan)));
   }
+  warnOfIdleIpus(plan);
   countCycles(plan);
   verify(plan);
   return std::move(plan);

@@ -10,6 +10,7 @@ Layout::Layout(const GraphState& graph, const sim::Chip& chip) : graph_(graph.id
   for (const Variable& variable : graph.variables) {
     const TensorState& whole = Access::of(variable.whole);
     const auto label = static_cast<sim::Label>(1 + variables_.size() % std::numeric_limits<sim::Label>::max());
+    names_[label] = names_.contains(label) ? "a variable" : whole.name;
     sim::Pieces& pieces = variables_.emplace_back(sim::Pieces{.label = label});
     for (auto part = variable.tiles.begin(); part->first < whole.type.count(); ++part) {
       const auto [begin, tile] = *part;

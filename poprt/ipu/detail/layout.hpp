@@ -12,10 +12,13 @@ class Layout {
   Layout(const GraphState& graph, const sim::Chip& chip);
 
   sim::Pieces piecesOf(const Tensor& tensor) const;
+  /// Of the variable with this label.
+  const std::string& nameOf(sim::Label label) const { return names_.at(label); }
 
  private:
   uint64_t graph_;
   std::vector<sim::Pieces> variables_;
+  std::map<sim::Label, std::string> names_;
 };
 
 }  // namespace poprt::ipu::detail

@@ -107,11 +107,11 @@ sim::TileProgram Lowering::lower(const ProgramState::Lookup& lookup) const {
   const sim::TileId receiver = layout_.piecesOf(lookup.result).list.front().tile;
   if (lookup.isSetup) return {sim::PrepareLookup{lookup.id}};
   const std::string user = "the lookup into " + Access::of(lookup.result).name;
-  const auto bufferOf = [&](const Tensor& selector) {
+  const auto selectorOf = [&](const Tensor& selector) {
     const sim::Pieces pieces = piecesOn(receiver, selector, user);
-    return sim::Buffer{pieces.list.front().address, pieces.label};
+    return sim::Lookup::Selector{{pieces.list.front().address, pieces.label}, selector.elementType()};
   };
-  const sim::Lookup::ByTile selectors{bufferOf(lookup.tileSelector), bufferOf(lookup.elementSelector),
+  const sim::Lookup::ByTile selectors{selectorOf(lookup.tileSelector), selectorOf(lookup.elementSelector),
                                       Access::of(lookup.data).type.elementSize()};
   return {sim::Lookup{lookup.id, std::make_shared<sim::Pieces>(layout_.piecesOf(lookup.data)), selectors,
                       piecesOn(receiver, lookup.result, user)}};

@@ -55,10 +55,14 @@ TEST_F(PoprtForm, NamesWhatItLacksAndLeavesNothingBehind) {
   EXPECT_THAT(run({"-i", model, "--output_model", "c.onnx"}), HasSubstr("--output_model is not supported"));
   EXPECT_THAT(run({"-i", model, "--run", "--pack_args", "head_pattern=x"}),
               HasSubstr("'head_pattern' is not supported"));
-  EXPECT_THAT(run({"-i", model, "--run", "--pack_args", "segment_max_size=13+51"}), HasSubstr("length of a row"));
+  EXPECT_THAT(run({"-i", model, "--run", "--dim", "b=2", "n=8", "--pack_args", "segment_max_size=2"}),
+              HasSubstr("length of a row, which is 8"));
   EXPECT_THAT(run({"--run", "inspect", archive}), HasSubstr("cannot come before a subcommand"));
   EXPECT_THAT(run({"--export_popef"}), HasSubstr("--input_model"));
-  EXPECT_THAT(run({"-i", model, "--export_popef", "--output_dir", folder / "out"}), HasSubstr("1 poprt: "));
+  EXPECT_THAT(run({"-i", model, "--export_popef", "--output_dir", folder / "a/b/c"}), HasSubstr("1 poprt: "));
+  EXPECT_THAT(run({"-i", model, "--run", "--num_io_tiles", "32", "--compiler_options", "num_io_tiles=64"}),
+              HasSubstr("--num_io_tiles is 32, but"));
+  EXPECT_THAT(run({"complie"}), Not(HasSubstr("poprt: poprt")));
   EXPECT_THAT(folder.names(), ElementsAre("m.onnx"));
 }
 
@@ -80,6 +84,10 @@ TEST_F(PoprtForm, YamlReadsAlikeHoweverItWasSaved) {
     EXPECT_TRUE(withConfig(text) == expected) << text;
   }
   EXPECT_TRUE(withConfig(replaced("size: 3", "size: 9"), {"--batch_size", "3"}) == expected);
+  EXPECT_TRUE(withConfig(replaced("tiles: 32", "tiles: 64"), {"--compiler_options", "num_io_tiles=32"}) == expected);
+  EXPECT_TRUE(withConfig(replaced("tiles: 32", "tiles: 64"), {"--num_io_tiles", "32"}) == expected);
+  EXPECT_TRUE(withConfig(replaced("fp16", "fp32"), {"--compiler_options", "precision=fp16"}) == expected);
+  EXPECT_TRUE(withConfig(clean + "  partials_type: null\n") == expected);
 
   EXPECT_THAT(withConfig(clean + "batchsize: 1"), HasSubstr("config.yaml': unknown key 'batchsize'"));
   EXPECT_THAT(withConfig(clean + "precision: fp32"), HasSubstr("line 10: key 'precision' is given twice"));

@@ -36,6 +36,9 @@ TEST(Compiler, LeavesAnExistingFileAloneWhenItFails) {
   const std::string archive = folder.write("m.popef", "earlier");
   EXPECT_ERROR(Compiler::compileAndExport(model, {"z"}, archive), "unknown output 'z'");
   EXPECT_ERROR(Compiler::compileAndExport(model, {}, model), "would replace a file of the model");
+  EXPECT_ERROR(
+      Compiler::compileAndExport(model, {}, archive, {.serializeIr = true, .serializedIrDest = folder / "./m.popef"}),
+      "the archive's own file");
   const std::string fullDisk = errorFrom([&] {
     const FileSizeLimit limit(300);
     Compiler::compileAndExport(model, {}, archive);

@@ -83,7 +83,7 @@ TEST_F(TileApi, RefusesWhatATileCouldNotDo) {
   };
   EXPECT_ERROR(run(0, {b}, {a}), "sees no other, but 'b' has elements on tile 1");
   EXPECT_ERROR(run(0, {}, {a, a[3]}), "overlap in element 3 of 'a'");
-  EXPECT_ERROR(run(0, {a}, {a}), "never sent");
+  EXPECT_ERROR(run(0, {a}, {a}), "'a' has no value yet");
   EXPECT_ERROR(run(0, {}, {a}), "element 4 of 4");
   EXPECT_ERROR(Copy(a.slice(0, 2), a.slice(1, 3)), "overlap");
   EXPECT_ERROR(Copy(a, b[0]), "cannot copy");

@@ -43,7 +43,7 @@ TEST(Sharding, FollowsTheNodesAttributesEvenAgainstAFusion) {
     EXPECT_EQ(report.stages.size(), pipelined ? 3 : 0);
     // In a pipeline, p travels with its batch through the stage between.
     EXPECT_EQ(report.ipus[1].linkBytes, pipelined ? 512 : 256);
-    expectValuesAsOnCpu(model, executable, manual(2));
+    expectValuesAsOnCpu(model, executable);
   }
 }
 
@@ -76,11 +76,11 @@ TEST(Sharding, BalancesCyclesOrFollowsRatios) {
   const std::string model = repeatedBlocks(12);
   const report::Report even = reportOf(model, automatic(4));
   for (const report::IpuReport& ipu : even.ipus)
-    EXPECT_NEAR(ipu.cycles, even.cycles.total() / 4, even.cycles.total() / 16);
+    EXPECT_NEAR(ipu.cycles, even.cycles.total() / 4.0, even.cycles.total() / 16.0);
   CompilerOptions options = automatic(2);
   options.virtualGraphSplitRatios = {0.25F, 0.75F};
   const report::Report uneven = reportOf(model, options);
-  EXPECT_NEAR(uneven.ipus[0].cycles, uneven.cycles.total() / 4, uneven.cycles.total() / 16);
+  EXPECT_NEAR(uneven.ipus[0].cycles, uneven.cycles.total() / 4.0, uneven.cycles.total() / 16.0);
 }
 
 TEST(Sharding, LinksCostCyclesAndAPipelineWinsThemBack) {
