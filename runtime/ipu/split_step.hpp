@@ -36,8 +36,6 @@ class SplitStep {
   const Home& homeOfOperand(std::size_t operand) const { return plan_.homes[step.operands[operand]]; }
   const Home& homeOfResult() const { return plan_.homes[step.result]; }
 
-  bool isRemote(std::size_t operand) const { return homeOfOperand(operand).ipu != homeOfResult().ipu; }
-
   /// Among how many tiles a loop is shared, and in how many passes each goes through its share.
   int64_t parts(const Split& split, int loop) const {
     return std::max<int64_t>(1, ceilDiv(rule.loops[loop].extent, split.perTile[loop]));

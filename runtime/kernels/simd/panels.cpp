@@ -83,6 +83,15 @@ HWY_FLATTEN void multiplyTile(const PanelProduct& product, const Tile& tile) {
   for (int r = 0; r < kRows; ++r) left[r] = product.left + (tile.row + r) * product.leftStride;
   forEachSum(sums, 0, Whole(), [](Vector& sum, int64_t, auto) HWY_ATTR { sum = splat(0); });
 
+  // The tile would otherwise wait at its end for these two streams.
+  if (const float* residual = product.epilogue.residual) {
+    const int64_t corner = tile.row * product.resultStride + tile.column;
+    forEachSum(sums, product.resultStride, Whole(), [&](Vector&, int64_t offset, auto) HWY_ATTR {
+      __builtin_prefetch(residual + corner + offset, 0, 3);
+      __builtin_prefetch(product.result + corner + offset, 1, 3);
+    });
+  }
+
   const int64_t depth = product.depth;
   const int64_t aheadStep = tile.aheadStep;
   const char* ahead = tile.ahead;
