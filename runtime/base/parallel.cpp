@@ -182,8 +182,13 @@ class Crew {
 class SpareCrews {
  public:
   static SpareCrews& instance() {
-    static auto& spares = *new SpareCrews;
-    return spares;
+    static SpareCrews* const spares = [] {
+      auto* made = new SpareCrews;
+      happensBefore(made);
+      return made;
+    }();
+    happensAfter(spares);
+    return *spares;
   }
 
   Crew* take() {

@@ -83,15 +83,6 @@ HWY_FLATTEN void multiplyTile(const PanelProduct& product, const Tile& tile) {
   for (int r = 0; r < kRows; ++r) left[r] = product.left + (tile.row + r) * product.leftStride;
   forEachSum(sums, 0, Whole(), [](Vector& sum, int64_t, auto) HWY_ATTR { sum = splat(0); });
 
-  // The tile would otherwise wait at its end for these two streams.
-  if (const float* residual = product.epilogue.residual) {
-    const int64_t corner = tile.row * product.resultStride + tile.column;
-    forEachSum(sums, product.resultStride, Whole(), [&](Vector&, int64_t offset, auto) HWY_ATTR {
-      __builtin_prefetch(residual + corner + offset, 0, 3);
-      __builtin_prefetch(product.result + corner + offset, 1, 3);
-    });
-  }
-
   const int64_t depth = product.depth;
   const int64_t aheadStep = tile.aheadStep;
   const char* ahead = tile.ahead;
@@ -121,6 +112,18 @@ constexpr auto allTiles(std::integer_sequence<int, kIndex...> /*indices*/) {
   return std::array{multiplyTile<kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
 }
 
+/// A tile would otherwise wait at its end for these two streams.
+HWY_INLINE void fetchResidualAndResult(const PanelProduct& product, int64_t firstRow, int64_t rows, int64_t column) {
+  for (int64_t row = firstRow; row < firstRow + rows; ++row) {
+    HWY_UNROLL(4)
+    for (int64_t line = 0; line < kTilePanels; ++line) {
+      const int64_t offset = row * product.resultStride + column + line * kPanelWidth;
+      __builtin_prefetch(product.epilogue.residual + offset, 0, 3);
+      __builtin_prefetch(product.result + offset, 1, 3);
+    }
+  }
+}
+
 void multiplyPanels(const PanelProduct& product) {
   static constexpr auto kTiles = allTiles(std::make_integer_sequence<int, kTileRows * kTileVectors>());
   // Tiles are of nearly equal height, because a short last one would wait on its few sums.
@@ -139,6 +142,7 @@ void multiplyPanels(const PanelProduct& product) {
     for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
       const auto* panel = reinterpret_cast<const char*>(upcoming + tile % kTilePanels * upcomingStride);
       const int64_t height = shortHeight + (tile < tallTiles ? 1 : 0);
+      if (product.epilogue.residual != nullptr) fetchResidualAndResult(product, row, height, column);
       kTiles[(height - 1) * kTileVectors + vectors - 1](
           product, {row, column, panel + tile / kTilePanels * aheadStep * product.depth, aheadStep});
       row += height;

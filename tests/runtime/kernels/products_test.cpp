@@ -172,7 +172,7 @@ WindowCase threeByThree(Random& random, int64_t stride, const Shape& input) {
 TEST(Convolution, ByWinogradMatchesPlainLoops) {
   onEachTarget(1, [](Random& random) {
     for (const auto& [input, channels, outputs] :
-         {std::tuple(Shape{1, 11, 13}, 35, 17), {{3, 15, 14}, 16, 16}, {{1, 10, 10}, 17, 70}}) {
+         {std::tuple(Shape{1, 13, 15}, 35, 17), {{3, 15, 14}, 16, 16}, {{2, 10, 10}, 17, 70}}) {
       const WindowCase given = threeByThree(random, 1, input);
       const TensorType type = given.randomInput(random, channels).type();
       ASSERT_TRUE(kernels::suitsWinograd({given.window, 1, {}, outputs}, {&type, 1},
@@ -192,7 +192,7 @@ TEST(Convolution, Depthwise3x3MatchesPlainLoops) {
 
 TEST(Convolution, ByWinogradTakesHalfWeights) {
   onEachTarget(1, [](Random& random) {
-    const Array input = randomFloats(random, {1, 8, 8, 40});
+    const Array input = randomFloats(random, {2, 8, 8, 40});
     const Array weights = randomArray(random, {DataType::F16, {1, 2, 360, 16}});
     const Array wide = Array::of({DataType::F32, weights.type().shape}, weights.values<float>());
     const Convolution convolution{{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}, 1, {}, 32};
@@ -313,10 +313,10 @@ TEST(Epilogue, LetsNanThrough) {
 
 TEST(Convolution, ByWinogradKeepsAnInfinityInItsWindows) {
   onEachTarget(1, [](Random&) {
-    const Array input = tabulate({DataType::F32, {1, 10, 10, 16}},
+    const Array input = tabulate({DataType::F32, {1, 10, 18, 16}},
                                  [](const Shape& at) { return at == Shape{0, 2, 2, 5} ? INFINITY : 1; });
     const Array ones = tabulate({DataType::F32, {1, 1, 144, 16}}, [](const Shape&) { return 1; });
-    const Array expected = tabulate({DataType::F32, {1, 8, 8, 16}},
+    const Array expected = tabulate({DataType::F32, {1, 8, 16, 16}},
                                     [](const Shape& at) { return at[1] <= 2 && at[2] <= 2 ? INFINITY : 144; });
     EXPECT_TRUE(
         isClose(runKernel(Convolution{{{3, 3}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}, 1, {}, 16}, {input, ones}), expected));
