@@ -47,10 +47,16 @@ void findPanels(const Product& product, Range depth, Range columns, float* buffe
   block.panelStride = block.upcomingStride = sliceLength;
   block.panels = block.upcoming = buffer;
   if (right.layout == RightLayout::kStrided) return packPanels(right, depth, columns, buffer);
-  const bool halves = right.layout == RightLayout::kHalfPanels;
+  const int64_t elementBytes = right.layout == RightLayout::kHalfPanels ? 2 : 1;
+  const auto storedAt = [&](int64_t column) {
+    return static_cast<const void*>(static_cast<const std::byte*>(right.data) + startOf(column) * elementBytes);
+  };
+  // The buffer is in cache already. What is worth fetching meanwhile is what will be widened next.
+  block.upcoming = static_cast<const float*>(storedAt(columns.end));
+  block.upcomingStride = product.depth * kPanelWidth * elementBytes / kFloatBytes;
   const BlockFunction widen = wideningOf(right.layout);
   for (int64_t column = columns.begin; column < columns.end; column += kPanelWidth, buffer += sliceLength) {
-    widen({static_cast<const std::byte*>(right.data) + startOf(column) * (halves ? 2 : 1)}, buffer, sliceLength);
+    widen({storedAt(column)}, buffer, sliceLength);
   }
 }
 
