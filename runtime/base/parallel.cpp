@@ -1,3 +1,8 @@
+// Parallel loops that cost well under a microsecond to start.
+//
+// One step of a model may take less time than handing a task to a sleeping thread. So a thread that runs a model holds
+// a BusyThread for the whole run, and leads a team: it borrows helpers from the pool once, and they spin between its
+// loops until the BusyThread ends.
 #include "runtime/base/parallel.hpp"
 
 #include <immintrin.h>
@@ -13,40 +18,18 @@
 #include <utility>
 #include <vector>
 
-#include <oneapi/tbb/info.h>
-#include <oneapi/tbb/task_arena.h>
-
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
-
-#ifdef POPRT_THREAD_SANITIZER
-#include <sanitizer/tsan_interface.h>
-
-// oneTBB's own allocations, and the count of an exception's references, are synchronised in prebuilt code.
-extern "C" const char* __tsan_default_suppressions() {
-  return "called_from_lib:libtbb.so.12\n"
-         "race:std::__exception_ptr::exception_ptr::_M_release\n"
-         "race:__gxx_dependent_exception_cleanup\n";
-}
-#endif
+#include "runtime/base/thread_pool.hpp"
 
 namespace poprt::base {
 namespace {
 
 constexpr int kMaxThreads = 256;
-
-std::atomic<int> busyThreads = 0;
-
-#ifdef POPRT_THREAD_SANITIZER
-void happensBefore(void* event) { __tsan_release(event); }
-void happensAfter(void* event) { __tsan_acquire(event); }
-#else
-void happensBefore(void* /*event*/) {}
-void happensAfter(void* /*event*/) {}
-#endif
+constexpr std::size_t kCacheLineBytes = 64;
 
 int threadCountFromEnvironment() {
-  const int available = std::min(tbb::info::default_concurrency(), kMaxThreads);
+  const int available = std::min(availableCpus(), kMaxThreads);
   const char* text = std::getenv("POPRT_NUM_THREADS");
   if (text == nullptr || *text == '\0') return available;
   const auto count = parseNumber<int>(text);
@@ -54,15 +37,10 @@ int threadCountFromEnvironment() {
   return std::min(*count, available);
 }
 
-tbb::task_arena& arena() {
-  static auto& instance = *new tbb::task_arena(threadCount());  // Never destroyed: static runners may outlast it.
-  return instance;
-}
-
-/// Waits without sleeping. It gives way now and then, in case the thread that it waits for needs its core.
+/// Waits without sleeping. It yields now and then, in case the thread that it waits for needs its core.
 void spinUntil(const auto& condition) {
   constexpr int kPausesPerYield = 256;
-  for (int turn = 1; !condition(); ++turn) {
+  for (unsigned turn = 1; !condition(); ++turn) {
     if (turn % kPausesPerYield == 0) {
       std::this_thread::yield();
     } else {
@@ -71,7 +49,7 @@ void spinUntil(const auto& condition) {
   }
 }
 
-/// Linux may wake a thread on the core of the one that woke it, and leave the two to share it for a long time.
+/// Moves the calling thread off a core, by forbidding that core for a moment.
 void leaveCore(int core) {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
@@ -80,6 +58,7 @@ void leaveCore(int core) {
   if (sched_setaffinity(0, sizeof(others), &others) == 0) sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
+/// How many loop bodies this thread is inside. A loop that starts within another stays on its thread.
 thread_local int loopDepth = 0;
 
 struct InLoop {
@@ -89,129 +68,166 @@ struct InLoop {
   ~InLoop() { --loopDepth; }
 };
 
-/// One leading thread, and helpers from the arena that spin between its loops until they are dismissed. A step of a
-/// model may take a microsecond, which is less than it costs to hand a task to oneTBB.
+/// A leader, which is worker 0, and helpers from the pool, which are workers 1 and up. One loop goes like this:
 ///
-/// The leader never waits for a helper to arrive, so a loop finishes however busy the arena is.
-class Crew {
+///   leader: describe the loop | open it | work | close it | wait until no helper is inside | rethrow any failure
+///   helper:    see it open | count itself in | check that it is still open | work | count itself out
+///
+/// The invariants:
+///
+/// 1. A team has one leader at a time. Only the leader calls its public functions.
+/// 2. `epoch_` is odd while a loop is open, and only ever grows, so each loop has an epoch of its own.
+/// 3. The leader writes the loop's description (`workers_`, `body_`, `ranges_`) only while no loop is open and no
+///    helper is working. A helper reads it only after it has raised `helpersInside_` and *then* seen an odd epoch. The
+///    leader closes the loop and *then* reads `helpersInside_`. All four accesses are sequentially consistent, so
+///    either the helper sees that the loop is closed and stays out, or the leader sees the helper and waits for it.
+/// 4. Each index is claimed by one atomic increment, and so runs at most once. The leader goes through every range
+///    itself, so each runs at least once, unless the body throws.
+/// 5. The leader never waits for a helper to arrive, only for those inside. So a loop ends however busy the pool is.
+/// 6. At most one thread acts as each helper, which makes its worker number unique: the leader sets `Helper::enlisted`
+///    before it enqueues the helper, and the helper clears it as the last thing that it does.
+/// 7. Only the worker that sets `failed_` writes `failure_`. The leader reads it once no helper is inside.
+class Team {
  public:
   void run(int64_t count, int workers, LoopBody body) {
     workers_ = workers;
     body_ = body;
     for (int worker = 0; worker < workers; ++worker) {
-      shares_[worker].next = count * worker / workers;
-      shares_[worker].end = count * (worker + 1) / workers;
+      ranges_[worker].next = count * worker / workers;
+      ranges_[worker].end = count * (worker + 1) / workers;
     }
-    happensBefore(&workers_);
-    ++phase_;
-    recruit(workers);
+    ++epoch_;  // Opens the loop.
+    enlistHelpers(workers);
     work(0);
-    ++phase_;
-    spinUntil([this] { return working_ == 0; });
-    happensAfter(&failure_);
+    ++epoch_;  // Closes it.
+    spinUntil([this] { return helpersInside_ == 0; });
     if (!failed_) return;
     failed_ = false;
     std::rethrow_exception(std::exchange(failure_, nullptr));
   }
 
-  /// Helpers from this seat on go back to the arena, and sleep there.
-  void dismissFrom(int seat) {
-    if (seats_ > seat) seats_ = seat;
+  /// Keeps at most this many workers, the leader included. The others go back to the pool, and sleep there.
+  void shrinkTo(int workers) {
+    if (size_ > workers) size_ = workers;
   }
 
  private:
-  struct alignas(64) Share {
-    int64_t next = 0;
+  /// The indices that one worker starts on. Each range has its own cache line, since its worker keeps writing to it.
+  struct alignas(kCacheLineBytes) IndexRange {
+    int64_t next = 0;  // Atomic while a loop is open. As a plain number, it costs the leader no fence to set.
     int64_t end = 0;
   };
 
-  void recruit(int workers) {
-    if (seats_ < workers) seats_ = workers;
-    for (int seat = 1; seat < workers; ++seat) {
-      if (taken_[seat]) continue;
-      taken_[seat] = true;
-      arena().enqueue([this, seat, leadersCore = sched_getcpu()] {
-        if (sched_getcpu() == leadersCore) leaveCore(leadersCore);
-        help(seat);
-      });
-      std::this_thread::yield();  // If it has woken here, it can leave at once.
+  struct Helper final : PoolTask {
+    void run() override {
+      // Linux may wake a thread on the core of the one that woke it, and leave the two to share it for a long time.
+      if (sched_getcpu() == leadersCore) leaveCore(leadersCore);
+      team->helpUntilDismissed(worker);
+      enlisted = false;
+    }
+
+    std::atomic<bool> enlisted = false;
+    // The leader writes these only while the helper is not enlisted.
+    Team* team = nullptr;
+    int worker = 0;
+    int leadersCore = 0;
+  };
+
+  /// A helper that is just leaving is not enlisted again for this loop. The others do its part, and the next loop will
+  /// enlist it.
+  void enlistHelpers(int workers) {
+    if (size_ < workers) size_ = workers;
+    for (int worker = 1; worker < workers; ++worker) {
+      Helper& helper = helpers_[worker];
+      if (helper.enlisted) continue;
+      helper.enlisted = true;
+      helper.team = this;
+      helper.worker = worker;
+      helper.leadersCore = sched_getcpu();
+      enqueue(helper, threadCount());
+      std::this_thread::yield();  // If the helper has woken on this core, this lets it run and move away.
     }
   }
 
-  void help(int seat) {
-    for (uint64_t seen = 0;;) {
-      spinUntil([&] { return seat >= seats_ || (phase_ % 2 == 1 && phase_ != seen); });
-      if (seat >= seats_) break;
-      ++working_;
-      if (const uint64_t phase = phase_; phase % 2 == 1) {  // The leader now waits for us before it changes the loop.
-        seen = phase;
-        happensAfter(&workers_);
-        if (seat < workers_) work(seat);
-        happensBefore(&failure_);
+  void helpUntilDismissed(int worker) {
+    const auto isDismissed = [&] { return worker >= size_; };
+    const auto isOpen = [](uint64_t epoch) { return epoch % 2 == 1; };
+    for (uint64_t lastJoined = 0;;) {
+      spinUntil([&] { return isDismissed() || (isOpen(epoch_) && epoch_ != lastJoined); });
+      if (isDismissed()) return;
+      ++helpersInside_;
+      if (const uint64_t epoch = epoch_; isOpen(epoch)) {  // See invariant 3.
+        lastJoined = epoch;
+        if (worker < workers_) work(worker);  // A loop of few indices needs fewer workers.
       }
-      --working_;
+      --helpersInside_;
     }
-    taken_[seat] = false;
   }
 
+  /// Runs the worker's own range, and then steals what is left of the others'.
   void work(int worker) {
     const InLoop inLoop;
     try {
       for (int turn = 0; turn < workers_; ++turn) {
-        Share& share = shares_[(worker + turn) % workers_];
-        const std::atomic_ref next(share.next);
-        for (int64_t index = next++; index < share.end; index = next++) body_.call(body_.closure, index, worker);
+        IndexRange& range = ranges_[(worker + turn) % workers_];
+        const std::atomic_ref next(range.next);
+        for (int64_t index = next++; index < range.end; index = next++) body_.call(body_.closure, index, worker);
       }
     } catch (...) {
       if (!failed_.exchange(true)) failure_ = std::current_exception();
     }
   }
 
-  std::array<Share, kMaxThreads> shares_;
-  alignas(64) std::atomic<uint64_t> phase_ = 0;  // Odd while helpers may join a loop.
-  std::atomic<int> seats_ = 0;
-  int workers_ = 0;
+  std::array<IndexRange, kMaxThreads> ranges_;
+
+  // The leader writes this cache line, and idle helpers spin on it.
+  alignas(kCacheLineBytes) std::atomic<uint64_t> epoch_ = 0;
+  std::atomic<int> size_ = 0;  // Helpers whose worker number is below it stay awake.
+  int workers_ = 0;            // Of the current loop.
   LoopBody body_{};
-  alignas(64) std::atomic<int> working_ = 0;
-  alignas(64) std::array<std::atomic<bool>, kMaxThreads> taken_{};
+
+  // Helpers write this one, and the leader spins on it.
+  alignas(kCacheLineBytes) std::atomic<int> helpersInside_ = 0;
+
+  alignas(kCacheLineBytes) std::array<Helper, kMaxThreads> helpers_;  // By worker number, so the first is unused.
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
 };
 
-/// A helper may arrive after its leader has gone, so crews are lent out and never destroyed.
-class SpareCrews {
+/// Teams that have no leader. A helper may still start after its leader has gone, and must then find its team intact.
+/// So teams are reused, and never destroyed.
+class IdleTeams {
  public:
-  static SpareCrews& instance() {
-    static SpareCrews* const spares = [] {
-      auto* made = new SpareCrews;
-      happensBefore(made);
-      return made;
-    }();
-    happensAfter(spares);
-    return *spares;
+  static IdleTeams& instance() {
+    static auto& teams = *new IdleTeams;
+    return teams;
   }
 
-  Crew* take() {
+  Team* take() {
     const std::scoped_lock lock(mutex_);
-    if (spare_.empty()) return &all_.emplace_back();
-    Crew* crew = spare_.back();
-    spare_.pop_back();
-    return crew;
+    if (idle_.empty()) return &all_.emplace_back();
+    Team* team = idle_.back();
+    idle_.pop_back();
+    return team;
   }
 
-  void giveBack(Crew* crew) {
+  void giveBack(Team* team) {
     const std::scoped_lock lock(mutex_);
-    spare_.push_back(crew);
+    idle_.push_back(team);
   }
 
  private:
   std::mutex mutex_;
-  std::deque<Crew> all_;
-  std::vector<Crew*> spare_;
+  std::deque<Team> all_;
+  std::vector<Team*> idle_;
 };
 
-thread_local Crew* ownCrew = nullptr;
+/// How many threads are within a BusyThread. They divide the cores among them.
+std::atomic<int> busyThreads = 0;
+/// How many BusyThread objects this thread has.
 thread_local int busyDepth = 0;
+/// The team that this thread leads, from its first parallel loop until its outermost BusyThread ends.
+thread_local Team* ownTeam = nullptr;
 
 }  // namespace
 
@@ -227,19 +243,21 @@ BusyThread::BusyThread() {
 BusyThread::~BusyThread() {
   if (--busyDepth > 0) return;
   --busyThreads;
-  if (ownCrew == nullptr) return;
-  ownCrew->dismissFrom(1);
-  SpareCrews::instance().giveBack(std::exchange(ownCrew, nullptr));
+  if (ownTeam == nullptr) return;
+  ownTeam->shrinkTo(1);
+  IdleTeams::instance().giveBack(std::exchange(ownTeam, nullptr));
 }
 
 void runLoop(int64_t count, LoopBody body) {
   if (count > 1 && loopDepth == 0) {
-    const BusyThread busy;
+    const BusyThread busy;  // If the caller has none of its own, the team lasts for this loop alone.
+    // Rounding up leaves no core unused. Helpers beyond the size of the pool simply do not arrive.
     const int64_t cores = ceilDiv(threadCount(), busyThreads.load());
-    if (ownCrew != nullptr) ownCrew->dismissFrom(static_cast<int>(cores));
+    // Another thread may have become busy since the last loop, and needs the cores that our helpers spin on.
+    if (ownTeam != nullptr) ownTeam->shrinkTo(static_cast<int>(cores));
     if (cores > 1) {
-      if (ownCrew == nullptr) ownCrew = SpareCrews::instance().take();
-      return ownCrew->run(count, static_cast<int>(std::min(count, cores)), body);
+      if (ownTeam == nullptr) ownTeam = IdleTeams::instance().take();
+      return ownTeam->run(count, static_cast<int>(std::min(count, cores)), body);
     }
   }
   const InLoop inLoop;

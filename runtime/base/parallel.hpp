@@ -1,4 +1,4 @@
-// The one oneTBB arena that all parallel work goes through.
+// The parallel loop that all parallel work goes through.
 #pragma once
 
 #include <algorithm>

@@ -35,6 +35,23 @@ TEST(ParallelFor, RethrowsFromAnyWorker) {
   }
 }
 
+// Teams pass from leader to leader while late helpers are still on their way. The plain writes are for ThreadSanitizer.
+TEST(ParallelFor, EachLoopSeesTheOneBeforeWhileTeamsChangeHands) {
+  const auto lead = [] {
+    std::array<int, 8> values{};
+    for (int batch = 0; batch < 200; ++batch) {
+      const base::BusyThread busy;
+      for (int step = 0; step < 5; ++step) {
+        base::parallelFor(values.size(), [&](int64_t index, int) { ++values[(index + step) % values.size()]; });
+      }
+    }
+    EXPECT_THAT(values, testing::Each(1000));
+  };
+  lead();
+  const std::jthread other(lead);
+  lead();
+}
+
 TEST(Logging, FormatsAndFilters) {
   std::vector<std::string> messages;
   logging::setSink([&](logging::Level, const std::string& message) { messages.push_back(message); });
