@@ -1,6 +1,6 @@
 // Each task takes a block of queries of one head through both products, so its scores never leave the cache.
 #include "runtime/base/parallel.hpp"
-#include "runtime/kernels/gemm.hpp"
+#include "runtime/cpu/kernels/gemm.hpp"
 
 namespace poprt::kernels {
 namespace {

@@ -1,11 +1,11 @@
 // Plain loops for every type. The float32 operations that models spend time in have vector versions in simd/.
-#include "runtime/kernels/block_functions.hpp"
+#include "runtime/cpu/kernels/block_functions.hpp"
 
 #include <cmath>
 #include <concepts>
 #include <limits>
 
-#include "runtime/kernels/simd/simd.hpp"
+#include "runtime/cpu/simd/simd.hpp"
 #include "runtime/program/narrow_types.hpp"
 
 namespace poprt::kernels {

@@ -1,16 +1,13 @@
 // Each opcode as a function over arrays, so that an expression pays for dispatch once a block, not once an element.
 #pragma once
 
-#include <array>
-
+#include "runtime/cpu/simd/block_function.hpp"
 #include "runtime/program/expression.hpp"
 
 namespace poprt::kernels {
 
-using BlockArguments = std::array<const void*, 3>;
-
-/// The result may be one of the arguments, if their types are the same.
-using BlockFunction = void (*)(const BlockArguments& arguments, void* result, int64_t count);
+using simd::BlockArguments;
+using simd::BlockFunction;
 
 /// `type` is that of the instruction's last argument.
 BlockFunction blockFunction(const program::Instruction& instruction, program::DataType type);

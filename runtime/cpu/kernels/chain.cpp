@@ -7,7 +7,7 @@
 #include <map>
 
 #include "runtime/base/parallel.hpp"
-#include "runtime/kernels/gemm.hpp"
+#include "runtime/cpu/kernels/gemm.hpp"
 
 namespace poprt::kernels {
 namespace {

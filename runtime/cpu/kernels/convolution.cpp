@@ -1,9 +1,9 @@
 // A convolution is a matrix product whose left rows are the input patches of the output pixels. Patches are gathered a
 // slice at a time, straight into the buffer that the product reads, so the whole matrix never exists.
 #include "runtime/base/parallel.hpp"
-#include "runtime/kernels/gemm.hpp"
-#include "runtime/kernels/sliding_window.hpp"
-#include "runtime/kernels/winograd.hpp"
+#include "runtime/cpu/kernels/gemm.hpp"
+#include "runtime/cpu/kernels/sliding_window.hpp"
+#include "runtime/cpu/kernels/winograd.hpp"
 
 namespace poprt::kernels {
 namespace {

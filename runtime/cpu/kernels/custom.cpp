@@ -1,4 +1,4 @@
-#include "runtime/kernels/prepare.hpp"
+#include "runtime/cpu/kernels/prepare.hpp"
 #include "runtime/program/custom_operators.hpp"
 
 namespace poprt::kernels {

@@ -1,9 +1,9 @@
 // Interprets an expression a block at a time. Intermediate values live in per-worker registers that stay in cache.
 #include "runtime/base/parallel.hpp"
-#include "runtime/kernels/block_functions.hpp"
-#include "runtime/kernels/prepare.hpp"
-#include "runtime/kernels/simd/simd.hpp"
-#include "runtime/kernels/strided.hpp"
+#include "runtime/cpu/kernels/block_functions.hpp"
+#include "runtime/cpu/kernels/prepare.hpp"
+#include "runtime/cpu/kernels/strided.hpp"
+#include "runtime/cpu/simd/simd.hpp"
 
 namespace poprt::kernels {
 namespace {

@@ -1,8 +1,8 @@
-#include "runtime/kernels/gemm.hpp"
+#include "runtime/cpu/kernels/gemm.hpp"
 
 #include <cstring>
 
-#include "runtime/base/parallel.hpp"
+#include "runtime/base/integers.hpp"
 
 namespace poprt::kernels {
 namespace {
@@ -62,14 +62,6 @@ void findPanels(const Product& product, Range depth, Range columns, float* buffe
 
 }  // namespace
 
-Range share(int64_t total, int64_t parts, int64_t index, int64_t unit) {
-  const int64_t units = ceilDiv(total, unit);
-  const auto cut = [&](int64_t part) {
-    return std::min(total, (units / parts * part + std::min(part, units % parts)) * unit);
-  };
-  return {cut(index), cut(index + 1)};
-}
-
 BlockFunction wideningOf(RightLayout layout) {
   if (layout == RightLayout::kFloat8Panels) return simd::castFunction(program::kFloat8, DataType::F32);
   return layout == RightLayout::kHalfPanels ? simd::widenHalves : nullptr;
@@ -111,25 +103,29 @@ void Finish::activate(float* values, int64_t count) const {
 void multiply(const Product& product, Range rows, Range columns, float* scratch) {
   const RightMatrix& right = product.right;
   float* rightBuffer = scratch + kMaxBlockRows * kBufferStride;
+  // With half partials, the sums are rounded to float16 after each slice, so a slice is as deep as the IPU's matrix
+  // unit.
   const int64_t slices =
       std::max<int64_t>(1, ceilDiv(product.depth, product.finish.halfPartials ? kPanelWidth : kMaxSliceDepth));
+  // Packed float32 panels are read where they are. Any others pass through the buffer, which holds only so many
+  // columns.
   const int64_t columnStep = right.layout == RightLayout::kPanels ? columns.size() : kRightBufferColumns;
 
   for (int64_t slice = 0; slice < slices; ++slice) {
     const Range depth = share(product.depth, slices, slice, kPanelWidth);
     const Rows left = product.left.slice(rows, depth, scratch);
     for (int64_t column = columns.begin; column < columns.end; column += columnStep) {
-      const int64_t corner = rows.begin * product.resultStride + column;
+      const int64_t resultOffset = rows.begin * product.resultStride + column;
       simd::PanelProduct block{.left = left.data,
                                .leftStride = left.stride,
-                               .result = product.result + corner,
+                               .result = product.result + resultOffset,
                                .resultStride = product.resultStride,
                                .rows = rows.size(),
                                .columns = std::min(columnStep, columns.end - column),
                                .depth = depth.size(),
                                .accumulate = slice > 0,
                                .epilogue = {.roundToHalf = product.finish.halfPartials}};
-      if (slice == slices - 1) block.epilogue = product.finish.inRegisters.at(column, corner);
+      if (slice == slices - 1) block.epilogue = product.finish.inRegisters.at(column, resultOffset);
       findPanels(product, depth, {column, column + block.columns}, rightBuffer, block);
       simd::multiplyPanels(block);
     }
@@ -138,52 +134,6 @@ void multiply(const Product& product, Range rows, Range columns, float* scratch)
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     product.finish.activate(product.result + row * product.resultStride + columns.begin, columns.size());
   }
-}
-
-ProductTasks::ProductTasks(int64_t matrices, int64_t rows, int64_t columns, int64_t depth)
-    : matrices_(matrices), rows_(rows), columns_(columns), rowBlocks_(ceilDiv(rows, kMaxBlockRows)) {
-  constexpr int64_t kMaxBlockFloats = int64_t{48} * 1024;
-  constexpr int64_t kMinBlockColumns = 64;
-  constexpr int64_t kMinBlockRows = 24;
-  constexpr double kMinTaskMultiplies = 128 * 1024;
-  constexpr int64_t kMinOwnRows = 32;
-  const int64_t threads = base::threadCount();
-  const double multiplies = static_cast<double>(matrices * rows * columns) * static_cast<double>(depth);
-  // Where there are rows enough, each core keeps its own from step to step. Weights can be fetched ahead, but what
-  // another core has just written cannot.
-  if (matrices == 1 && rows >= kMinOwnRows * threads && multiplies > kMinTaskMultiplies * threads)
-    rowBlocks_ = roundUp(rowBlocks_, threads);
-  const int64_t panels = ceilDiv(columns, kPanelWidth);
-  columnBlocks_ = std::min(panels, ceilDiv(ceilDiv(rows, rowBlocks_) * columns, kMaxBlockFloats));
-
-  // Several tasks each let a core that is ahead help one that is behind. Each reads the left matrix again, though.
-  constexpr int64_t kTasksEach = 8;
-  constexpr int64_t kMinSharedColumns = 128;
-  if (threads > 1 && multiplies > 16 * kMinTaskMultiplies * kTasksEach) {
-    columnBlocks_ = std::max(
-        columnBlocks_, std::min(columns / kMinSharedColumns, ceilDiv(kTasksEach * threads, matrices * rowBlocks_)));
-  }
-
-  // With few tasks, their number must divide among the threads. Cutting the columns keeps each weight with one core.
-  while (count() % threads != 0 && count() < 8 * threads && multiplies > kMinTaskMultiplies * count()) {
-    const bool rowsAllow = rows / (rowBlocks_ + 1) >= kMinBlockRows;
-    if (columnBlocks_ < columns / kMinBlockColumns && (columns / columnBlocks_ > rows || !rowsAllow)) {
-      ++columnBlocks_;
-    } else if (rowsAllow) {
-      ++rowBlocks_;
-    } else {
-      break;
-    }
-  }
-}
-
-ProductTasks::Task ProductTasks::operator[](int64_t index) const {
-  constexpr int64_t kWidestTile = 64;  // Cuts fall on its multiples where that leaves the tasks nearly equal.
-  return {index / (rowBlocks_ * columnBlocks_), share(rows_, rowBlocks_, index / columnBlocks_ % rowBlocks_),
-          share(columns_, columnBlocks_, index % columnBlocks_,
-                columns_ % (kWidestTile * columnBlocks_) == 0 || columns_ >= 2 * kWidestTile * columnBlocks_
-                    ? kWidestTile
-                    : kPanelWidth)};
 }
 
 }  // namespace poprt::kernels

@@ -10,16 +10,13 @@
 
 #include <algorithm>
 
-#include "runtime/kernels/prepare.hpp"
-#include "runtime/kernels/simd/simd.hpp"
+#include "runtime/cpu/kernels/block_functions.hpp"
+#include "runtime/cpu/kernels/prepare.hpp"
+#include "runtime/cpu/kernels/product_tasks.hpp"
+#include "runtime/cpu/simd/simd.hpp"
 #include "runtime/program/tiling.hpp"
 
 namespace poprt::kernels {
-
-using program::Range;
-
-/// Part `index` of `total` cut into `parts` nearly equal ones, with the cuts on multiples of `unit`.
-Range share(int64_t total, int64_t parts, int64_t index, int64_t unit = 1);
 
 /// Rows with a stride between them, and contiguous elements.
 struct Rows {
@@ -94,35 +91,15 @@ struct Product {
   Finish finish;
 };
 
-constexpr int64_t kMaxBlockRows = 144;
+/// A panel of this depth takes 384 * 16 * 4 bytes = 24 KiB, and so stays in an L1 cache of 32 KiB.
 constexpr int64_t kMaxSliceDepth = 384;
-constexpr int64_t kBufferStride = kMaxSliceDepth + 16;  // The extra cache line spreads rows over the cache's sets.
-constexpr int64_t kRightBufferColumns = 64;
+/// Between the rows of a left slice that has been copied. The extra cache line puts them in different cache sets.
+constexpr int64_t kBufferStride = kMaxSliceDepth + 16;
+/// Of a right slice that must be packed or widened first: the widest register tile.
+constexpr int64_t kRightBufferColumns = kWidestRegisterTile;
 constexpr int64_t kProductScratchFloats = kMaxBlockRows * kBufferStride + kMaxSliceDepth * kRightBufferColumns;
 
 /// Computes one block of the result on the calling thread. It has at most kMaxBlockRows, and starts on a panel.
 void multiply(const Product& product, Range rows, Range columns, float* scratch);
-
-/// Cuts a batch of results into blocks that suit the caches and keep all threads busy.
-class ProductTasks {
- public:
-  struct Task {
-    int64_t matrix;
-    Range rows;
-    Range columns;
-  };
-
-  ProductTasks(int64_t matrices, int64_t rows, int64_t columns, int64_t depth);
-
-  int64_t count() const { return matrices_ * rowBlocks_ * columnBlocks_; }
-  Task operator[](int64_t index) const;
-
- private:
-  int64_t matrices_;
-  int64_t rows_;
-  int64_t columns_;
-  int64_t rowBlocks_;
-  int64_t columnBlocks_;
-};
 
 }  // namespace poprt::kernels

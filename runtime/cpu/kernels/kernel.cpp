@@ -1,8 +1,8 @@
-#include "runtime/kernels/kernel.hpp"
+#include "runtime/cpu/kernels/kernel.hpp"
 
 #include "runtime/base/parallel.hpp"
-#include "runtime/kernels/prepare.hpp"
-#include "runtime/kernels/simd/simd.hpp"
+#include "runtime/cpu/kernels/prepare.hpp"
+#include "runtime/cpu/simd/simd.hpp"
 
 namespace poprt::kernels {
 

@@ -1,6 +1,6 @@
 #include "runtime/base/parallel.hpp"
-#include "runtime/kernels/gemm.hpp"
-#include "runtime/kernels/strided.hpp"
+#include "runtime/cpu/kernels/gemm.hpp"
+#include "runtime/cpu/kernels/strided.hpp"
 
 namespace poprt::kernels {
 namespace {

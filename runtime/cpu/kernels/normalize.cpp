@@ -1,7 +1,7 @@
 // Kernels that normalise each row of the last axis.
 #include "runtime/base/parallel.hpp"
-#include "runtime/kernels/prepare.hpp"
-#include "runtime/kernels/simd/simd.hpp"
+#include "runtime/cpu/kernels/prepare.hpp"
+#include "runtime/cpu/simd/simd.hpp"
 
 namespace poprt::kernels {
 namespace {

@@ -1,7 +1,7 @@
 // One overload for each primitive. The types have passed its shape rule, and the result is not empty.
 #pragma once
 
-#include "runtime/kernels/kernel.hpp"
+#include "runtime/cpu/kernels/kernel.hpp"
 
 namespace poprt::kernels {
 

@@ -3,8 +3,8 @@
 #include <limits>
 
 #include "runtime/base/parallel.hpp"
-#include "runtime/kernels/block_functions.hpp"
-#include "runtime/kernels/prepare.hpp"
+#include "runtime/cpu/kernels/block_functions.hpp"
+#include "runtime/cpu/kernels/prepare.hpp"
 
 namespace poprt::kernels {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/kernels/sliding_window.hpp"
+#include "runtime/cpu/kernels/sliding_window.hpp"
 
 #include "runtime/base/parallel.hpp"
 
@@ -16,8 +16,8 @@ SlidingWindow::SlidingWindow(const program::Window& window, const TensorType& in
     padBefore_[axis] = window.padBefore[given];
     size[axis] = window.size[given];
     dilations[axis] = window.dilations[given];
-    const int64_t cornersThatFit = std::max<int64_t>(0, padBefore_[axis] + input_[axis] - window.extent(given) + 1);
-    inner_[axis] = {ceilDiv(padBefore_[axis], strides_[axis]), ceilDiv(cornersThatFit, strides_[axis])};
+    const int64_t originsThatFit = std::max<int64_t>(0, padBefore_[axis] + input_[axis] - window.extent(given) + 1);
+    inner_[axis] = {ceilDiv(padBefore_[axis], strides_[axis]), ceilDiv(originsThatFit, strides_[axis])};
   }
   for (int64_t tap = 0; tap < program::product(size); ++tap) {
     const Point at = {tap / size[2] / size[1] * dilations[0], tap / size[2] % size[1] * dilations[1],
@@ -30,11 +30,11 @@ SlidingWindow::Placement SlidingWindow::placeAt(int64_t outputPixel) const {
   Placement placement{};
   for (int axis = 2; axis >= 0; --axis) {
     placement.output[axis] = outputPixel % output_[axis];
-    placement.corner[axis] = placement.output[axis] * strides_[axis] - padBefore_[axis];
+    placement.origin[axis] = placement.output[axis] * strides_[axis] - padBefore_[axis];
     outputPixel /= output_[axis];
   }
   placement.item = placement.pixel = outputPixel;
-  for (int axis = 0; axis <= 2; ++axis) placement.pixel = placement.pixel * input_[axis] + placement.corner[axis];
+  for (int axis = 0; axis <= 2; ++axis) placement.pixel = placement.pixel * input_[axis] + placement.origin[axis];
   return placement;
 }
 

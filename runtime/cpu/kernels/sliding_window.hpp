@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "runtime/kernels/gemm.hpp"
+#include "runtime/cpu/kernels/gemm.hpp"
 
 namespace poprt::kernels {
 
@@ -22,7 +22,7 @@ class SlidingWindow {
   struct Placement {
     int64_t item;
     Point output;
-    Point corner;   // Of the first tap; negative in the padding.
+    Point origin;   // Of the first tap; negative in the padding.
     int64_t pixel;  // The same as a position in the input.
   };
 
@@ -43,7 +43,7 @@ class SlidingWindow {
   /// Moves on by `count` output pixels, which must not pass the end of the row.
   void advance(Placement& placement, int64_t count = 1) const {
     placement.output[2] += count;
-    placement.corner[2] += count * strides_[2];
+    placement.origin[2] += count * strides_[2];
     placement.pixel += count * strides_[2];
     if (placement.output[2] == output_[2]) startNextRow(placement);
   }
@@ -57,7 +57,7 @@ class SlidingWindow {
 
   bool readsInput(const Placement& placement, const Tap& tap) const {
     const auto inside = [&](int axis) {
-      const int64_t coordinate = placement.corner[axis] + tap.displacement[axis];
+      const int64_t coordinate = placement.origin[axis] + tap.displacement[axis];
       return coordinate >= 0 && coordinate < input_[axis];
     };
     return inside(2) && inside(1) && inside(0);

@@ -1,4 +1,4 @@
-#include "runtime/kernels/strided.hpp"
+#include "runtime/cpu/kernels/strided.hpp"
 
 #include <algorithm>
 #include <array>

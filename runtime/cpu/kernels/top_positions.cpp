@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "runtime/base/parallel.hpp"
-#include "runtime/kernels/prepare.hpp"
+#include "runtime/cpu/kernels/prepare.hpp"
 
 namespace poprt::kernels {
 namespace {

@@ -4,12 +4,12 @@
 //
 // The weights are transformed on the way, in cache. Stored transformed, they would be four times as large, and reading
 // them from memory would take longer than this does.
-#include "runtime/kernels/winograd.hpp"
+#include "runtime/cpu/kernels/winograd.hpp"
 
 #include <atomic>
 
 #include "runtime/base/parallel.hpp"
-#include "runtime/kernels/gemm.hpp"
+#include "runtime/cpu/kernels/gemm.hpp"
 
 namespace poprt::kernels {
 namespace {
@@ -147,16 +147,16 @@ class Winograd {
 
   bool transformResults(const Buffers& buffers, int64_t tile, Range columns, const float* points) const {
     const auto [item, y, x] = placeOf(tile);
-    const int64_t corner = ((item * output_[1] + y) * output_[2] + x) * output_[3] + columns.begin;
+    const int64_t resultOffset = ((item * output_[1] + y) * output_[2] + x) * output_[3] + columns.begin;
     const simd::WinogradResults results{points,
                                         sumStride_,
-                                        buffers.result() + corner,
+                                        buffers.result() + resultOffset,
                                         output_[2] * output_[3],
                                         output_[3],
                                         std::min<int64_t>(kWinogradStep, output_[1] - y),
                                         std::min<int64_t>(kWinogradStep, output_[2] - x),
                                         columns.size(),
-                                        finish_.boundTo(buffers, columns.begin, corner).inRegisters};
+                                        finish_.boundTo(buffers, columns.begin, resultOffset).inRegisters};
     if (!simd::transformResults(results)) return false;
     for (int64_t row = 0; row < results.rows; ++row) {
       for (int64_t pixel = 0; pixel < results.columns; ++pixel)

@@ -1,7 +1,7 @@
 // Winograd's F(4x4, 3x3): 36 multiplications for 16 results of a 3x3 convolution, and not 144.
 #pragma once
 
-#include "runtime/kernels/prepare.hpp"
+#include "runtime/cpu/kernels/prepare.hpp"
 
 namespace poprt::kernels {
 

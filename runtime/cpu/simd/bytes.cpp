@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "runtime/base/integers.hpp"
-#include "runtime/kernels/simd/simd.hpp"
+#include "runtime/cpu/simd/simd.hpp"
 #include "runtime/program/primitives.hpp"
 
 // Here VNNI, which is one instruction for that, earns a target of its own.
@@ -12,12 +12,12 @@
 #define HWY_DISABLED_TARGETS (~(HWY_SSE2 | HWY_AVX2 | HWY_AVX3 | HWY_AVX3_DL))
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/kernels/simd/bytes.cpp"
+#define HWY_TARGET_INCLUDE "runtime/cpu/simd/bytes.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace poprt::kernels::simd::HWY_NAMESPACE {
+namespace poprt::simd::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -106,15 +106,15 @@ void multiplyBytes(const ByteProduct& product) {
 }
 
 }  // namespace
-}  // namespace poprt::kernels::simd::HWY_NAMESPACE
+}  // namespace poprt::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace poprt::kernels::simd {
+namespace poprt::simd {
 
 HWY_EXPORT(multiplyBytes);
 
 void multiplyBytes(const ByteProduct& product) { HWY_DYNAMIC_DISPATCH(multiplyBytes)(product); }
 
-}  // namespace poprt::kernels::simd
+}  // namespace poprt::simd
 #endif

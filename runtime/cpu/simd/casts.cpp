@@ -1,13 +1,13 @@
 // Conversions between float32 and the types that models are stored in.
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/kernels/simd/casts.cpp"
+#define HWY_TARGET_INCLUDE "runtime/cpu/simd/casts.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/kernels/simd/vectors-inl.hpp"
+#include "runtime/cpu/simd/vectors-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace poprt::kernels::simd::HWY_NAMESPACE {
+namespace poprt::simd::HWY_NAMESPACE {
 namespace {
 
 /// Through int32, which saturates, and with 0 for NaN.
@@ -98,11 +98,11 @@ void narrowToHalves(const float* in, program::Half* out, int64_t count) {
 }
 
 }  // namespace
-}  // namespace poprt::kernels::simd::HWY_NAMESPACE
+}  // namespace poprt::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace poprt::kernels::simd {
+namespace poprt::simd {
 
 HWY_EXPORT(castFunction);
 HWY_EXPORT(widenHalves);
@@ -127,5 +127,5 @@ void quantize(const BlockArguments& arguments, void* result, int64_t count) {
   HWY_DYNAMIC_DISPATCH(quantize)(arguments, result, count);
 }
 
-}  // namespace poprt::kernels::simd
+}  // namespace poprt::simd
 #endif

@@ -1,12 +1,12 @@
 // Copies whose runs are too short for memcpy.
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/kernels/simd/copies.cpp"
+#define HWY_TARGET_INCLUDE "runtime/cpu/simd/copies.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/kernels/simd/vectors-inl.hpp"
+#include "runtime/cpu/simd/vectors-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace poprt::kernels::simd::HWY_NAMESPACE {
+namespace poprt::simd::HWY_NAMESPACE {
 namespace {
 
 void transpose(const BlockCopy& given) {
@@ -55,11 +55,11 @@ void copyRows(const BlockCopy& given) {
 }
 
 }  // namespace
-}  // namespace poprt::kernels::simd::HWY_NAMESPACE
+}  // namespace poprt::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace poprt::kernels::simd {
+namespace poprt::simd {
 
 HWY_EXPORT(transpose);
 HWY_EXPORT(copyRows);
@@ -67,5 +67,5 @@ HWY_EXPORT(copyRows);
 void transpose(const BlockCopy& block) { HWY_DYNAMIC_DISPATCH(transpose)(block); }
 void copyRows(const BlockCopy& block) { HWY_DYNAMIC_DISPATCH(copyRows)(block); }
 
-}  // namespace poprt::kernels::simd
+}  // namespace poprt::simd
 #endif

@@ -3,15 +3,15 @@
 #include <numbers>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/kernels/simd/math.cpp"
+#define HWY_TARGET_INCLUDE "runtime/cpu/simd/math.cpp"
 #include <hwy/foreach_target.h>
 
 #include <hwy/contrib/math/math-inl.h>
 
-#include "runtime/kernels/simd/vectors-inl.hpp"
+#include "runtime/cpu/simd/vectors-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace poprt::kernels::simd::HWY_NAMESPACE {
+namespace poprt::simd::HWY_NAMESPACE {
 namespace {
 
 /// c0 + c1 x + c2 x^2 + ...
@@ -199,11 +199,11 @@ void layerNorm(const Row& row, const float* scale, const float* bias, float epsi
 }
 
 }  // namespace
-}  // namespace poprt::kernels::simd::HWY_NAMESPACE
+}  // namespace poprt::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace poprt::kernels::simd {
+namespace poprt::simd {
 
 HWY_EXPORT(floatFunction);
 HWY_EXPORT(softmax);
@@ -217,5 +217,5 @@ void layerNorm(const Row& row, const float* scale, const float* bias, float epsi
   HWY_DYNAMIC_DISPATCH(layerNorm)(row, scale, bias, epsilon);
 }
 
-}  // namespace poprt::kernels::simd
+}  // namespace poprt::simd
 #endif

@@ -6,13 +6,13 @@
 #include "runtime/program/primitives.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/kernels/simd/panels.cpp"
+#define HWY_TARGET_INCLUDE "runtime/cpu/simd/panels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/kernels/simd/vectors-inl.hpp"
+#include "runtime/cpu/simd/vectors-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace poprt::kernels::simd::HWY_NAMESPACE {
+namespace poprt::simd::HWY_NAMESPACE {
 namespace {
 
 using program::kPanelWidth;
@@ -35,7 +35,7 @@ struct Tile {
   int64_t aheadStep;  // and how far to move along it at each turn.
 };
 
-/// Calls `body(sum, offset, lanes)` for each vector of a tile, with its place relative to the tile's corner.
+/// Calls `body(sum, offset, lanes)` for each vector of a tile, with its place relative to the tile's first element.
 template <int kRows, int kVectors, typename Lanes, typename Body>
 HWY_INLINE void forEachSum(Vector (&sums)[kRows][kVectors], int64_t stride, Lanes lastLanes, const Body& body) {
   HWY_UNROLL(8)
@@ -50,9 +50,9 @@ template <int kRows, int kVectors, typename Lanes>
 HWY_INLINE void finishTile(const PanelProduct& product, const Tile& tile, Vector (&sums)[kRows][kVectors],
                            Lanes lastLanes) {
   const int64_t stride = product.resultStride;
-  const int64_t corner = tile.row * stride + tile.column;
-  float* const result = product.result + corner;
-  const Epilogue epilogue = product.epilogue.at(tile.column, corner);
+  const int64_t resultOffset = tile.row * stride + tile.column;
+  float* const result = product.result + resultOffset;
+  const Epilogue epilogue = product.epilogue.at(tile.column, resultOffset);
   const auto add = [&](const float* terms, int64_t termStride) HWY_ATTR __attribute__((always_inline)) {
     forEachSum(sums, termStride, lastLanes, [&](Vector& sum, int64_t offset, auto lanes) HWY_ATTR {
       sum = hn::Add(sum, lanes.load(terms + offset));
@@ -166,11 +166,11 @@ void spendFlops(int64_t count) {
 }
 
 }  // namespace
-}  // namespace poprt::kernels::simd::HWY_NAMESPACE
+}  // namespace poprt::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace poprt::kernels::simd {
+namespace poprt::simd {
 
 HWY_EXPORT(multiplyPanels);
 HWY_EXPORT(spendFlops);
@@ -179,5 +179,5 @@ void spendFlops(int64_t count) { HWY_DYNAMIC_DISPATCH(spendFlops)(count); }
 
 void multiplyPanels(const PanelProduct& product) { HWY_DYNAMIC_DISPATCH(multiplyPanels)(product); }
 
-}  // namespace poprt::kernels::simd
+}  // namespace poprt::simd
 #endif

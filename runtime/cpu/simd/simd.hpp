@@ -5,9 +5,10 @@
 #include <limits>
 #include <span>
 
-#include "runtime/kernels/block_functions.hpp"
+#include "runtime/cpu/simd/block_function.hpp"
+#include "runtime/program/expression.hpp"
 
-namespace poprt::kernels::simd {
+namespace poprt::simd {
 
 /// Null if the opcode has no vector version.
 BlockFunction floatFunction(program::Opcode opcode);
@@ -105,7 +106,7 @@ constexpr int kWinogradPoints = kWinogradSide * kWinogradSide;
 
 struct WinogradInputs {
   const float* image;
-  int64_t corner;  // Where the tile starts, which may be in the padding.
+  int64_t origin;  // Where the tile starts, which may be in the padding.
   int64_t rowStride;
   int64_t pixelStride;
   program::Range rows;  // Of the tile, those that are not padding.
@@ -179,4 +180,4 @@ struct WindowRun {
 
 void slideWindow(const WindowRun& run);
 
-}  // namespace poprt::kernels::simd
+}  // namespace poprt::simd

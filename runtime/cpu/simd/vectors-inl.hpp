@@ -8,10 +8,10 @@
 
 #include <hwy/highway.h>
 
-#include "runtime/kernels/simd/simd.hpp"
+#include "runtime/cpu/simd/simd.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace poprt::kernels::simd::HWY_NAMESPACE {
+namespace poprt::simd::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
@@ -86,7 +86,7 @@ HWY_INLINE Vector finish(Vector sums, const Epilogue& epilogue, int64_t column, 
   return epilogue.roundToHalf ? roundToHalf(sums) : sums;
 }
 
-}  // namespace poprt::kernels::simd::HWY_NAMESPACE
+}  // namespace poprt::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -1,12 +1,12 @@
 // Depthwise convolution and pooling, with the channels in the lanes.
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/kernels/simd/window.cpp"
+#define HWY_TARGET_INCLUDE "runtime/cpu/simd/window.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/kernels/simd/vectors-inl.hpp"
+#include "runtime/cpu/simd/vectors-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace poprt::kernels::simd::HWY_NAMESPACE {
+namespace poprt::simd::HWY_NAMESPACE {
 namespace {
 
 /// Several pixels at once share each tap's weights, and their sums do not wait for each other.
@@ -108,11 +108,11 @@ HWY_FLATTEN void filterRowBy(const DepthwiseRow& shared) {
 void filterRow(const DepthwiseRow& row) { row.stride == 1 ? filterRowBy<1>(row) : filterRowBy<2>(row); }
 
 }  // namespace
-}  // namespace poprt::kernels::simd::HWY_NAMESPACE
+}  // namespace poprt::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace poprt::kernels::simd {
+namespace poprt::simd {
 
 HWY_EXPORT(slideWindow);
 HWY_EXPORT(filterRow);
@@ -121,5 +121,5 @@ void filterRow(const DepthwiseRow& row) { HWY_DYNAMIC_DISPATCH(filterRow)(row); 
 
 void slideWindow(const WindowRun& run) { HWY_DYNAMIC_DISPATCH(slideWindow)(run); }
 
-}  // namespace poprt::kernels::simd
+}  // namespace poprt::simd
 #endif

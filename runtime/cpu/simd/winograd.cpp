@@ -1,13 +1,13 @@
 // The three transforms of F(4x4, 3x3), at the points 0, 1, -1, 2, -2 and infinity. The channels are in the lanes.
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/kernels/simd/winograd.cpp"
+#define HWY_TARGET_INCLUDE "runtime/cpu/simd/winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/kernels/simd/vectors-inl.hpp"
+#include "runtime/cpu/simd/vectors-inl.hpp"
 #include "runtime/program/primitives.hpp"
 
 HWY_BEFORE_NAMESPACE();
-namespace poprt::kernels::simd::HWY_NAMESPACE {
+namespace poprt::simd::HWY_NAMESPACE {
 namespace {
 
 using program::kPanelWidth;
@@ -59,7 +59,7 @@ void transformInputs(const WinogradInputs& given) {
       HWY_UNROLL(6)
       for (int y = 0; y < kWinogradSide; ++y)
         pixels[y] = isInside(y, x)
-                        ? lanes.load(tile.image + (tile.corner + y * tile.rowStride + x * tile.pixelStride + channel))
+                        ? lanes.load(tile.image + (tile.origin + y * tile.rowStride + x * tile.pixelStride + channel))
                         : splat(0);
       columns[x] = inputsAtPoints(pixels);
     }
@@ -132,11 +132,11 @@ bool transformResults(const WinogradResults& given) {
 }
 
 }  // namespace
-}  // namespace poprt::kernels::simd::HWY_NAMESPACE
+}  // namespace poprt::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace poprt::kernels::simd {
+namespace poprt::simd {
 
 HWY_EXPORT(transformInputs);
 HWY_EXPORT(transformWeights);
@@ -146,5 +146,5 @@ void transformInputs(const WinogradInputs& tile) { HWY_DYNAMIC_DISPATCH(transfor
 void transformWeights(const WinogradWeights& panel) { HWY_DYNAMIC_DISPATCH(transformWeights)(panel); }
 bool transformResults(const WinogradResults& tile) { return HWY_DYNAMIC_DISPATCH(transformResults)(tile); }
 
-}  // namespace poprt::kernels::simd
+}  // namespace poprt::simd
 #endif

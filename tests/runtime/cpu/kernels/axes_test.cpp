@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "tests/runtime/kernels/each_target.hpp"
+#include "tests/runtime/cpu/kernels/each_target.hpp"
 
 namespace poprt::test {
 namespace {

@@ -1,6 +1,6 @@
 #include "runtime/base/parallel.hpp"
-#include "runtime/kernels/kernel.hpp"
-#include "tests/runtime/kernels/each_target.hpp"
+#include "runtime/cpu/kernels/kernel.hpp"
+#include "tests/runtime/cpu/kernels/each_target.hpp"
 
 namespace poprt::test {
 namespace {

@@ -3,8 +3,8 @@
 #include <numbers>
 
 #include "runtime/base/integers.hpp"
-#include "runtime/kernels/winograd.hpp"
-#include "tests/runtime/kernels/each_target.hpp"
+#include "runtime/cpu/kernels/winograd.hpp"
+#include "tests/runtime/cpu/kernels/each_target.hpp"
 
 namespace poprt::test {
 namespace {
