@@ -14,15 +14,6 @@ using format::Descriptor;
 
 namespace {
 
-struct OpenBlob {
-  OpenBlob(BlobType type, Descriptor descriptor) : type(type), descriptor(std::move(descriptor)) {}
-
-  BlobType type;
-  Descriptor descriptor;
-  std::ostringstream contents;
-  BlobWriter writer{contents};
-};
-
 Descriptor describe(const TensorDataInfo& info) {
   return {.executable = info.executable(), .name = info.name(), .tensorInfo = info.tensorInfo()};
 }
@@ -30,6 +21,15 @@ Descriptor describe(const TensorDataInfo& info) {
 }  // namespace
 
 struct Writer::State {
+  struct OpenBlob {
+    OpenBlob(BlobType type, Descriptor descriptor) : type(type), descriptor(std::move(descriptor)) {}
+
+    BlobType type;
+    Descriptor descriptor;
+    std::ostringstream contents;
+    BlobWriter writer{contents};
+  };
+
   std::ostream& out;
   int exceptionsAtStart = std::uncaught_exceptions();
   std::uint32_t blobCount = 0;
@@ -84,7 +84,7 @@ struct Writer::State {
 
   std::shared_ptr<BlobWriter> startBlob(BlobType type, Descriptor descriptor) {
     endOpenBlob();
-    open = std::make_shared<OpenBlob>(type, std::move(descriptor));
+    open = std::make_shared<State::OpenBlob>(type, std::move(descriptor));
     return {open, &open->writer};
   }
 };

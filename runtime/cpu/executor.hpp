@@ -4,21 +4,23 @@
 #include <span>
 #include <vector>
 
-#include "runtime/device/linked_program.hpp"
-#include "runtime/kernels/kernel.hpp"
+#include "runtime/cpu/kernels/kernel.hpp"
+#include "runtime/program/invocation.hpp"
 
-namespace poprt::device {
+namespace poprt::cpu {
 
 /// Runs a program's steps in order. All tensor memory is allocated and every address resolved up front.
-class CpuExecutor {
+class Executor {
  public:
-  explicit CpuExecutor(LinkedProgram linked);
+  /// `constants` has the data of each tensor that a blob holds, and null for the others. The program and that data must
+  /// outlive the executor.
+  Executor(const program::Program& program, std::vector<const void*> constants);
 
-  /// As model_runtime::Device::run.
-  void run(const model_runtime::Batch& batch);
+  /// If it throws, the outputs are untouched.
+  void run(const program::Invocation& invocation);
 
-  /// The tile plan's cycles along the path that the latest run took.
-  int64_t plannedCycles(std::size_t model) const;
+  /// Of the latest run.
+  const program::BranchesTaken& branchesTaken() const { return branches_; }
 
  private:
   struct BoundStep {
@@ -35,15 +37,16 @@ class CpuExecutor {
   std::byte* addressInArena(program::TensorIndex tensor) const;
   const void* addressOf(program::TensorIndex tensor) const;
 
-  LinkedProgram linked_;
+  const program::Program& program_;
+  std::vector<const void*> constants_;  // For each tensor.
   std::unordered_map<program::TensorIndex, popef::io::Bytes> derived_;
   std::shared_ptr<std::byte> arena_;
   std::shared_ptr<std::byte> scratch_;
   int64_t scratchBytes_ = 0;  // For each worker.
   std::vector<BoundStep> steps_;
-  std::unordered_map<int64_t, std::optional<bool>> branches_;  // Of the latest run.
-  std::vector<program::TensorType> inUse_;                     // For each tensor.
+  program::BranchesTaken branches_;
+  std::vector<program::TensorType> inUse_;  // For each tensor.
   std::optional<std::pair<int64_t, int64_t>> preparedFor_;
 };
 
-}  // namespace poprt::device
+}  // namespace poprt::cpu

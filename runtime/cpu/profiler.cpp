@@ -1,12 +1,12 @@
-#include "runtime/device/profiler.hpp"
+#include "runtime/cpu/profiler.hpp"
 
 #include <algorithm>
 #include <atomic>
 
 #include "runtime/base/parallel.hpp"
-#include "runtime/kernels/kernel.hpp"
+#include "runtime/cpu/kernels/kernel.hpp"
 
-namespace poprt::device {
+namespace poprt::cpu {
 namespace {
 
 using namespace program;  // NOLINT(google-build-using-namespace)
@@ -61,4 +61,4 @@ double Profiler::measurePeakFlops() {
   return static_cast<double>(tasks * kFlopsPerTask) / shortest.count();
 }
 
-}  // namespace poprt::device
+}  // namespace poprt::cpu

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "runtime/kernels/kernel.hpp"
+#include "runtime/cpu/kernels/kernel.hpp"
 
-namespace poprt::device {
+namespace poprt::cpu {
 
-/// While one lives, each CpuExecutor of the process tells it the wall-clock time of each step. It must outlive the
+/// While one lives, each cpu::Executor of the process tells it the wall-clock time of each step. It must outlive the
 /// runs.
 class Profiler {
  public:
@@ -44,4 +44,4 @@ class Profiler {
   std::vector<Step> steps_;
 };
 
-}  // namespace poprt::device
+}  // namespace poprt::cpu

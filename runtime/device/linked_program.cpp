@@ -2,16 +2,35 @@
 
 #include <algorithm>
 #include <atomic>
+#include <unordered_map>
 
 #include "runtime/base/parallel.hpp"
 #include "runtime/base/text.hpp"
-#include "runtime/ipu/target.hpp"
+#include "runtime/cpu/packed_weights.hpp"
 #include "runtime/program/tile_plan.hpp"
+#include "runtime/simulator/target.hpp"
 
 namespace poprt::device {
 namespace {
 
 using program::Program;
+
+/// A model's tensor data by name.
+class TensorBlobs {
+ public:
+  explicit TensorBlobs(const popef::Model& model) {
+    for (const popef::TensorReader& blob : model.tensors) blobs_.emplace(blob.info.name(), &blob);
+  }
+
+  const popef::TensorReader& at(const std::string& name) const {
+    const auto found = blobs_.find(name);
+    if (found == blobs_.end()) fail("it has no data for '{}'; is one of its files missing?", name);
+    return *found->second;
+  }
+
+ private:
+  std::unordered_map<std::string_view, const popef::TensorReader*> blobs_;
+};
 
 void checkAnchors(const popef::Metadata& metadata, popef::TensorType direction, const Program& program) {
   using Described = std::pair<std::size_t, popef::TensorInfo>;  // With its model.
@@ -32,7 +51,7 @@ void checkAnchors(const popef::Metadata& metadata, popef::TensorType direction, 
 }
 
 void checkMetadata(const popef::Metadata& metadata, const Program& program) {
-  const int64_t version = program.tilePlan ? sim::targetNamed(program.tilePlan->target).version : 0;
+  const int64_t version = program.tilePlan ? simulator::targetNamed(program.tilePlan->target).version : 0;
   if (metadata.ipuVersion() != version) fail("its executable is not for IPU version {}", metadata.ipuVersion());
   if (program.tilePlan && program.tilePlan->options.numIpus != metadata.numIpus())
     fail("its executable is not for {} IPU(s)", metadata.numIpus());
@@ -59,16 +78,6 @@ std::vector<const void*> findConstants(const popef::Model& model, const Program&
 
 }  // namespace
 
-TensorBlobs::TensorBlobs(const popef::Model& model) {
-  for (const popef::TensorReader& blob : model.tensors) blobs_.emplace(blob.info.name(), &blob);
-}
-
-const popef::TensorReader& TensorBlobs::at(const std::string& name) const {
-  const auto found = blobs_.find(name);
-  if (found == blobs_.end()) fail("it has no data for '{}'; is one of its files missing?", name);
-  return *found->second;
-}
-
 LinkedProgram link(std::shared_ptr<const popef::Model> model) {
   LinkedProgram linked{.model = std::move(model)};
   const popef::Model& source = *linked.model;
@@ -90,12 +99,18 @@ void verifyWeights(const popef::Model& model) {
   base::parallelFor(std::ssize(blobs), [&](int64_t, int) { blobs[next++].verifyChecksum(); });
 }
 
-program::ModelRanges modelOf(const Program& program, const model_runtime::Batch& batch) {
+simulator::Executor::ConstantReader plainConstantsOf(const popef::Model& model) {
+  return [blobs = TensorBlobs(model)](const program::Tensor& tensor) {
+    return cpu::unpackWeights(blobs.at(*tensor.constant), tensor.type);
+  };
+}
+
+program::Invocation invocationOf(const Program& program, const model_runtime::Batch& batch) {
   const program::ModelRanges model = program.model(batch.model);
   if (std::ssize(batch.inputs) != model.inputs.size() || std::ssize(batch.outputs) != model.outputs.size()) {
     fail("a batch needs {} inputs and {} outputs", model.inputs.size(), model.outputs.size());
   }
-  return model;
+  return {model, batch.inputs, batch.outputs, batch.tokens, batch.requests};
 }
 
 }  // namespace poprt::device

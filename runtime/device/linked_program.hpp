@@ -2,24 +2,14 @@
 #pragma once
 
 #include <memory>
-#include <unordered_map>
 #include <vector>
 
 #include "popef/Model.hpp"
 #include "poprt/device.hpp"
-#include "runtime/program/program.hpp"
+#include "runtime/program/invocation.hpp"
+#include "runtime/simulator/executor.hpp"
 
 namespace poprt::device {
-
-/// A model's tensor data by name.
-class TensorBlobs {
- public:
-  explicit TensorBlobs(const popef::Model& model);
-  const popef::TensorReader& at(const std::string& name) const;
-
- private:
-  std::unordered_map<std::string_view, const popef::TensorReader*> blobs_;
-};
 
 struct LinkedProgram {
   std::shared_ptr<const popef::Model> model;  // Keeps the constants mapped.
@@ -32,7 +22,11 @@ LinkedProgram link(std::shared_ptr<const popef::Model> model);
 /// Checks the tensor data against its checksums, in parallel. A Reader has checked all other blobs.
 void verifyWeights(const popef::Model& model);
 
-/// Throws unless the batch has a buffer for each tensor of its model.
-program::ModelRanges modelOf(const program::Program& program, const model_runtime::Batch& batch);
+/// Reads a tile plan's constants in their plain layout. The archive stores each weight once, which may be as the CPU's
+/// kernels want it. The model must outlive the reader.
+simulator::Executor::ConstantReader plainConstantsOf(const popef::Model& model);
+
+/// Throws unless the batch has a buffer for each tensor of its model. The result points into the batch.
+program::Invocation invocationOf(const program::Program& program, const model_runtime::Batch& batch);
 
 }  // namespace poprt::device

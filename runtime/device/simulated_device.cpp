@@ -3,8 +3,10 @@
 #include <cstdlib>
 #include <optional>
 
-#include "runtime/device/cpu_executor.hpp"
-#include "runtime/device/tile_executor.hpp"
+#include "runtime/cpu/executor.hpp"
+#include "runtime/device/linked_program.hpp"
+#include "runtime/simulator/executor.hpp"
+#include "runtime/simulator/planned_cycles.hpp"
 
 namespace poprt::device {
 namespace {
@@ -18,55 +20,62 @@ bool tilesAreAskedFor() {
 
 class SimulatedDevice final : public model_runtime::Device {
  public:
-  SimulatedDevice(const sim::Target& target, int64_t numIpus) : target_(target), numIpus_(numIpus) {}
+  SimulatedDevice(const simulator::Target& target, int64_t numIpus) : target_(target), numIpus_(numIpus) {}
 
   std::string ipuVersion() const override { return std::string(target_.name); }
   int64_t numIpus() const override { return numIpus_; }
 
   void load(std::shared_ptr<const popef::Model> model) override {
     unload();
-    LinkedProgram linked = link(std::move(model));
-    const auto plan = linked.program.tilePlan;
-    if (!tilesAreAskedFor()) {
-      fast_.emplace(std::move(linked));
-    } else if (plan) {
-      tiles_.emplace(std::move(linked));
-    } else {
-      fail("POPRT_SIMULATOR is tiles, but an archive for the cpu target has no tile plan");
+    try {
+      const LinkedProgram& linked = linked_.emplace(link(std::move(model)));
+      if (!tilesAreAskedFor()) {
+        fast_.emplace(linked.program, linked.constants);
+      } else if (linked.program.tilePlan) {
+        tiles_.emplace(*linked.program.tilePlan, plainConstantsOf(*linked.model));
+      } else {
+        fail("POPRT_SIMULATOR is tiles, but an archive for the cpu target has no tile plan");
+      }
+    } catch (...) {
+      unload();
+      throw;
     }
   }
 
   void unload() noexcept override {
     fast_.reset();
     tiles_.reset();
+    linked_.reset();
   }
 
   void run(const model_runtime::Batch& batch) override {
-    if (fast_) {
-      fast_->run(batch);
-      cycles_ += fast_->plannedCycles(batch.model);
-    } else if (tiles_) {
-      cycles_ += tiles_->run(batch);
-    } else {
-      fail("no model is loaded on the device");
+    if (!linked_) fail("no model is loaded on the device");
+    const program::TilePlan* plan = linked_->program.tilePlan.get();
+    if (tiles_) {
+      cycles_ += tiles_->run(invocationOf(plan->program, batch));
+      return;
     }
+    // The CPU gives the values, and the plan the cycles.
+    fast_->run(invocationOf(linked_->program, batch));
+    if (plan != nullptr) cycles_ += simulator::plannedCycles(*plan, batch.model, fast_->branchesTaken());
   }
 
   void reset() override { unload(); }
   int64_t cycleCount() const override { return cycles_; }
 
  private:
-  const sim::Target& target_;
+  const simulator::Target& target_;
   int64_t numIpus_;
-  std::optional<CpuExecutor> fast_;
-  std::optional<TileExecutor> tiles_;
+  std::optional<LinkedProgram> linked_;  // While there is one, exactly one of the executors runs it.
+  std::optional<cpu::Executor> fast_;
+  std::optional<simulator::Executor> tiles_;
   int64_t cycles_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<model_runtime::Device> makeSimulatedDevice(const std::string& ipuVersion, int64_t numIpus) {
-  return std::make_unique<SimulatedDevice>(sim::targetNamed(ipuVersion), numIpus);
+  return std::make_unique<SimulatedDevice>(simulator::targetNamed(ipuVersion), numIpus);
 }
 
 }  // namespace poprt::device

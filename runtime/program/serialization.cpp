@@ -145,13 +145,13 @@ Offset<schema::TilePlan> build(FlatBufferBuilder& builder, const TilePlan& plan)
   const auto options = build(builder, plan.options);
   const auto program = build(builder, plan.program, {});
   const auto steps = buildEach(builder, plan.steps);
-  std::vector<schema::Home> homes;
+  std::vector<schema::TileMapping> mappings;
   std::vector<uint8_t> ipus;
-  for (const Home& home : plan.homes) {
-    homes.emplace_back(home.firstTile, home.perTile);
-    ipus.push_back(static_cast<uint8_t>(home.ipu));
+  for (const TileMapping& mapping : plan.mappings) {
+    mappings.emplace_back(mapping.firstTile, mapping.perTile);
+    ipus.push_back(static_cast<uint8_t>(mapping.ipu));
   }
-  return schema::CreateTilePlanDirect(builder, plan.target.c_str(), options, program, &homes, &steps, &plan.owners,
+  return schema::CreateTilePlanDirect(builder, plan.target.c_str(), options, program, &mappings, &steps, &plan.owners,
                                       &plan.inputTimes, &plan.outputTimes, &ipus);
 }
 
@@ -164,9 +164,9 @@ TilePlan read(const schema::TilePlan& stored) {
                 .inputTimes = read(stored.input_times()),
                 .outputTimes = read(stored.output_times())};
   std::vector<uint8_t> ipus = stored.ipus() != nullptr ? read(stored.ipus()) : std::vector<uint8_t>();
-  ipus.resize(stored.homes()->size());
-  for (const schema::Home& home : read(stored.homes()))
-    plan.homes.push_back({home.first_tile(), home.per_tile(), ipus[plan.homes.size()]});
+  ipus.resize(stored.mappings()->size());
+  for (const schema::TileMapping& mapping : read(stored.mappings()))
+    plan.mappings.push_back({mapping.first_tile(), mapping.per_tile(), ipus[plan.mappings.size()]});
   verify(plan);
   return plan;
 }

@@ -44,7 +44,7 @@ void verifyStep(const Program& program, const Step& step, const StepPlan& plan) 
 void TilePlan::append(TilePlan other) {
   const int64_t start = std::ssize(steps);
   const TensorIndex shift = program.append(std::move(other.program));
-  homes.insert(homes.end(), other.homes.begin(), other.homes.end());
+  mappings.insert(mappings.end(), other.mappings.begin(), other.mappings.end());
   std::ranges::move(other.steps, std::back_inserter(steps));
   for (const TensorIndex owner : other.owners) owners.push_back(owner + shift);
   for (const int64_t time : other.inputTimes) inputTimes.push_back(start + time);
@@ -80,7 +80,7 @@ void verify(const TilePlan& plan) {
   const Program& program = plan.program;
   verifyStructure(program);
   const auto isTensor = [&](TensorIndex index) { return index < program.tensors.size(); };
-  expect(plan.homes.size() == program.tensors.size() && plan.owners.size() == program.tensors.size() &&
+  expect(plan.mappings.size() == program.tensors.size() && plan.owners.size() == program.tensors.size() &&
              plan.steps.size() == program.steps.size() && plan.inputTimes.size() == program.inputs.size() &&
              plan.outputTimes.size() == program.outputs.size(),
          "lists");
@@ -98,11 +98,11 @@ void verify(const TilePlan& plan) {
              isSize(plan.options.numIOTiles) && plan.options.numIpus >= 1 && plan.options.numIpus <= kMaxIpus,
          "options");
   for (std::size_t index = 0; index < program.tensors.size(); ++index) {
-    const Home& home = plan.homes[index];
+    const TileMapping& mapping = plan.mappings[index];
     checkType(program.tensors[index].type);
-    expect(isSize(home.firstTile) && home.perTile >= 1 && isSize(home.perTile) &&
-               isSize(program.tensors[index].offset) && home.ipu >= 0 && home.ipu < plan.options.numIpus,
-           "homes");
+    expect(isSize(mapping.firstTile) && mapping.perTile >= 1 && isSize(mapping.perTile) &&
+               isSize(program.tensors[index].offset) && mapping.ipu >= 0 && mapping.ipu < plan.options.numIpus,
+           "mappings");
   }
   for (std::size_t index = 0; index < program.steps.size(); ++index)
     verifyStep(program, program.steps[index], plan.steps[index]);

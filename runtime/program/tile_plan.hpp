@@ -11,11 +11,11 @@
 
 namespace poprt::program {
 
-/// Where a tensor lives between steps: its flat elements, cut into equal chunks, on consecutive tiles.
+/// Which tiles hold a tensor between steps: its flat elements, cut into equal chunks, on consecutive tiles.
 ///
 ///   elements  0 .. 15 | 16 .. 31 | 32 .. 39
 ///   tile      firstTile     + 1        + 2     (wrapping round at the last compute tile)
-struct Home {
+struct TileMapping {
   int64_t firstTile = 0;
   int64_t perTile = 1;
   int64_t ipu = 0;
@@ -26,7 +26,7 @@ struct Home {
   int64_t bytes(const TensorType& type) const { return roundUp(perTile * type.elementSize(), kWordBytes); }
 
   static constexpr int64_t kWordBytes = 8;
-  bool operator==(const Home&) const = default;
+  bool operator==(const TileMapping&) const = default;
 };
 
 /// How a step's loops are shared out. For each loop, a tile owns a range of `perTile`, and works through it
@@ -99,12 +99,12 @@ struct TilePlan {
   std::string target;
   PlanOptions options;
 
-  /// Its arena is the start of each tile's memory, and an offset is the same on all of a tensor's tiles. A constant's
-  /// blob may be shared with the CPU's program, and then be in the packed layout.
+  /// Its arena is the start of each tile's memory, and an offset is the same on all of a tensor's tiles. Its constants
+  /// are in their plain layout, however the archive stores them.
   Program program;
-  std::vector<Home> homes;          // For each tensor.
-  std::vector<StepPlan> steps;      // For each step.
-  std::vector<TensorIndex> owners;  // For each tensor, the one whose memory it is: itself, unless it is a reshape.
+  std::vector<TileMapping> mappings;  // For each tensor.
+  std::vector<StepPlan> steps;        // For each step.
+  std::vector<TensorIndex> owners;    // For each tensor, the one whose memory it is: itself, unless it is a reshape.
 
   /// How many steps have run when each input arrives, and when each output leaves.
   std::vector<int64_t> inputTimes;
@@ -113,7 +113,7 @@ struct TilePlan {
   /// Adds the plan of another model, before offsets and splits are decided.
   void append(TilePlan other);
 
-  int64_t ipuOf(std::size_t step) const { return homes[program.steps[step].result].ipu; }
+  int64_t ipuOf(std::size_t step) const { return mappings[program.steps[step].result].ipu; }
 
   int64_t stageCount(std::size_t model) const;
 

@@ -1,4 +1,4 @@
-#include "runtime/ipu/cycle_model.hpp"
+#include "runtime/simulator/cycle_model.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 
 #include "runtime/program/custom_operators.hpp"
 
-namespace poprt::sim {
+namespace poprt::simulator {
 namespace {
 
 int64_t wholeCycles(double cycles) { return static_cast<int64_t>(std::ceil(cycles)); }
@@ -85,7 +85,7 @@ Cycles price(const Chip& chip, const Exchange& exchange) {
     const int64_t words = ceilDiv(message.runBytes, target.exchangeWordBytes) * message.runs;
     sent[message.sender] += words;  // Once, however many tiles listen.
     heard[message.group] += words;
-    const bool ragged = message.runBytes < Home::kWordBytes || message.runBytes % target.exchangeWordBytes != 0;
+    const bool ragged = message.runBytes < TileMapping::kWordBytes || message.runBytes % target.exchangeWordBytes != 0;
     if (ragged && message.runs > 1) regrouped[message.sender] += message.runs * target.stridedCopyCycles;
   }
 
@@ -238,4 +238,4 @@ Cycles cyclesOf(const Chip& chip, const TileInstruction& instruction) {
   return std::visit([&](const auto& chosen) { return price(chip, chosen); }, instruction);
 }
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

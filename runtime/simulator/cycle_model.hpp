@@ -1,12 +1,12 @@
 // What each tile instruction costs. In all of them, the slowest tile sets the pace.
 #pragma once
 
-#include "runtime/ipu/target.hpp"
-#include "runtime/ipu/tile_program.hpp"
 #include "runtime/program/tile_plan.hpp"
 #include "runtime/program/tiling.hpp"
+#include "runtime/simulator/target.hpp"
+#include "runtime/simulator/tile_program.hpp"
 
-namespace poprt::sim {
+namespace poprt::simulator {
 
 /// A target, and how it is used. With several IPUs, it stands for them all.
 struct Chip {
@@ -73,4 +73,4 @@ Cycles lookupCycles(const Chip& chip, int64_t bytes);
 /// The cycles of an exchange of which these bytes cross the busiest IPU's links.
 Cycles withLinks(const Chip& chip, Cycles onChip, int64_t bytes);
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

@@ -1,13 +1,13 @@
-#include "runtime/ipu/exchange_builder.hpp"
+#include "runtime/simulator/exchange_builder.hpp"
 
 #include <algorithm>
 #include <utility>
 
-namespace poprt::sim {
+namespace poprt::simulator {
 namespace {
 
 /// Calls `visit(place, bytesBefore, bytes)` for each run of a region's elements that is contiguous on one tile.
-void forEachRun(const Spread& array, const View& region, int64_t begin, int64_t count, const auto& visit) {
+void forEachRun(const ChunkedArray& array, const View& region, int64_t begin, int64_t count, const auto& visit) {
   if (count == 0) return;
   View view = region.coalesced();
   const int64_t runLength = view.strides.back() == 1 ? view.shape.back() : 1;
@@ -22,10 +22,10 @@ void forEachRun(const Spread& array, const View& region, int64_t begin, int64_t 
   for (int64_t done = 0, skipped = begin % runLength; done < count; skipped = 0) {
     const int64_t end = start + std::min(runLength, skipped + count - done);
     for (int64_t position = start + skipped; position < end;) {
-      const Spread::Place& chunk = array.chunks[position / array.perTile];
+      const ChunkedArray::Place& chunk = array.chunks[position / array.perTile];
       const int64_t within = position % array.perTile;
       const int64_t length = std::min(end - position, array.perTile - within);
-      visit(Spread::Place{chunk.tile, static_cast<Address>(chunk.address + within * array.elementSize)},
+      visit(ChunkedArray::Place{chunk.tile, static_cast<Address>(chunk.address + within * array.elementSize)},
             static_cast<int32_t>(done * array.elementSize), static_cast<int32_t>(length * array.elementSize));
       position += length;
       done += length;
@@ -43,17 +43,17 @@ void forEachRun(const Spread& array, const View& region, int64_t begin, int64_t 
 ExchangeBuilder::ExchangeBuilder(int64_t tiles, Label source, Label destination)
     : exchange_{source, destination}, latest_(tiles, -1), soleGroups_(tiles, -1) {}
 
-void ExchangeBuilder::gather(const Spread& array, const View& region, std::vector<TileId> receivers, Address to) {
+void ExchangeBuilder::gather(const ChunkedArray& array, const View& region, std::vector<TileId> receivers, Address to) {
   const auto group = static_cast<int32_t>(exchange_.groups.size());
   exchange_.groups.push_back(std::move(receivers));
-  forEachRun(array, region, 0, product(region.shape), [&](Spread::Place place, int32_t before, int32_t bytes) {
+  forEachRun(array, region, 0, product(region.shape), [&](ChunkedArray::Place place, int32_t before, int32_t bytes) {
     add({place.tile, group, place.address, to + before, bytes}, place.tile);
   });
 }
 
-void ExchangeBuilder::scatter(Spread::Place from, const View& region, int64_t begin, int64_t count,
-                              const Spread& array) {
-  forEachRun(array, region, begin, count, [&](Spread::Place place, int32_t before, int32_t bytes) {
+void ExchangeBuilder::scatter(ChunkedArray::Place from, const View& region, int64_t begin, int64_t count,
+                              const ChunkedArray& array) {
+  forEachRun(array, region, begin, count, [&](ChunkedArray::Place place, int32_t before, int32_t bytes) {
     int32_t& group = soleGroups_[place.tile];
     if (group < 0) {
       group = static_cast<int32_t>(exchange_.groups.size());
@@ -82,4 +82,4 @@ void ExchangeBuilder::add(const Message& message, TileId farEnd) {
   exchange_.messages.push_back(message);
 }
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

@@ -2,10 +2,10 @@
 
 #include <functional>
 
-#include "runtime/ipu/exchange_builder.hpp"
-#include "runtime/ipu/memory_map.hpp"
+#include "runtime/simulator/exchange_builder.hpp"
+#include "runtime/simulator/memory_map.hpp"
 
-namespace poprt::sim {
+namespace poprt::simulator {
 
 using InstructionSink = std::function<void(TileInstruction)>;
 
@@ -19,7 +19,7 @@ class Expander {
   void prepare(const InstructionSink& sink) const;
   void expand(std::size_t step, const InstructionSink& sink) const;
 
-  Spread spreadOf(TensorIndex tensor) const;
+  ChunkedArray chunksOf(TensorIndex tensor) const;
   Label labelOf(TensorIndex tensor) const;
   Pieces piecesOf(TensorIndex tensor) const;
 
@@ -29,4 +29,4 @@ class Expander {
   const MemoryMap& memory_;
 };
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

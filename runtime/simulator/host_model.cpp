@@ -1,8 +1,8 @@
-#include "runtime/ipu/host_model.hpp"
+#include "runtime/simulator/host_model.hpp"
 
 #include <algorithm>
 
-namespace poprt::sim {
+namespace poprt::simulator {
 namespace {
 
 /// `hostCopies` is how often the host goes over the data while the chip waits.
@@ -52,4 +52,4 @@ BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan, std::size_t model)
   return time;
 }
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

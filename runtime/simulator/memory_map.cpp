@@ -1,23 +1,25 @@
-#include "runtime/ipu/memory_map.hpp"
+#include "runtime/simulator/memory_map.hpp"
 
 #include <algorithm>
 #include <numeric>
 #include <set>
 
 #include "runtime/base/text.hpp"
-#include "runtime/ipu/split_step.hpp"
+#include "runtime/simulator/split_step.hpp"
 
-namespace poprt::sim {
+namespace poprt::simulator {
 namespace {
 
 void forEachChunk(const Chip& chip, const TilePlan& plan, std::size_t tensor, const auto& visit) {
-  const Home& home = plan.homes[tensor];
+  const TileMapping& mapping = plan.mappings[tensor];
   const TensorType& type = plan.program.tensors[tensor].type;
-  const int64_t chunks = home.chunks(type);
-  if (chunks > (home.firstTile < chip.computeTiles() ? chip.computeTiles() : chip.target.tiles - home.firstTile)) {
+  const int64_t chunks = mapping.chunks(type);
+  if (chunks >
+      (mapping.firstTile < chip.computeTiles() ? chip.computeTiles() : chip.target.tiles - mapping.firstTile)) {
     fail("the tile plan puts a tensor on more tiles than there are");
   }
-  for (int64_t chunk = 0, bytes = home.bytes(type); chunk < chunks; ++chunk) visit(tileOf(chip, home, chunk), bytes);
+  for (int64_t chunk = 0, bytes = mapping.bytes(type); chunk < chunks; ++chunk)
+    visit(tileOf(chip, mapping, chunk), bytes);
 }
 
 std::vector<std::string> describeTensors(const TilePlan& plan) {
@@ -67,16 +69,17 @@ std::vector<Lifetime> lifetimesOf(const TilePlan& plan) {
   return lifetimes;
 }
 
-TileId tileOf(const Chip& chip, const Home& home, int64_t chunk) {
-  const int64_t tile = home.firstTile + chunk;
-  return chip.firstTileOf(home.ipu) +
-         static_cast<TileId>(
-             home.firstTile < chip.computeTiles() && tile >= chip.computeTiles() ? tile - chip.computeTiles() : tile);
+TileId tileOf(const Chip& chip, const TileMapping& mapping, int64_t chunk) {
+  const int64_t tile = mapping.firstTile + chunk;
+  return chip.firstTileOf(mapping.ipu) +
+         static_cast<TileId>(mapping.firstTile < chip.computeTiles() && tile >= chip.computeTiles()
+                                 ? tile - chip.computeTiles()
+                                 : tile);
 }
 
 std::vector<int64_t> constantBytesOf(const Chip& chip, const TilePlan& plan) {
   std::vector<int64_t> held(chip.allTiles());
-  for (std::size_t tensor = 0; tensor < plan.homes.size(); ++tensor) {
+  for (std::size_t tensor = 0; tensor < plan.mappings.size(); ++tensor) {
     if (!plan.program.tensors[tensor].constant) continue;
     forEachChunk(chip, plan, tensor, [&](TileId tile, int64_t bytes) { held[tile] += bytes; });
   }
@@ -88,7 +91,7 @@ MemoryMap::MemoryMap(const Chip& chip, const TilePlan& plan)
       plan_(plan),
       tileBytes_(chip.allTiles()),
       codeBytes_(chip.options.numIpus, chip.target.baseBytes),
-      constantAddresses_(plan.homes.size()),
+      constantAddresses_(plan.mappings.size()),
       usage_(plan.steps.size()) {
   addSteps();
   addActivations();
@@ -132,9 +135,9 @@ void MemoryMap::addActivations() {
     const bool overwrites =
         maker != nullptr && maker->result == tensor && std::ranges::any_of(maker->operands, [&](TensorIndex operand) {
           return !tensors[operand].constant && tensors[operand].offset == tensors[tensor].offset &&
-                 plan_.homes[operand] == plan_.homes[tensor];
+                 plan_.mappings[operand] == plan_.mappings[tensor];
         });
-    std::vector<int64_t>& change = changes[plan_.homes[tensor].ipu];
+    std::vector<int64_t>& change = changes[plan_.mappings[tensor].ipu];
     change[first + (overwrites ? 1 : 0)] += tensors[tensor].type.bytes();
     change[last + 1] -= tensors[tensor].type.bytes();
   }
@@ -147,7 +150,7 @@ void MemoryMap::addConstants() {
   std::vector<int64_t> constants(chip_.options.numIpus);
   for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor) {
     if (!tensors[tensor].constant) continue;
-    constants[plan_.homes[tensor].ipu] += tensors[tensor].type.bytes();
+    constants[plan_.mappings[tensor].ipu] += tensors[tensor].type.bytes();
     forEachChunk(chip_, plan_, tensor, [&](TileId tile, int64_t bytes) {
       constantAddresses_[tensor].push_back(std::exchange(tileBytes_[tile], tileBytes_[tile] + bytes));
     });
@@ -193,4 +196,4 @@ std::string MemoryMap::describeOverflow(const std::string& ipuAdvice) const {
       ipuAdvice.empty() ? "" : ipuAdvice + ". ", advice);
 }
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

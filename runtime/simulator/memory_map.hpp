@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "runtime/ipu/cycle_model.hpp"
+#include "runtime/simulator/cycle_model.hpp"
 
-namespace poprt::sim {
+namespace poprt::simulator {
 
 /// The steps during which a tensor's memory is in use, both included.
 struct Lifetime {
@@ -19,7 +19,7 @@ struct Lifetime {
 /// Empty for constants and for reshapes, whose owners stand for them.
 std::vector<Lifetime> lifetimesOf(const TilePlan& plan);
 
-TileId tileOf(const Chip& chip, const Home& home, int64_t chunk);
+TileId tileOf(const Chip& chip, const TileMapping& mapping, int64_t chunk);
 
 /// What each tile holds of the constants.
 std::vector<int64_t> constantBytesOf(const Chip& chip, const TilePlan& plan);
@@ -64,4 +64,4 @@ class MemoryMap {
   std::vector<Usage> usage_;
 };
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

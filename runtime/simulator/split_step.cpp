@@ -1,8 +1,8 @@
-#include "runtime/ipu/split_step.hpp"
+#include "runtime/simulator/split_step.hpp"
 
 #include "runtime/program/attributes.hpp"
 
-namespace poprt::sim {
+namespace poprt::simulator {
 
 SplitStep::SplitStep(const Chip& chip, const TilePlan& plan, std::size_t index)
     : chip(chip),
@@ -42,25 +42,25 @@ DataType SplitStep::blockType(const Split& split) const {
 }
 
 bool SplitStep::isAligned(TensorIndex tensor) const {
-  return rule.isPointwise && plan_.homes[tensor].firstTile == 0 && plan_.homes[tensor].ipu == homeOfResult().ipu &&
-         !plan_.program.tensors[tensor].constant;
+  return rule.isPointwise && plan_.mappings[tensor].firstTile == 0 &&
+         plan_.mappings[tensor].ipu == mappingOfResult().ipu && !plan_.program.tensors[tensor].constant;
 }
 
 bool SplitStep::isLocal(const Split& split, const Region& region, TensorIndex tensor) const {
   return isAligned(tensor) && region.follows(0) && split.perPass[0] == split.perTile[0] &&
-         std::min(plan_.homes[tensor].perTile, rule.loops[0].extent) == split.perTile[0];
+         std::min(plan_.mappings[tensor].perTile, rule.loops[0].extent) == split.perTile[0];
 }
 
 int64_t SplitStep::blockBytes(const Split& split) const {
   if (resultIsLocal(split)) return 0;
   return roundUp(rule.result.mostElements(split.perPass) * TensorType{blockType(split)}.elementSize(),
-                 Home::kWordBytes);
+                 TileMapping::kWordBytes);
 }
 
 int64_t SplitStep::operandBytes(const Split& split, std::size_t operand) const {
   if (operandIsLocal(split, operand) || (split.looksUp && operand == 0)) return 0;
   return roundUp(rule.operands[operand].mostElements(split.perPass) * operands[operand].elementSize(),
-                 Home::kWordBytes);
+                 TileMapping::kWordBytes);
 }
 
 int64_t SplitStep::scratchBytes(const Split& split) const {
@@ -68,7 +68,7 @@ int64_t SplitStep::scratchBytes(const Split& split) const {
   for (std::size_t operand = 0; operand < operands.size(); ++operand) fetched += operandBytes(split, operand);
   const int64_t block = blockBytes(split);
   const Combining plan = combining(split);
-  const int64_t partials = plan.stages == 0 ? 0 : block + plan.fanIn * kSliceGrain * Home::kWordBytes;
+  const int64_t partials = plan.stages == 0 ? 0 : block + plan.fanIn * kSliceGrain * TileMapping::kWordBytes;
   return block + std::max(fetched, partials);
 }
 
@@ -83,15 +83,15 @@ int64_t SplitStep::exchangeCodeBytes(const Split& split) const {
 std::string SplitStep::signature() const {
   std::string text(nameOf(step.primitive));
   for (const auto& [name, value] : attributesOf(step.primitive)) text += formatted(" {}={}", name, value);
-  // Where a home starts changes the cost only if that makes it local.
+  // Where a mapping starts changes the cost only if that makes it local.
   const auto describe = [&](TensorIndex tensor) {
-    return formatted(" {}/{}{}", toString(plan_.program.tensors[tensor].type), plan_.homes[tensor].perTile,
-                     isAligned(tensor)                               ? "@0"
-                     : plan_.homes[tensor].ipu != homeOfResult().ipu ? "@remote"
-                                                                     : "");
+    return formatted(" {}/{}{}", toString(plan_.program.tensors[tensor].type), plan_.mappings[tensor].perTile,
+                     isAligned(tensor)                                     ? "@0"
+                     : plan_.mappings[tensor].ipu != mappingOfResult().ipu ? "@remote"
+                                                                           : "");
   };
   for (const TensorIndex operand : step.operands) text += describe(operand);
   return text + describe(step.result);
 }
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

@@ -1,7 +1,8 @@
 // A step with its tiling rule, and what follows from a split of it. The planner and the expansion agree through this.
 //
-// In each pass, a tile fetches its regions of the operands from their homes, computes a block, and sends that to the
-// result's home. Where the depth is split, the tiles that hold partials of one block first combine them:
+// In each pass, a tile fetches its regions of the operands from the tiles that hold them, computes a block, and sends
+// that to the tiles that hold the result. Where the depth is split, the tiles that hold partials of one block first
+// combine them:
 //
 //   scratch:  | block or partials | operand 0 | operand 1 | ...
 //                                 | partials from other tiles |
@@ -9,9 +10,9 @@
 
 #include <vector>
 
-#include "runtime/ipu/cycle_model.hpp"
+#include "runtime/simulator/cycle_model.hpp"
 
-namespace poprt::sim {
+namespace poprt::simulator {
 
 /// How partial results are combined: `stages` times, `fanIn` at a time.
 struct Combining {
@@ -33,8 +34,8 @@ class SplitStep {
   const TilingRule rule;
   const std::optional<int> depthLoop;
 
-  const Home& homeOfOperand(std::size_t operand) const { return plan_.homes[step.operands[operand]]; }
-  const Home& homeOfResult() const { return plan_.homes[step.result]; }
+  const TileMapping& mappingOfOperand(std::size_t operand) const { return plan_.mappings[step.operands[operand]]; }
+  const TileMapping& mappingOfResult() const { return plan_.mappings[step.result]; }
 
   /// Among how many tiles a loop is shared, and in how many passes each goes through its share.
   int64_t parts(const Split& split, int loop) const {
@@ -49,7 +50,7 @@ class SplitStep {
   /// The type of a block before it is combined.
   DataType blockType(const Split& split) const;
 
-  /// Whether a tile's region is its own chunk of the home, so that nothing moves.
+  /// Whether a tile's region is its own chunk of the tensor, so that nothing moves.
   bool operandIsLocal(const Split& split, std::size_t operand) const {
     return isLocal(split, rule.operands[operand], step.operands[operand]);
   }
@@ -73,4 +74,4 @@ class SplitStep {
   const TilePlan& plan_;
 };
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

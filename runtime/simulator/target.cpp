@@ -1,6 +1,6 @@
-#include "runtime/ipu/target.hpp"
+#include "runtime/simulator/target.hpp"
 
-namespace poprt::sim {
+namespace poprt::simulator {
 namespace {
 
 constexpr Target kC600{.name = "ipu21",
@@ -54,4 +54,4 @@ const Target& targetNamed(std::string_view name) {
   fail("unknown target '{}'; ipuVersion (--ipu_version) is ipu21, ipu2 or cpu", name);
 }
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

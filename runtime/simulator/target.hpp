@@ -9,7 +9,7 @@
 
 #include "runtime/program/expression.hpp"
 
-namespace poprt::sim {
+namespace poprt::simulator {
 
 /// The matrix unit (AMP) for one pair of operand and partial types. [poplibs]
 struct MatrixUnit {
@@ -97,4 +97,4 @@ struct Target {
 /// "ipu21", which the empty name also means, or "ipu2".
 const Target& targetNamed(std::string_view name);
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

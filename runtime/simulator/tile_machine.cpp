@@ -1,13 +1,13 @@
-#include "runtime/ipu/tile_machine.hpp"
+#include "runtime/simulator/tile_machine.hpp"
 
 #include <sys/mman.h>
 
 #include <algorithm>
 
 #include "runtime/base/parallel.hpp"
-#include "runtime/kernels/kernel.hpp"
+#include "runtime/cpu/kernels/kernel.hpp"
 
-namespace poprt::sim {
+namespace poprt::simulator {
 namespace {
 
 using popef::io::Bytes;
@@ -196,4 +196,4 @@ Cycles TileMachine::execute(const Lookup& lookup) {
   return withLinks(chip_, lookupCycles(chip_, size), overLinks);
 }
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

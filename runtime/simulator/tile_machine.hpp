@@ -4,9 +4,9 @@
 #include <set>
 #include <span>
 
-#include "runtime/ipu/cycle_model.hpp"
+#include "runtime/simulator/cycle_model.hpp"
 
-namespace poprt::sim {
+namespace poprt::simulator {
 
 /// A read of bytes that do not carry this label.
 struct UnwrittenError : Error {
@@ -58,4 +58,4 @@ class TileMachine {
   std::shared_ptr<Label> labels_;  // One for each byte.
 };
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

@@ -1,8 +1,8 @@
-#include "runtime/ipu/tile_program.hpp"
+#include "runtime/simulator/tile_program.hpp"
 
 #include <algorithm>
 
-namespace poprt::sim {
+namespace poprt::simulator {
 
 void Pieces::append(TileId tile, int64_t address, int64_t size) {
   if (size == 0) return;
@@ -27,4 +27,4 @@ Pieces Pieces::slice(Range bytes) const {
   return part;
 }
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

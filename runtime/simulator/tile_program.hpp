@@ -10,7 +10,7 @@
 
 #include "runtime/program/primitives.hpp"
 
-namespace poprt::sim {
+namespace poprt::simulator {
 
 using namespace program;  // NOLINT(google-build-using-namespace): a tile program is a program's expansion.
 
@@ -142,4 +142,4 @@ struct Repeat {
   std::shared_ptr<const TileProgram> body;
 };
 
-}  // namespace poprt::sim
+}  // namespace poprt::simulator

@@ -1,12 +1,12 @@
 // The expected figures are measurements of real chips; docs/ipu.md lists their sources.
-#include "runtime/ipu/cycle_model.hpp"
+#include "runtime/simulator/cycle_model.hpp"
 
 #include "tests/support/tensors.hpp"
 
 namespace poprt::test {
 namespace {
 
-using namespace sim;  // NOLINT(google-build-using-namespace)
+using namespace simulator;  // NOLINT(google-build-using-namespace)
 
 double matMulCycles(const Chip& chip, DataType type, bool halfPartials, int64_t rows, int64_t depth, int64_t columns) {
   const Codelet codelet{MatMul{{.halfPartials = halfPartials}}, {{type, {rows, depth}}, {type, {depth, columns}}}};

@@ -1,11 +1,11 @@
-#include "runtime/ipu/tile_machine.hpp"
+#include "runtime/simulator/tile_machine.hpp"
 
 #include "tests/support/tensors.hpp"
 
 namespace poprt::test {
 namespace {
 
-using namespace sim;  // NOLINT(google-build-using-namespace)
+using namespace simulator;  // NOLINT(google-build-using-namespace)
 
 class Machine : public testing::Test {
  protected:

@@ -1,0 +1,25 @@
+// What an executor is given for one run of a program, and what it can tell about that run afterwards.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <unordered_map>
+
+#include "runtime/program/program.hpp"
+
+namespace poprt::program {
+
+struct Invocation {
+  ModelRanges model;
+  std::span<const void* const> inputs;  // One for each of the model's. They need no alignment, and may overlap.
+  std::span<void* const> outputs;
+
+  /// If not 0, only this much of a pack is in use.
+  int64_t tokens = 0;
+  int64_t requests = 0;
+};
+
+/// The condition of each Choose::branch in a run. One that the run did not reach is missing or has no value.
+using BranchesTaken = std::unordered_map<int64_t, std::optional<bool>>;
+
+}  // namespace poprt::program

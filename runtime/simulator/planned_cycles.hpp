@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/program/invocation.hpp"
+#include "runtime/program/tile_plan.hpp"
+
+namespace poprt::simulator {
+
+/// The cycles that the tile machine would count for one run of a model that takes these branches, read from the plan
+/// without running it. Host transfers are left out.
+int64_t plannedCycles(const program::TilePlan& plan, std::size_t model, const program::BranchesTaken& branches);
+
+}  // namespace poprt::simulator
