@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "poprt/ipu/detail/lowering.hpp"
-#include "runtime/ipu/tile_machine.hpp"
+#include "runtime/simulator/tile_machine.hpp"
 
 namespace poprt::ipu {
 
@@ -11,30 +11,30 @@ using detail::Access;
 
 struct Engine::State {
   explicit State(const detail::GraphState& graph)
-      : chip(sim::targetNamed(graph.target.getName()), {.numIpus = graph.target.getNumIPUs()}),
+      : chip(simulator::targetNamed(graph.target.getName()), {.numIpus = graph.target.getNumIPUs()}),
         layout(graph, chip),
         machine(chip, std::vector(chip.options.numIpus, chip.target.baseBytes)) {}
 
   auto namingVariables(const auto& action) const {
     try {
       return action();
-    } catch (const sim::UnwrittenError& error) {
+    } catch (const simulator::UnwrittenError& error) {
       fail("{} has no value yet where it is read; give it one with setInitialValue or writeTensor",
            layout.nameOf(error.label));
     }
   }
 
-  sim::Chip chip;
+  simulator::Chip chip;
   detail::Layout layout;
-  sim::TileMachine machine;
-  std::vector<std::shared_ptr<const sim::TileProgram>> programs;
-  sim::Cycles cycles;
+  simulator::TileMachine machine;
+  std::vector<std::shared_ptr<const simulator::TileProgram>> programs;
+  simulator::Cycles cycles;
   std::ostream* printStream = &std::cerr;
 };
 
 namespace {
 
-Cycles asPublic(const sim::Cycles& cycles) { return {cycles.sync, cycles.exchange, cycles.compute}; }
+Cycles asPublic(const simulator::Cycles& cycles) { return {cycles.sync, cycles.exchange, cycles.compute}; }
 
 }  // namespace
 
@@ -53,8 +53,8 @@ Engine::~Engine() = default;
 Cycles Engine::run(unsigned program) {
   State& own = state();
   if (program >= own.programs.size()) fail("there is no program {}; the engine has {}", program, own.programs.size());
-  const sim::Cycles cycles =
-      own.namingVariables([&] { return own.machine.run(sim::Repeat{1, own.programs[program]}); });
+  const simulator::Cycles cycles =
+      own.namingVariables([&] { return own.machine.run(simulator::Repeat{1, own.programs[program]}); });
   own.cycles += cycles;
   return asPublic(cycles);
 }
@@ -70,7 +70,7 @@ void Engine::write(const Tensor& tensor, const detail::Values& values) {
 
 std::vector<std::byte> Engine::read(const Tensor& tensor, Type type) const {
   Access::of(tensor).expectType(type);
-  const sim::Pieces pieces = state().layout.piecesOf(tensor);
+  const simulator::Pieces pieces = state().layout.piecesOf(tensor);
   return state().namingVariables([&] { return state().machine.read(pieces); });
 }
 

@@ -4,8 +4,8 @@
 
 #include "poprt/ipu/detail/state.hpp"
 #include "runtime/base/text.hpp"
-#include "runtime/ipu/target.hpp"
 #include "runtime/program/tile_plan.hpp"
+#include "runtime/simulator/target.hpp"
 
 namespace poprt::ipu {
 
@@ -36,9 +36,9 @@ ComputeSet Access::make(uint64_t graph, std::size_t index) {
 
 namespace {
 
-sim::TileId checkedTile(const Target& target, unsigned tile) {
+simulator::TileId checkedTile(const Target& target, unsigned tile) {
   if (tile >= target.getNumTiles()) fail("there is no tile {}; the target has {}", tile, target.getNumTiles());
-  return static_cast<sim::TileId>(tile);
+  return static_cast<simulator::TileId>(tile);
 }
 
 std::string nameOr(const std::string& name, std::string_view kind, std::size_t number) {
@@ -49,16 +49,17 @@ std::string nameOr(const std::string& name, std::string_view kind, std::size_t n
 
 Target Target::fromName(const std::string& name, unsigned numIpus) {
   if (name != "ipu2" && name != "ipu21") fail("unknown target '{}'; it is ipu2 or ipu21", name);
-  if (numIpus < 1 || numIpus > sim::kMaxIpus) fail("a target has from 1 to {} IPUs, not {}", sim::kMaxIpus, numIpus);
+  if (numIpus < 1 || numIpus > simulator::kMaxIpus)
+    fail("a target has from 1 to {} IPUs, not {}", simulator::kMaxIpus, numIpus);
   Target target;
   target.name_ = name;
   target.numIpus_ = numIpus;
   return target;
 }
 
-unsigned Target::getTilesPerIPU() const { return sim::targetNamed(name_).tiles; }
-std::size_t Target::getBytesPerTile() const { return sim::targetNamed(name_).tileBytes; }
-double Target::getTileClockFrequency() const { return sim::targetNamed(name_).clockHz; }
+unsigned Target::getTilesPerIPU() const { return simulator::targetNamed(name_).tiles; }
+std::size_t Target::getBytesPerTile() const { return simulator::targetNamed(name_).tileBytes; }
+double Target::getTileClockFrequency() const { return simulator::targetNamed(name_).clockHz; }
 
 unsigned Vertex::tile() const { return state_->definition.tile; }
 
@@ -85,7 +86,7 @@ Tensor Graph::addVariable(Type type, const Shape& shape, const std::string& name
   TensorState whole{
       graph.id, graph.variables.size(), nameOr(name, "variable", graph.variables.size()), {type, shape.sizes}};
   withContext([&] { return whole.name; }, [&] { checkType(whole.type); });
-  if (sim::isNarrow(type) || type == Type::F64) fail("{} cannot hold {}", whole.name, popef::toString(type));
+  if (simulator::isNarrow(type) || type == Type::F64) fail("{} cannot hold {}", whole.name, popef::toString(type));
   if (std::cmp_greater(whole.type.bytes(), graph.target.getNumTiles() * graph.target.getBytesPerTile()))
     fail("{} takes {} bytes, which is more than all tiles have", whole.name, whole.type.bytes());
   whole.append({0, whole.type.count()});
@@ -95,8 +96,8 @@ Tensor Graph::addVariable(Type type, const Shape& shape, const std::string& name
 void Graph::setTileMapping(const Tensor& tensor, unsigned tile) {
   GraphState& graph = Access::of(*this);
   const TensorState& state = Access::of(tensor, graph.id);
-  const sim::TileId id = checkedTile(graph.target, tile);
-  std::map<int64_t, sim::TileId>& tiles = graph.variables[state.variable].tiles;
+  const simulator::TileId id = checkedTile(graph.target, tile);
+  std::map<int64_t, simulator::TileId>& tiles = graph.variables[state.variable].tiles;
   for (const auto& [elements, before] : state.runs) {
     const auto after = tiles.emplace(elements.end, std::prev(tiles.upper_bound(elements.end))->second).first;
     tiles.erase(tiles.lower_bound(elements.begin), after);

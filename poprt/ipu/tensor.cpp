@@ -74,8 +74,8 @@ void expectApart(const std::vector<const TensorState*>& tensors, std::string_vie
 namespace {
 
 /// A tensor of the same variable, with this shape and no elements yet.
-TensorState emptyLike(const TensorState& source, const sim::Shape& shape) {
-  sim::checkShape(shape);
+TensorState emptyLike(const TensorState& source, const simulator::Shape& shape) {
+  simulator::checkShape(shape);
   return {source.graph, source.variable, source.name, {source.type.element, shape}, {}, source.repeats};
 }
 
@@ -95,7 +95,7 @@ unsigned Tensor::rank() const { return Access::of(*this).type.rank(); }
 std::size_t Tensor::numElements() const { return Access::of(*this).type.count(); }
 
 std::vector<std::size_t> Tensor::shape() const {
-  const sim::Shape& sizes = Access::of(*this).type.shape;
+  const simulator::Shape& sizes = Access::of(*this).type.shape;
   return {sizes.begin(), sizes.end()};
 }
 
@@ -111,7 +111,7 @@ Tensor Tensor::slice(std::size_t begin, std::size_t end, unsigned dimension) con
     fail("[{}, {}) is out of range for dimension {} of a tensor {} of {}", begin, end, dimension, toString(source.type),
          source.name);
   }
-  sim::Shape sizes = source.type.shape;
+  simulator::Shape sizes = source.type.shape;
   sizes[dimension] = static_cast<int64_t>(end - begin);
   TensorState result = emptyLike(source, sizes);
   const int64_t inner = source.type.countFrom(dimension + 1);
@@ -132,7 +132,8 @@ Tensor Tensor::reshape(const Shape& shape) const {
   const TensorState& source = Access::of(*this);
   TensorState result = emptyLike(source, shape.sizes);
   if (result.type.count() != source.type.count())
-    fail("cannot reshape a tensor {} of {} to {}", toString(source.type), source.name, sim::toString(shape.sizes));
+    fail("cannot reshape a tensor {} of {} to {}", toString(source.type), source.name,
+         simulator::toString(shape.sizes));
   result.runs = source.runs;
   return Access::make(std::move(result));
 }
@@ -144,7 +145,7 @@ Tensor Tensor::repeated(std::size_t count) const {
   const TensorState& source = Access::of(*this);
   if (count > kMaxRuns / std::max<std::size_t>(source.runs.size(), 1))
     fail("repeating {} {} times is past the limit of {} pieces", source.name, count, kMaxRuns);
-  sim::Shape sizes = source.type.shape;
+  simulator::Shape sizes = source.type.shape;
   sizes.insert(sizes.begin(), static_cast<int64_t>(count));
   TensorState result = emptyLike(source, sizes);
   result.repeats = true;

@@ -46,7 +46,7 @@ std::string dump(const Report& report, int indent) {
   }
   Json stages = Json::array();
   for (const auto& [ipu, cycles] : report.stages) stages.push_back({{"ipu", ipu}, {"cycles", cycles}});
-  const sim::BatchTime& time = report.time;
+  const simulator::BatchTime& time = report.time;
   const Json json = {
       {"model", report.model},
       {"target", report.target->name},

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "runtime/ipu/split_step.hpp"
+#include "runtime/simulator/split_step.hpp"
 
 namespace poprt::report {
 
@@ -21,7 +21,8 @@ std::string methodOf(const program::Step& step, const program::Split& split) {
   return split.looksUp ? "lookup" : "search";
 }
 
-void addIpusAndStages(const program::TilePlan& plan, const sim::MemoryMap& memory, std::size_t model, Report& report) {
+void addIpusAndStages(const program::TilePlan& plan, const simulator::MemoryMap& memory, std::size_t model,
+                      Report& report) {
   for (int64_t ipu = 0; ipu < plan.options.numIpus; ++ipu) {
     const auto own = std::span(memory.tileBytes()).subspan(ipu * report.target->tiles, report.target->tiles);
     report.ipus.push_back({std::ranges::max(own), memory.codeBytes()[ipu],
@@ -31,7 +32,7 @@ void addIpusAndStages(const program::TilePlan& plan, const sim::MemoryMap& memor
   const program::Range steps = plan.program.model(model).steps;
   for (int64_t step = steps.begin; step < steps.end; ++step) {
     for (const program::TensorIndex operand : plan.program.steps[step].operands) {
-      if (plan.homes[operand].ipu != plan.ipuOf(step))
+      if (plan.mappings[operand].ipu != plan.ipuOf(step))
         report.ipus[plan.ipuOf(step)].linkBytes += plan.program.tensors[operand].type.bytes();
     }
     if (plan.options.enablePipelining) report.stages[plan.steps[step].stage].ipu = plan.ipuOf(step);
@@ -53,8 +54,8 @@ double Report::meanTileBytes() const {
 Report makeReport(const std::string& model, const program::Program& program) {
   if (!program.tilePlan) fail("the cpu target has no tile plan to report; compile with --ipu_version ipu21 or ipu2");
   const program::TilePlan& plan = *program.tilePlan;
-  const sim::Chip chip(plan);
-  const sim::MemoryMap memory(chip, plan);
+  const simulator::Chip chip(plan);
+  const simulator::MemoryMap memory(chip, plan);
   std::vector<FusedModelReport> models;
   while (models.size() < plan.program.modelCount())
     models.push_back({plan.cycles(models.size()), batchTimeOf(chip, plan, models.size())});
@@ -73,12 +74,12 @@ Report makeReport(const std::string& model, const program::Program& program) {
 
   int64_t mostTensorBytes = 0;
   for (std::size_t index = 0; index < plan.steps.size(); ++index) {
-    const sim::MemoryMap::Usage& usage = memory.usageByStep()[index];
+    const simulator::MemoryMap::Usage& usage = memory.usageByStep()[index];
     mostTensorBytes = std::max(mostTensorBytes, usage.constants + usage.activations);
     const program::StepPlan& planned = plan.steps[index];
     if (planned.servesHost()) continue;
     const program::Split& split = planned.split;
-    const sim::SplitStep step(chip, plan, index);
+    const simulator::SplitStep step(chip, plan, index);
     report.steps.push_back({step.step.name, primitiveOf(step.step, planned.purpose), toString(step.result),
                             step.tileCount(split), step.passCount(split), planned.cycles, usage,
                             step.scratchBytes(split), plan.ipuOf(index), planned.stage, methodOf(step.step, split)});

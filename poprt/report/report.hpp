@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/ipu/host_model.hpp"
-#include "runtime/ipu/memory_map.hpp"
+#include "runtime/simulator/host_model.hpp"
+#include "runtime/simulator/memory_map.hpp"
 
 namespace poprt::report {
 
@@ -16,7 +16,7 @@ struct StepReport {
   int64_t tiles;
   int64_t passes;
   program::Cycles cycles;
-  sim::MemoryMap::Usage memory;
+  simulator::MemoryMap::Usage memory;
   int64_t scratchBytes;  // On each of its tiles.
   int64_t ipu;
   int64_t stage;
@@ -37,16 +37,16 @@ struct StageReport {
 
 struct FusedModelReport {
   program::Cycles cycles;
-  sim::BatchTime time;
+  simulator::BatchTime time;
 };
 
 /// For fused models, the memory and the steps are those of all, and the cycles and the time those of the slowest.
 struct Report {
   std::string model;
-  const sim::Target* target;
+  const simulator::Target* target;
   int64_t ioTiles;
   program::Cycles cycles;
-  sim::BatchTime time;
+  simulator::BatchTime time;
   bool fits;
   std::vector<int64_t> tileBytes;  // One IPU after the other.
   int64_t codeBytes;               // Of the IPU with the most.

@@ -19,7 +19,7 @@ double percent(double part, double whole) { return whole == 0 ? 0 : 100 * part /
 }  // namespace
 
 std::string toText(const Report& report) {
-  const sim::Target& target = *report.target;
+  const simulator::Target& target = *report.target;
   const auto total = static_cast<double>(report.cycles.total());
   const auto microseconds = [](double seconds) { return formatted("{:.1f} us", 1e6 * seconds); };
   std::string text;

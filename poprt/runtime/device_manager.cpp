@@ -8,7 +8,7 @@
 #include "poprt/runtime/detail/device_state.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/device/simulated_device.hpp"
-#include "runtime/ipu/target.hpp"
+#include "runtime/simulator/target.hpp"
 
 namespace poprt::runtime {
 namespace {
@@ -90,7 +90,7 @@ DeviceManager::DeviceManager() : DeviceManager("") {}
 
 DeviceManager::DeviceManager(const std::string& ipuVersion) {
   if (ipuVersion == "cpu") fail("a device is ipu21 or ipu2; either runs an archive for the cpu target");
-  ipuVersion_ = sim::targetNamed(ipuVersion).name;
+  ipuVersion_ = simulator::targetNamed(ipuVersion).name;
 }
 
 DeviceManager::~DeviceManager() = default;

@@ -1,26 +1,63 @@
 #include "poprt/runtime/lightrunner.hpp"
 
-#include "poprt/runtime/detail/replicas.hpp"
+#include "poprt/runtime/detail/dispatcher.hpp"
 #include "poprt/runtime/detail/row_batcher.hpp"
 #include "runtime/base/fail.hpp"
 
 namespace poprt::runtime {
 
+namespace {
+
 using detail::Clock;
 
-struct LightRunner::State {
+const popef::Model& required(const std::shared_ptr<popef::Model>& model) {
+  if (!model) fail("a LightRunner needs a model, but got a null pointer");
+  return *model;
+}
+
+}  // namespace
+
+class LightRunner::State final : public detail::Dispatcher {
+ public:
   State(const popef::Model& source, const LightRunnerConfig& config)
       : model(std::make_shared<popef::Model>(source)),
-        batcher(source.metadata, {.validateIOParams = config.validateIOParams}),
-        replicas(model, {config.replicaIdToDevice, config.deviceWaitConfig, config.checkPackageHash, config.autoReset},
-                 recorder) {}
+        batcher_(source.metadata, {.validateIOParams = config.validateIOParams}),
+        replicas_(model, {config.replicaIdToDevice, config.deviceWaitConfig, config.checkPackageHash, config.autoReset},
+                  recorder_) {}
 
+  void execute(const InputMemoryView& inputs, const OutputMemoryView& outputs) override {
+    run(batcher_.accept(inputs, outputs));
+  }
+
+  OutputFutureMemoryView executeAsync(const InputMemoryView& inputs, const OutputMemoryView& outputs) override {
+    const detail::Request request = batcher_.accept(inputs, outputs);
+    detail::Results results;
+    OutputFutureMemoryView futures = results.promise(signature().models()[request.buffers.model].outputs, outputs);
+    std::exception_ptr failure;
+    try {
+      run(request);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    results.deliver(failure);
+    return futures;
+  }
+
+  const detail::Signature& signature() const override { return batcher_.signature(); }
+  detail::Replicas& replicas() override { return replicas_; }
+  RunnerStatistics statistics() const override { return recorder_.statistics(); }
+
+  std::mutex controlMutex;  // For the next two, and for stopping and starting.
+  std::shared_ptr<const popef::Model> model;
+  std::map<std::string, popef::TensorReader> newWeights;
+
+ private:
   /// All of a request's batches run under one lease, and so with one set of weights.
   void run(const detail::Request& request) {
     RequestTracepoint times{.submitted = Clock::now()};
     try {
-      detail::Replicas::Lease lease = replicas.acquire();
-      const detail::Signature::Model& tensors = batcher.signature().models()[request.buffers.model];
+      detail::Replicas::Lease lease = replicas_.acquire();
+      const detail::Signature::Model& tensors = signature().models()[request.buffers.model];
       model_runtime::Batch batch = request.buffers;
       for (int64_t done = 0; done < request.size; ++done) {
         lease.run(batch, 1);
@@ -28,11 +65,11 @@ struct LightRunner::State {
         advance<std::byte>(batch.outputs, tensors.outputs);
       }
     } catch (...) {
-      recorder.noteRequest({.failed = true});
+      recorder_.noteRequest({.failed = true});
       throw;
     }
     times.finished = Clock::now();
-    recorder.noteRequest(times);
+    recorder_.noteRequest(times);
   }
 
   template <typename Byte>
@@ -42,68 +79,22 @@ struct LightRunner::State {
     }
   }
 
-  std::mutex controlMutex;  // For the next two, and for stopping and starting.
-  std::shared_ptr<const popef::Model> model;
-  std::map<std::string, popef::TensorReader> newWeights;
-
-  const detail::RowBatcher batcher;
-  detail::Recorder recorder;
-  detail::Replicas replicas;
+  const detail::RowBatcher batcher_;
+  detail::Recorder recorder_;
+  detail::Replicas replicas_;
 };
 
-LightRunner::LightRunner(const std::shared_ptr<popef::Model>& model, const LightRunnerConfig& config) {
-  if (!model) fail("a LightRunner needs a model, but got a null pointer");
-  state_ = std::make_shared<State>(*model, config);
-}
-
-BaseRunner& LightRunner::operator=(BaseRunner&& other) {
-  auto* runner = dynamic_cast<LightRunner*>(&other);
-  if (runner == nullptr) fail("only a LightRunner can be assigned to a LightRunner");
-  state_ = std::move(runner->state_);
-  return *this;
-}
-
-LightRunner::~LightRunner() = default;
-
-void LightRunner::execute(InputMemoryView& inputData, OutputMemoryView& outputData) {
-  execute(std::as_const(inputData), std::as_const(outputData));
-}
-
-void LightRunner::execute(const InputMemoryView& inputData, const OutputMemoryView& outputData) {
-  state().run(state().batcher.accept(inputData, outputData));
-}
-
-OutputFutureMemoryView LightRunner::executeAsync(InputMemoryView& inputData, OutputMemoryView& outputData) {
-  return executeAsync(std::as_const(inputData), std::as_const(outputData));
-}
-
-OutputFutureMemoryView LightRunner::executeAsync(const InputMemoryView& inputData, const OutputMemoryView& outputData) {
-  const detail::Request request = state().batcher.accept(inputData, outputData);
-  detail::Results results;
-  OutputFutureMemoryView futures =
-      results.promise(state().batcher.signature().models()[request.buffers.model].outputs, outputData);
-  std::exception_ptr failure;
-  try {
-    state().run(request);
-  } catch (...) {
-    failure = std::current_exception();
-  }
-  results.deliver(failure);
-  return futures;
-}
-
-std::vector<InputDesc> LightRunner::getExecuteInputs() const { return state().batcher.signature().all().inputs; }
-
-std::vector<OutputDesc> LightRunner::getExecuteOutputs() const { return state().batcher.signature().all().outputs; }
+LightRunner::LightRunner(const std::shared_ptr<popef::Model>& model, const LightRunnerConfig& config)
+    : DeviceRunner("LightRunner", std::make_shared<State>(required(model), config)) {}
 
 std::vector<InputDesc> LightRunner::getModelInputs() const {
   std::vector<InputDesc> inputs = getExecuteInputs();
-  std::ranges::copy(state().batcher.signature().weights(), std::back_inserter(inputs));
+  std::ranges::copy(state().signature().weights(), std::back_inserter(inputs));
   return inputs;
 }
 
 void LightRunner::setInputAnchor(const std::string& name, const ConstTensorMemoryView& value) {
-  const std::vector<InputDesc>& weights = state().batcher.signature().weights();
+  const std::vector<InputDesc>& weights = state().signature().weights();
   if (weights.empty())
     fail("cannot set '{}': the model has no weights to replace; compile it with constantWeights=false", name);
   const InputDesc& desc = weights[detail::positionOf("weight", name, weights)];
@@ -125,7 +116,7 @@ void LightRunner::updateWeights() {
   State& runner = state();
   const std::scoped_lock lock(runner.controlMutex);
   if (runner.newWeights.empty()) return;
-  detail::Replicas::Lease lease = runner.replicas.acquire();
+  detail::Replicas::Lease lease = runner.replicas().acquire();
   const auto model = std::make_shared<popef::Model>(*runner.model);
   for (popef::TensorReader& tensor : model->tensors) {
     if (auto replacement = runner.newWeights.extract(tensor.info.name())) tensor = std::move(replacement.mapped());
@@ -133,28 +124,19 @@ void LightRunner::updateWeights() {
   // One replica tries it first, so that weights which cannot be loaded never come into use. The others load it before
   // their next request.
   lease.switchTo(model);
-  runner.replicas.replaceModel(runner.model = model);
+  runner.replicas().replaceModel(runner.model = model);
 }
 
 void LightRunner::stop() {
   const std::scoped_lock lock(state().controlMutex);
-  state().replicas.stop();
+  state().replicas().stop();
 }
 
 void LightRunner::reload() {
   const std::scoped_lock lock(state().controlMutex);
-  state().replicas.start();
+  state().replicas().start();
 }
 
-RunnerStatistics LightRunner::getStatistics() const { return state().recorder.statistics(); }
-
-ReplicaIdToDevice LightRunner::getDevices() const { return state().replicas.devices(); }
-
-void LightRunner::resetDevices() { state().replicas.reset(); }
-
-LightRunner::State& LightRunner::state() const {
-  if (!state_) fail("this LightRunner has been moved from");
-  return *state_;
-}
+LightRunner::State& LightRunner::state() const { return static_cast<State&>(dispatcher()); }
 
 }  // namespace poprt::runtime

@@ -6,8 +6,7 @@
 
 #include "popef/Model.hpp"
 #include "poprt/runtime/device_manager.hpp"
-#include "poprt/runtime/runtime_commons.hpp"
-#include "poprt/runtime/statistics.hpp"
+#include "poprt/runtime/device_runner.hpp"
 
 namespace poprt::runtime {
 
@@ -21,32 +20,13 @@ struct LightRunnerConfig {
 };
 
 /// Runs each request on its caller's thread, with no queue or thread of its own. A request is a whole number of
-/// batches. Any number of threads may call it; they take turns on the replicas.
-class LightRunner : public BaseRunner {
+/// batches. Any number of threads may call it; they take turns on the replicas. executeAsync returns
+/// futures that are already complete.
+class LightRunner : public DeviceRunner {
  public:
   LightRunner(const std::shared_ptr<popef::Model>& model, const LightRunnerConfig& config = LightRunnerConfig());
 
-  LightRunner(const LightRunner&) = delete;
-  LightRunner& operator=(const LightRunner&) = delete;
-  LightRunner(LightRunner&&) = default;
-  LightRunner& operator=(LightRunner&&) = default;  // NOLINT(performance-noexcept-move-constructor)
-
-  /// Assignment through a BaseRunner. The other runner must be a LightRunner.
-  BaseRunner& operator=(BaseRunner&& other) override;
-  ~LightRunner() override;
-
-  /// executeAsync returns futures that are already complete.
-  void execute(InputMemoryView& inputData, OutputMemoryView& outputData) override;
-  OutputFutureMemoryView executeAsync(InputMemoryView& inputData, OutputMemoryView& outputData) override;
-
-  /// The same, for maps that are const or temporary.
-  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method)
-  void execute(const InputMemoryView& inputData, const OutputMemoryView& outputData);
-  OutputFutureMemoryView executeAsync(const InputMemoryView& inputData, const OutputMemoryView& outputData);
-  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
-
-  std::vector<InputDesc> getExecuteInputs() const override;
-  std::vector<OutputDesc> getExecuteOutputs() const override;
+  using DeviceRunner::operator=;
 
   /// The inputs, then the weights of a model that was compiled with constantWeights=false. Those have
   /// popefContainsTensorData set.
@@ -65,17 +45,9 @@ class LightRunner : public BaseRunner {
   void stop();
   void reload();
 
-  RunnerStatistics getStatistics() const override;
-
-  /// As in ModelRunner.
-  ReplicaIdToDevice getDevices() const;
-  void resetDevices();
-
  private:
-  struct State;
+  class State;
   State& state() const;
-
-  std::shared_ptr<State> state_;
 };
 
 }  // namespace poprt::runtime

@@ -1,6 +1,6 @@
 #include "poprt/runtime/model_fusion_runner.hpp"
 
-#include "poprt/runtime/detail/server.hpp"
+#include "poprt/runtime/detail/dispatcher.hpp"
 #include "runtime/base/fail.hpp"
 
 namespace poprt::runtime {
@@ -25,14 +25,14 @@ ModelFusionRunner::ModelFusionRunner(const std::string& popefPath, const Runtime
 ModelFusionRunner::ModelFusionRunner(const std::shared_ptr<Executable>& executable, const RuntimeConfig& config)
     : ModelRunner(executable, forFusion(config)) {}
 
-std::size_t ModelFusionRunner::getNumModels() const { return server().signature().models().size(); }
+std::size_t ModelFusionRunner::getNumModels() const { return dispatcher().signature().models().size(); }
 
 std::vector<InputDesc> ModelFusionRunner::getExecuteInputs(std::size_t model) const {
-  return modelAt(server().signature(), model).inputs;
+  return modelAt(dispatcher().signature(), model).inputs;
 }
 
 std::vector<OutputDesc> ModelFusionRunner::getExecuteOutputs(std::size_t model) const {
-  return modelAt(server().signature(), model).outputs;
+  return modelAt(dispatcher().signature(), model).outputs;
 }
 
 }  // namespace poprt::runtime

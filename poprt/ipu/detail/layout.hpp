@@ -1,7 +1,7 @@
 #pragma once
 
 #include "poprt/ipu/detail/state.hpp"
-#include "runtime/ipu/cycle_model.hpp"
+#include "runtime/simulator/cycle_model.hpp"
 
 namespace poprt::ipu::detail {
 
@@ -9,16 +9,16 @@ namespace poprt::ipu::detail {
 class Layout {
  public:
   /// Throws if an element has no tile, or a tile overflows.
-  Layout(const GraphState& graph, const sim::Chip& chip);
+  Layout(const GraphState& graph, const simulator::Chip& chip);
 
-  sim::Pieces piecesOf(const Tensor& tensor) const;
+  simulator::Pieces piecesOf(const Tensor& tensor) const;
   /// Of the variable with this label.
-  const std::string& nameOf(sim::Label label) const { return names_.at(label); }
+  const std::string& nameOf(simulator::Label label) const { return names_.at(label); }
 
  private:
   uint64_t graph_;
-  std::vector<sim::Pieces> variables_;
-  std::map<sim::Label, std::string> names_;
+  std::vector<simulator::Pieces> variables_;
+  std::map<simulator::Label, std::string> names_;
 };
 
 }  // namespace poprt::ipu::detail

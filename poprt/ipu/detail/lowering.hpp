@@ -15,21 +15,21 @@ class Lowering {
       : graph_(graph), layout_(layout), print_(std::move(print)) {}
 
   /// A program that is used many times is lowered once. The result keeps nothing of the graph.
-  std::shared_ptr<const sim::TileProgram> lower(const program::Program& program);
+  std::shared_ptr<const simulator::TileProgram> lower(const program::Program& program);
 
  private:
-  sim::TileProgram lower(const ProgramState::Loop& loop);
-  sim::TileProgram lower(const ProgramState::Copy& copy) const;
-  sim::TileProgram lower(const ComputeSet& computeSet) const;
-  sim::TileProgram lower(const ProgramState::Print& print) const;
-  sim::TileProgram lower(const ProgramState::Lookup& lookup) const;
+  simulator::TileProgram lower(const ProgramState::Loop& loop);
+  simulator::TileProgram lower(const ProgramState::Copy& copy) const;
+  simulator::TileProgram lower(const ComputeSet& computeSet) const;
+  simulator::TileProgram lower(const ProgramState::Print& print) const;
+  simulator::TileProgram lower(const ProgramState::Lookup& lookup) const;
 
-  sim::Pieces piecesOn(sim::TileId tile, const Tensor& tensor, const std::string& user) const;
+  simulator::Pieces piecesOn(simulator::TileId tile, const Tensor& tensor, const std::string& user) const;
 
   GraphState& graph_;
   const Layout& layout_;
   Printer print_;
-  std::unordered_map<const ProgramState*, std::shared_ptr<const sim::TileProgram>> lowered_;
+  std::unordered_map<const ProgramState*, std::shared_ptr<const simulator::TileProgram>> lowered_;
 };
 
 }  // namespace poprt::ipu::detail

@@ -6,12 +6,12 @@
 
 #include "poprt/ipu/graph.hpp"
 #include "poprt/ipu/program.hpp"
-#include "runtime/ipu/tile_program.hpp"
+#include "runtime/simulator/tile_program.hpp"
 
 namespace poprt::ipu::detail {
 
-using sim::Range;
-using sim::TensorType;
+using simulator::Range;
+using simulator::TensorType;
 
 struct TensorState {
   /// Neighbouring elements of the variable.
@@ -38,14 +38,14 @@ struct TensorState {
 void expectApart(const std::vector<const TensorState*>& tensors, std::string_view what);
 
 struct Variable {
-  static constexpr sim::TileId kUnmapped = -1;
+  static constexpr simulator::TileId kUnmapped = -1;
 
   Tensor whole;
-  std::map<int64_t, sim::TileId> tiles = {{0, kUnmapped}};  // From each of these elements on, up to the next.
+  std::map<int64_t, simulator::TileId> tiles = {{0, kUnmapped}};  // From each of these elements on, up to the next.
 };
 
 struct VertexDefinition {
-  sim::TileId tile;
+  simulator::TileId tile;
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
   std::function<void(const Vertex&)> body;
@@ -54,8 +54,8 @@ struct VertexDefinition {
 
 struct VertexState {
   const VertexDefinition& definition;
-  const sim::NativeVertex::Operands& inputs;
-  sim::NativeVertex::Operands& outputs;
+  const simulator::NativeVertex::Operands& inputs;
+  simulator::NativeVertex::Operands& outputs;
 };
 
 struct ComputeSetDefinition {

@@ -29,11 +29,11 @@ int64_t countTokens(const DataDesc& mask, const void* data, int64_t count) {
 
 /// Calls `copy(inRequest, inPack, bytes)` for each run of a request's tokens. The request has room for `length`.
 void forEachRun(const PackedTensor& tensor, int64_t count, int64_t length, int64_t start, const auto& copy) {
-  if (tensor.outer == 1) return copy(0, start * tensor.rowBytes, count * tensor.rowBytes);
-  const int64_t inner = tensor.rowBytes / tensor.outer;
+  if (tensor.outer == 1) return copy(0, start * tensor.entryBytes, count * tensor.entryBytes);
+  const int64_t inner = tensor.entryBytes / tensor.outer;
   for (int64_t outer = 0; outer < tensor.outer; ++outer) {
     for (int64_t token = 0; token < count; ++token)
-      copy((outer * length + token) * inner, (start + token) * tensor.rowBytes + outer * inner, inner);
+      copy((outer * length + token) * inner, (start + token) * tensor.entryBytes + outer * inner, inner);
   }
 }
 
@@ -62,10 +62,10 @@ void storeNumbers(const std::vector<int64_t>& numbers, popef::DataType type, std
 std::pair<int64_t, int64_t> PackBatcher::lengthsOf(const InputMemoryView& inputs) const {
   const PackedTensor& tensor = layout_.inputs[layout_.lengthInput];
   const auto [data, size] = inputs.at(tensor.stored.name);
-  if (size % tensor.rowBytes != 0 || size > INT32_MAX) {
-    fail("input '{}' has {} bytes, but each token takes {}", tensor.stored.name, size, tensor.rowBytes);
+  if (size % tensor.entryBytes != 0 || size > INT32_MAX) {
+    fail("input '{}' has {} bytes, but each token takes {}", tensor.stored.name, size, tensor.entryBytes);
   }
-  const auto padded = static_cast<int64_t>(size / tensor.rowBytes);
+  const auto padded = static_cast<int64_t>(size / tensor.entryBytes);
   if (data == nullptr && padded > 0) fail("input '{}' is a null pointer", tensor.stored.name);
   const int64_t length = layout_.config.maskName.empty() ? padded : countTokens(tensor.stored, data, padded);
   if (length == 0) fail("the request is empty: input '{}' has no tokens", tensor.stored.name);
@@ -80,15 +80,16 @@ Request PackBatcher::accept(const InputMemoryView& inputs, const OutputMemoryVie
   Request request{.size = length};
   for (const PackedTensor& tensor : layout_.inputs) {
     const auto [data, size] = tensor.comesFromRequests() ? inputs.at(tensor.stored.name) : ConstTensorMemoryView();
-    const bool trimmed = tensor.mayBeTrimmed && std::cmp_equal(size, length * tensor.rowBytes);
+    const bool trimmed = tensor.mayBeTrimmed && std::cmp_equal(size, length * tensor.entryBytes);
     const int64_t rows = tensor.role == Role::kPerToken ? (trimmed ? length : padded)
                          : tensor.comesFromRequests()   ? 1
                                                         : 0;
-    if (std::cmp_not_equal(size, rows * tensor.rowBytes)) {
+    if (std::cmp_not_equal(size, rows * tensor.entryBytes)) {
       if (tensor.role == Role::kPerRequest)
-        fail("input '{}' has {} bytes, but takes {}", tensor.stored.name, size, tensor.rowBytes);
+        fail("input '{}' has {} bytes, but takes {}", tensor.stored.name, size, tensor.entryBytes);
       fail("the inputs differ in length: '{}' has {} tokens, for which '{}' needs {} bytes, but it has {}",
-           layout_.inputs[layout_.lengthInput].stored.name, padded, tensor.stored.name, padded * tensor.rowBytes, size);
+           layout_.inputs[layout_.lengthInput].stored.name, padded, tensor.stored.name, padded * tensor.entryBytes,
+           size);
     }
     if (data == nullptr && size > 0) fail("input '{}' is a null pointer", tensor.stored.name);
     request.buffers.inputs.push_back(data);
@@ -96,7 +97,7 @@ Request PackBatcher::accept(const InputMemoryView& inputs, const OutputMemoryVie
   }
   for (const PackedTensor& tensor : layout_.outputs) {
     const auto [data, size] = outputs.at(tensor.stored.name);
-    const int64_t needed = (tensor.role == Role::kPerToken ? length : 1) * tensor.rowBytes;
+    const int64_t needed = (tensor.role == Role::kPerToken ? length : 1) * tensor.entryBytes;
     if (std::cmp_less(size, needed)) {
       fail("output '{}' has {} bytes, but the request's {} takes {}", tensor.stored.name, size,
            typeOf(tensor.ofRequest(length)), needed);
@@ -143,7 +144,7 @@ std::vector<int64_t> PackBatcher::startsOf(const Batch& batch) const {
 std::vector<int64_t> PackBatcher::tableFor(const PackedTensor& tensor, const Batch& batch,
                                            const std::vector<int64_t>& starts) const {
   // On the tiles every slot is computed, so the unused ones stand for the first request.
-  std::vector<int64_t> table(tensor.stored.sizeInBytes / tensor.rowBytes,
+  std::vector<int64_t> table(tensor.stored.sizeInBytes / tensor.entryBytes,
                              tensor.role == Role::kLengths ? batch.pieces.front().count : 0);
   const std::vector<int64_t> ranks = ranksOf(starts);
   std::vector<int64_t> sorted = starts;
@@ -198,10 +199,10 @@ void PackBatcher::gather(const Batch& batch, Padding padding, std::byte* staging
                  });
     }
     // This padding is for a request that runs alone, and so starts the pack.
-    const int64_t filled = (tensor.role == Role::kPerToken ? batch.used : 1) * tensor.rowBytes;
+    const int64_t filled = (tensor.role == Role::kPerToken ? batch.used : 1) * tensor.entryBytes;
     for (int64_t offset = filled; padding == Padding::kOwnValues && offset < tensor.stored.sizeInBytes;
-         offset += tensor.rowBytes) {
-      std::copy_n(staged, tensor.rowBytes, staged + offset);
+         offset += tensor.entryBytes) {
+      std::copy_n(staged, tensor.entryBytes, staged + offset);
     }
   }
 }

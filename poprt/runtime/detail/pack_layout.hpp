@@ -7,16 +7,26 @@
 namespace poprt::runtime::detail {
 
 struct PackedTensor {
-  /// The runner itself fills all but the first two. The last four are those of compiler::packGraph, in its order.
-  enum class Role { kPerToken, kPerRequest, kUnpackInfo, kOwners, kPositions, kStarts, kLengths };
+  enum class Role {
+    // Callers give or get these.
+    kPerToken,
+    kPerRequest,
+    // The runner fills the others. A hand-prepared model has this one: the stride from each request to the next.
+    kUnpackInfo,
+    // An automatic archive has these tables: each token's request and position, and each request's start and length.
+    kOwners,
+    kPositions,
+    kStarts,
+    kLengths,
+  };
 
-  DataDesc stored;  // As the device has it: a row for each token or request.
+  DataDesc stored;  // As the device has it: an entry for each token or request.
   Role role;
   std::vector<int64_t> requestShape;  // With -1 for the length.
-  int64_t outer = 1;                  // A request has it as [outer, length, inner], and a row is [outer, inner].
-  int64_t rowBytes = 0;
-  int64_t stagingOffset = 0;
-  bool mayBeTrimmed = false;
+  int64_t outer = 1;                  // A request has it as [outer, length, inner], and an entry is [outer, inner].
+  int64_t entryBytes = 0;
+  int64_t stagingOffset = 0;  // In the buffer where the runner assembles a pack.
+  bool mayBeTrimmed = false;  // A request may give it without the padding that its mask has.
 
   bool comesFromRequests() const { return role == Role::kPerToken || role == Role::kPerRequest; }
   DataDesc ofRequest(int64_t length) const;
@@ -31,7 +41,7 @@ class PackLayout {
   Signature signature() const;
 
   PackRunnerConfig config;
-  bool automatic = false;
+  bool automatic = false;  // Compiled with --pack, and not prepared by hand.
   int64_t rows = 0;
   int64_t rowLength = 0;
   int64_t maxLength = 0;             // Of a request.
@@ -42,12 +52,14 @@ class PackLayout {
 
  private:
   void mergeSettings(const popef::PackSettings& recorded);
-  void findRows(const popef::PackSettings& recorded, const std::vector<DataDesc>& descs);
-  PackedTensor classify(const popef::Anchor& anchor);
-  void checkNames();
+  void findRows(const popef::PackSettings& recorded, const std::vector<DataDesc>& modelInputs);
+  void inferRowsFromInput(const std::vector<DataDesc>& modelInputs);
+  PackedTensor describe(const popef::Anchor& anchor) const;
+  PackedTensor::Role nextTableRole(const popef::Anchor& anchor) const;
+  std::vector<int64_t> inferRequestShape(const popef::Anchor& anchor) const;
+  void add(const popef::Anchor& anchor);
+  void resolveInputNames();
   std::size_t perTokenInput(std::string_view setting, const std::string& name) const;
-
-  int tables_ = 0;
 };
 
 }  // namespace poprt::runtime::detail

@@ -9,11 +9,11 @@
 
 #include "poprt/executable.hpp"
 #include "poprt/runtime/detail/batcher.hpp"
-#include "poprt/runtime/detail/replicas.hpp"
+#include "poprt/runtime/detail/dispatcher.hpp"
 
 namespace poprt::runtime::detail {
 
-class Server {
+class Server final : public Dispatcher {
  public:
   static constexpr std::chrono::nanoseconds kNever = std::chrono::nanoseconds::max();
 
@@ -27,19 +27,17 @@ class Server {
   };
 
   Server(std::shared_ptr<const popef::Model> model, std::unique_ptr<const Batcher> batcher, const Settings& settings);
-  Server(const Server&) = delete;
-  Server& operator=(const Server&) = delete;
 
   /// Finishes all requests first, without waiting for timeouts.
-  ~Server();
+  ~Server() override;
 
-  void execute(const InputMemoryView& inputs, const OutputMemoryView& outputs);
-  OutputFutureMemoryView executeAsync(const InputMemoryView& inputs, const OutputMemoryView& outputs);
+  void execute(const InputMemoryView& inputs, const OutputMemoryView& outputs) override;
+  OutputFutureMemoryView executeAsync(const InputMemoryView& inputs, const OutputMemoryView& outputs) override;
 
   const Batcher& batcher() const { return *batcher_; }
-  const Signature& signature() const { return batcher_->signature(); }
-  Replicas& replicas() { return replicas_; }
-  RunnerStatistics statistics() const;
+  const Signature& signature() const override { return batcher_->signature(); }
+  Replicas& replicas() override { return replicas_; }
+  RunnerStatistics statistics() const override;
   std::vector<RequestTracepoint> tracepoints() const { return recorder_.tracepoints(); }
 
  private:

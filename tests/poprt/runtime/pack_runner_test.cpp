@@ -6,7 +6,7 @@ namespace poprt::test {
 namespace {
 
 /// Looks each id up, and sums each request.
-std::shared_ptr<Executable> lookupModel() {
+std::shared_ptr<Executable> packedLookupModel() {
   static const auto kModel = Compiler::compile(onnxModel(R"(
     g (int64[batch,tokens] ids, int64[batch,tokens] attention_mask) => (float found, float sum)
       <float[10] table = {0, 10, 20, 30, 40, 50, 60, 70, 80, 90}> { found = Gather(table, ids) sum = ReduceSum<keepdims = 0>(found) })"),
@@ -19,22 +19,22 @@ Sequence lookup(const PackRunner& runner, const Shape& ids, const Shape& mask, i
 }
 
 TEST(PackRunner, TheArchiveFillsInTheConfig) {
-  const PackRunner runner(lookupModel(), PackRunnerConfig());
+  const PackRunner runner(packedLookupModel(), PackRunnerConfig());
   const PackRunnerConfig config = runner.getConfig();
   EXPECT_EQ(std::tie(config.compileBatchSize, config.maxValidNum, config.dynamicInputName, config.maskName),
             std::tuple(2, 5, "ids", "attention_mask"));
   EXPECT_EQ(runner.getExecuteInputs().size(), 2);
   EXPECT_THAT(runner.getExecuteOutputs()[0].shape, ElementsAre(2, 8));
   EXPECT_THAT(runner.getRequestOutputs(3)[0].shape, ElementsAre(1, 3));
-  EXPECT_NE(dynamic_cast<PackRunner*>(makeRunner(lookupModel()).get()), nullptr);
-  EXPECT_ERROR(makeRunner(lookupModel(), {.batchingDim = 0}), "batchingDim does not apply");
+  EXPECT_NE(dynamic_cast<PackRunner*>(makeRunner(packedLookupModel()).get()), nullptr);
+  EXPECT_ERROR(makeRunner(packedLookupModel(), {.batchingDim = 0}), "batchingDim does not apply");
 }
 
 TEST(PackRunner, NamesTheSettingThatIsWrong) {
   const auto complaint = [](auto PackRunnerConfig::* field, auto value) {
     PackRunnerConfig config;
     config.*field = value;
-    return errorFrom<Error>([&] { PackRunner(lookupModel(), config); });
+    return errorFrom<Error>([&] { PackRunner(packedLookupModel(), config); });
   };
   using Config = PackRunnerConfig;
   EXPECT_THAT(complaint(&Config::runnerType, RunnerType::ModelRunner), HasSubstr("runnerType"));
@@ -46,8 +46,16 @@ TEST(PackRunner, NamesTheSettingThatIsWrong) {
   EXPECT_ERROR(PackRunner(rowModel(), Config()), "compile it with --pack");
 }
 
+TEST(PackRunner, CanBeAssignedOnlyAnotherPackRunner) {
+  PackRunner runner(packedLookupModel());
+  runner = PackRunner(packedLookupModel(), PackRunnerConfig(7));
+  EXPECT_ERROR(runner = ModelRunner(rowModel()), "only a PackRunner can be assigned to a PackRunner");
+  EXPECT_ERROR(static_cast<BaseRunner&>(runner) = ModelRunner(rowModel()), "only a PackRunner");
+  EXPECT_EQ(runner.getConfig().timeoutInMicroSeconds, 7);
+}
+
 TEST(PackRunner, ABadRequestFailsAlone) {
-  PackRunner runner(lookupModel(), patient());
+  PackRunner runner(packedLookupModel(), patient());
   std::vector requests = {lookup(runner, {1, 2}, {1, 1}, 2), lookup(runner, {1, 10}, {1, 1}, 2),
                           lookup(runner, {3}, {1}, 1)};
   requests[0].send(runner);
@@ -61,7 +69,7 @@ TEST(PackRunner, ABadRequestFailsAlone) {
   EXPECT_ERROR(lookup(runner, {1, 2}, {1, 1}, 1).send(runner), "output 'found' has 4 bytes");
   requests[1].send(runner);
   requests[2].send(runner);
-  runner = PackRunner(lookupModel());
+  runner = PackRunner(packedLookupModel());
   EXPECT_TRUE(isClose(requests[0].results()[1], floats({}, {30})));
   EXPECT_ERROR(requests[1].results(), "index 10 is out of range");
   EXPECT_TRUE(isClose(requests[2].results()[1], floats({}, {30})));
@@ -73,7 +81,7 @@ TEST(PackRunner, RemovesPaddingAndLeavesTheTailOfABufferAlone) {
   const auto run = [&](const PackRunnerConfig& config) {
     std::vector<float> found(3, -1);
     std::vector<float> sum(2, -1);
-    PackRunner(lookupModel(), config)
+    PackRunner(packedLookupModel(), config)
         .execute({{"ids", viewOf(ids)}, {"attention_mask", viewOf(mask)}},
                  {{"found", viewOf(found)}, {"sum", viewOf(sum)}});
     EXPECT_THAT(found, ElementsAre(40, 50, -1));
@@ -91,7 +99,7 @@ TEST(PackRunner, RemovesPaddingAndLeavesTheTailOfABufferAlone) {
 
 TEST(PackRunner, APackClosesWhenFullOrAtItsTimeout) {
   const auto packsFor = [](const Shape& lengths, const PackRunnerConfig& config) {
-    PackRunner runner(lookupModel(), config);
+    PackRunner runner(packedLookupModel(), config);
     Random random;
     std::vector<Sequence> requests;
     for (const int64_t length : lengths) requests.emplace_back(Sequence::random(runner, random, length)).send(runner);
@@ -111,7 +119,7 @@ TEST(PackRunner, PrefetchingLetsASecondPackWait) {
     config.enablePrefetchDatastreams = prefetches;
     config.replicaIdToDevice = {{0, watched.device}};
     config.autoReset = true;
-    PackRunner runner(lookupModel(), config);
+    PackRunner runner(packedLookupModel(), config);
     std::vector<Sequence> requests;
     while (requests.size() < 4) requests.push_back(lookup(runner, {1}, {1}, 1));
     watched->hold();

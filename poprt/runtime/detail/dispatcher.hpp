@@ -1,0 +1,24 @@
+#pragma once
+
+#include "poprt/runtime/detail/replicas.hpp"
+#include "poprt/runtime/detail/signature.hpp"
+
+namespace poprt::runtime::detail {
+
+/// Takes a DeviceRunner's requests to its devices: through a queue, or on the caller's own thread.
+class Dispatcher {
+ public:
+  Dispatcher() = default;
+  Dispatcher(const Dispatcher&) = delete;
+  Dispatcher& operator=(const Dispatcher&) = delete;
+  virtual ~Dispatcher() = default;
+
+  virtual void execute(const InputMemoryView& inputs, const OutputMemoryView& outputs) = 0;
+  virtual OutputFutureMemoryView executeAsync(const InputMemoryView& inputs, const OutputMemoryView& outputs) = 0;
+
+  virtual const Signature& signature() const = 0;
+  virtual Replicas& replicas() = 0;
+  virtual RunnerStatistics statistics() const = 0;
+};
+
+}  // namespace poprt::runtime::detail
