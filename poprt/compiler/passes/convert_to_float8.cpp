@@ -5,9 +5,9 @@
 
 #include "poprt/compiler/passes/passes.hpp"
 #include "poprt/compiler/passes/rewriter.hpp"
-#include "runtime/base/logging.hpp"
+#include "poprt/logging.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::passes {
 namespace {
 
 /// Activations may be this many times as large as they were in calibration before they saturate. That still leaves ten
@@ -28,20 +28,26 @@ float factorFor(float largest) {
   return largest == 0 ? 1 : std::ldexp(1.0F, std::clamp(std::ilogb(kLargestFloat8 / largest), -14, 15));
 }
 
-bool isEligible(const Graph& graph, const Node& node, const Float8Settings& settings) {
-  if (node.primitive() == nullptr || epilogueOf(*node.primitive()) == nullptr || node.type.element != DataType::F16 ||
-      graph[node.operands[1]].constant() == nullptr || graph[node.operands[1]].type.count() == 0) {
-    return false;
-  }
-  const bool fewChannels = node.as<Convolution>() != nullptr && graph[node.operands[1]].type.dim(-2) < kFewestChannels;
-  return !fewChannels && std::ranges::count(settings.skippedNodes, node.name) == 0;
+bool isHalfProduct(const Node& node) {
+  return node.primitive() != nullptr && epilogueOf(*node.primitive()) != nullptr && node.type.element == DataType::F16;
+}
+
+/// Why a float16 product cannot have float8 operands. Nothing if it can.
+std::optional<std::string_view> obstacleToFloat8(const Graph& graph, const Node& node, const Float8Settings& settings) {
+  const Node& weights = graph[node.operands[1]];
+  if (weights.constant() == nullptr || weights.type.count() == 0) return "it has no constant weights";
+  if (node.as<Convolution>() != nullptr && weights.type.dim(-2) < kFewestChannels)
+    return "it has too few channels to gain";
+  if (std::ranges::count(settings.skippedNodes, node.name) > 0) return "fp8SkipOpNames names it";
+  return std::nullopt;
 }
 
 /// The largest magnitude of each eligible product's left operand.
 std::map<Value, float> calibrate(const Graph& graph, const Float8Settings& settings) {
   std::map<Value, float> largest;
   for (const Node& node : graph.nodes) {
-    if (settings.activations && isEligible(graph, node, settings)) largest[node.operands[0]] = NAN;
+    if (settings.activations && isHalfProduct(node) && !obstacleToFloat8(graph, node, settings))
+      largest[node.operands[0]] = NAN;
   }
   if (largest.empty()) return largest;
   withContext(
@@ -67,7 +73,11 @@ Graph convertToFloat8(const Graph& source, const Float8Settings& settings) {
   return translateGraph(source, [&](Builder& graph, Value original, std::vector<Value> operands) {
     const Node& node = source[original];
     Primitive primitive = *node.primitive();
-    if (!isEligible(source, node, settings)) return graph.emit(primitive, operands);
+    if (!isHalfProduct(node)) return graph.emit(primitive, operands);
+    if (const auto obstacle = obstacleToFloat8(source, node, settings)) {
+      decline(node, "{}", *obstacle);
+      return graph.emit(primitive, operands);
+    }
     const std::array largest = {settings.activations ? kHeadroom * activations.at(node.operands[0]) : 0,
                                 largestMagnitude(*graph[operands[1]].constant())};
     if (!std::isfinite(largest[0] + largest[1])) {
@@ -85,4 +95,4 @@ Graph convertToFloat8(const Graph& source, const Float8Settings& settings) {
   });
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::passes

@@ -7,7 +7,7 @@
 #include "poprt/compiler/passes/rewriter.hpp"
 #include "poprt/logging.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::passes {
 namespace {
 
 /// Whether the result can be far larger than any element of the operand.
@@ -49,6 +49,12 @@ class Converter {
     // An expression computes in float32 whatever it loads, so it needs only casts at its edges, and those are fused.
     const bool elementwise = node.as<Elementwise>() != nullptr;
     const bool storesHalf = toHalf && node.type.element == DataType::F32;
+    if (!toHalf && node.type.element == DataType::F32) {
+      decline(node, "{}",
+              node.keepsFloat32            ? "it is marked to stay float32"
+              : dependsOnStoredTypes(node) ? "it depends on how its operands are stored"
+                                           : "it is a statistic, which could overflow float16");
+    }
     for (std::size_t index = 0; index < operands.size(); ++index) {
       Value& operand = operands[index];
       if (source_[node.operands[index]].type.element != DataType::F32) continue;
@@ -95,4 +101,4 @@ class Converter {
 // NOLINTNEXTLINE(performance-unnecessary-value-param): all passes have one signature.
 Graph convertToHalf(Graph graph) { return translateGraph(graph, Converter(graph)); }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::passes

@@ -1,6 +1,6 @@
 #include "poprt/compiler/passes/passes.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::passes {
 
 Graph destabilizeSoftmax(Graph graph) {
   for (Node& node : graph.nodes) {
@@ -12,4 +12,4 @@ Graph destabilizeSoftmax(Graph graph) {
   return graph;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::passes

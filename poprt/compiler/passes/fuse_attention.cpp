@@ -1,88 +1,122 @@
+// Replaces the nodes that exporters write for attention with one Attention primitive, which never stores the whole
+// matrix of scores. The pattern ends at the last matmul:
+//
+//   scores  = matmul(Q * a, K^T * b) * c               Each scale is a constant number, and may be missing.
+//   masked  = scores, after up to three maskings:      scores + mask, or Where(condition, scores, large negative fill)
+//   weights = softmax(masked)
+//   result  = matmul(weights, V)                       PyTorch first replaces NaN weights with 0.
+//
+// The primitive takes one scale and one additive mask. So the scales are multiplied together, and the maskings are
+// combined into one mask.
 #include <algorithm>
+#include <deque>
 #include <ranges>
 
 #include "poprt/compiler/passes/matching.hpp"
 #include "poprt/compiler/passes/passes.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::passes {
 namespace {
 
+/// A fill at or below this is taken as meant to hide a key: beside ordinary scores, softmax gives it a weight of 0.
+constexpr double kLargestMaskingFill = -1e4;
+
+/// A fill at or below this absorbs any ordinary score in float32: score + fill rounds to fill. Adding it is then the
+/// same as selecting it.
+constexpr double kLargestAbsorbingFill = -1e30;
+
+constexpr std::size_t kMaxMaskings = 3;
+
+/// One operation between the scaled scores and the softmax.
+struct Masking {
+  Value scores;  // Its operand that leads back to matmul(Q, K^T).
+  Value mask;    // What an Add adds, or the constant that a Where fills with.
+
+  std::optional<Value> condition;  // Only for a Where.
+  bool fillsWhereTrue = true;
+};
+
+struct Scores {
+  Scaled product;                 // matmul(Q, K^T), and the scale that follows it.
+  std::vector<Masking> maskings;  // From the softmax backwards.
+};
+
+/// One that nothing has been fused into, and whose weights are in their own layout.
 bool isPlainMatMul(const Node& node) {
   const auto* matMul = node.as<MatMul>();
   return matMul != nullptr && matMul->epilogue == Epilogue() && matMul->packedColumns == 0;
 }
 
-/// PyTorch writes Where(IsNaN(weights), 0, weights), so that a wholly masked row gives zeros.
+/// The weights, if the value is Where(IsNaN(weights), 0, weights). PyTorch writes that so that a row whose keys are all
+/// masked gives zeros.
 std::optional<Value> withoutNanGuard(const Rewriter& graph, Value value) {
   const auto select = argumentsOf(graph, value, Opcode::kSelect);
-  if (select.empty() || graph.scalarOf(select[1]) != 0.0) return std::nullopt;
-  const auto tested = argumentsOf(graph, select[0], Opcode::kIsNan);
-  if (tested.empty() || tested[0] != select[2] || graph.useCount(select[0]) != 1) return std::nullopt;
-  return select[2];
+  if (select.empty()) return std::nullopt;
+  const auto [condition, ifTrue, ifFalse] = std::tie(select[0], select[1], select[2]);
+  const auto tested = argumentsOf(graph, condition, Opcode::kIsNan);
+  if (graph.scalarOf(ifTrue) != 0.0 || tested.empty() || tested[0] != ifFalse || graph.useCount(condition) != 1)
+    return std::nullopt;
+  return ifFalse;
 }
 
-constexpr double kVanishes = -1e4;   // Beside any real score, softmax gives this no weight.
-constexpr double kSwallows = -1e30;  // Adding a score to this does not change it.
-
-/// Something that is done to the scaled scores, and amounts to adding a mask.
-struct Masking {
-  Value scores;
-  Value mask;
-  std::optional<Value> condition;  // If there is one, `mask` takes the place of the scores where it is `fillsWhere`.
-  bool fillsWhere = true;
-};
-
-std::vector<Masking> maskingsOf(const Rewriter& graph, Value value) {
+/// Each masking that the value could be. An Add gives two, because either of its operands may be the scores. A value
+/// that is used elsewhere gives none, because it must still be computed.
+std::vector<Masking> possibleMaskings(const Rewriter& graph, Value value) {
   if (graph.useCount(value) != 1) return {};
-  std::vector<Masking> ways;
-  for (const auto& [scores, mask] : inEitherOrder(graph, value, Opcode::kAdd)) ways.push_back({scores, mask});
+  std::vector<Masking> maskings;
+  for (const auto& [scores, mask] : inEitherOrder(graph, value, Opcode::kAdd)) maskings.push_back({scores, mask});
 
-  const auto select = argumentsOf(graph, value, Opcode::kSelect);
-  for (std::size_t filler = 1; filler < select.size(); ++filler) {
-    if (graph.scalarOf(select[filler]).value_or(0) <= kVanishes)
-      ways.push_back({select[3 - filler], select[filler], select[0], filler == 1});
+  if (const auto select = argumentsOf(graph, value, Opcode::kSelect); !select.empty()) {
+    const auto [condition, ifTrue, ifFalse] = std::tie(select[0], select[1], select[2]);
+    const auto isFill = [&](Value operand) { return graph.scalarOf(operand).value_or(0) <= kLargestMaskingFill; };
+    if (isFill(ifTrue))
+      maskings.push_back({.scores = ifFalse, .mask = ifTrue, .condition = condition, .fillsWhereTrue = true});
+    if (isFill(ifFalse))
+      maskings.push_back({.scores = ifTrue, .mask = ifFalse, .condition = condition, .fillsWhereTrue = false});
   }
-  return ways;
+  return maskings;
 }
 
-struct Scores {
-  Scaled product;
-  std::vector<Masking> maskings;
-};
-
-/// Selecting a number is adding it, if it swallows the score. With no other masking, any that vanishes acts as one that
-/// swallows: a row has no weight there, or equal weights if it has nothing else.
-bool amountToAdding(const Builder& graph, const std::vector<Masking>& maskings) {
+/// Whether each Where among the maskings can be replaced by adding an absorbing fill.
+///
+/// One whose own fill absorbs always can. A milder fill, such as -10,000, is lowered to an absorbing one, which needs
+/// float32's range. For ordinary scores that keeps the weights: 0 for filled keys, or equal weights if a row has no
+/// other keys. It is done only if the Where is the only masking, since another could bring other keys down to the
+/// fill's level.
+bool canBecomeAdditive(const Builder& graph, const std::vector<Masking>& maskings) {
   return std::ranges::all_of(maskings, [&](const Masking& masking) {
-    return !masking.condition || *graph.scalarOf(masking.mask) <= kSwallows ||
-           (maskings.size() == 1 && graph.typeOf(masking.mask).element == DataType::F32);
+    if (!masking.condition || *graph.scalarOf(masking.mask) <= kLargestAbsorbingFill) return true;
+    return maskings.size() == 1 && graph.typeOf(masking.mask).element == DataType::F32;
   });
 }
 
-std::optional<Scores> matchScores(const Rewriter& graph, Value value) {
-  constexpr std::size_t kMaxMaskings = 3;
-  for (std::deque<Scores> pending(1); !pending.empty(); pending.pop_front()) {
-    Scores& candidate = pending.front();
-    const Value scores = candidate.maskings.empty() ? value : candidate.maskings.back().scores;
-    candidate.product = withoutScale(graph, scores);
-    if (candidate.product.exclusive && isPlainMatMul(graph[candidate.product.value]) &&
-        amountToAdding(graph, candidate.maskings))
-      return candidate;
-    if (candidate.maskings.size() == kMaxMaskings) continue;
-    for (const Masking& masking : maskingsOf(graph, scores))
-      pending.emplace_back(candidate).maskings.push_back(masking);
+/// Walks back from the softmax's input, through maskings, to a scaled matmul that nothing else uses.
+///
+/// An Add does not show which of its operands is the mask, so this is a breadth-first search over both choices. The
+/// match with the fewest maskings wins.
+std::optional<Scores> findScores(const Rewriter& graph, Value softmaxInput) {
+  std::deque<std::vector<Masking>> paths(1);  // The first path is empty: the scores may not be masked at all.
+  for (; !paths.empty(); paths.pop_front()) {
+    const std::vector<Masking>& path = paths.front();
+    const Value reached = path.empty() ? softmaxInput : path.back().scores;
+    const Scaled product = withoutScale(graph, reached);
+    if (product.exclusive && isPlainMatMul(graph[product.value]) && canBecomeAdditive(graph, path))
+      return Scores{product, path};
+    if (path.size() == kMaxMaskings) continue;
+    for (const Masking& masking : possibleMaskings(graph, reached)) paths.emplace_back(path).push_back(masking);
   }
   return std::nullopt;
 }
 
-/// The innermost masking comes first, since a later selection replaces what it added.
+/// One mask whose addition does what all the maskings do. They are applied in the model's order, because a Where
+/// discards what was added before it.
 Value combinedMask(Builder& graph, const std::vector<Masking>& maskings) {
   std::optional<Value> total;
-  for (const auto& [scores, mask, condition, fillsWhere] : maskings | std::views::reverse) {
+  for (const auto& [scores, mask, condition, fillsWhereTrue] : maskings | std::views::reverse) {
     if (condition) {
       const Value kept = total ? *total : graph.scalarLike(mask, 0);
-      const Value filler = graph.scalarLike(mask, std::min(*graph.scalarOf(mask), kSwallows));
-      total = graph.apply(Opcode::kSelect, {*condition, fillsWhere ? filler : kept, fillsWhere ? kept : filler});
+      const Value fill = graph.scalarLike(mask, std::min(*graph.scalarOf(mask), kLargestAbsorbingFill));
+      total = graph.apply(Opcode::kSelect, {*condition, fillsWhereTrue ? fill : kept, fillsWhereTrue ? kept : fill});
     } else {
       total = total ? graph.apply(Opcode::kAdd, {*total, mask}) : mask;
     }
@@ -90,48 +124,69 @@ Value combinedMask(Builder& graph, const std::vector<Masking>& maskings) {
   return *total;
 }
 
+/// What the pattern has matched.
+struct AttentionParts {
+  Scaled query;          // [batch, heads, queries, depth], in which the first two axes may be missing.
+  Scaled transposedKey;  // [batch, heads, depth, keys]
+  Value value;           // [batch, heads, keys, depth]
+  Scores scores;
+  bool hasNanGuard;
+};
+
+/// The primitive's operands and result are [batch, tokens, heads, depth]. The projections around attention have that
+/// layout too, so the transpositions that are added here cancel against the exporter's own.
+Value emitAttention(Builder& graph, const AttentionParts& parts, const Shape& resultShape) {
+  const Shape swapHeadsAndTokens = {0, 2, 1, 3};
+  const Shape keysBeforeHeads = {0, 3, 1, 2};
+  std::vector<Value> operands = {graph.transpose(graph.withRank(parts.query.value, 4), swapHeadsAndTokens),
+                                 graph.transpose(graph.withRank(parts.transposedKey.value, 4), keysBeforeHeads),
+                                 graph.transpose(graph.withRank(parts.value, 4), swapHeadsAndTokens)};
+  if (!parts.scores.maskings.empty()) {
+    // The primitive broadcasts a mask along every axis but that of the keys.
+    const Value mask = graph.withRank(combinedMask(graph, parts.scores.maskings), 4);
+    const int64_t keys = graph.typeOf(parts.scores.product.value).dim(-1);
+    operands.push_back(graph.broadcast(mask, broadcastShapes(graph.shapeOf(mask), Shape{keys})));
+  }
+  const auto scale = static_cast<float>(parts.scores.product.factor * parts.query.factor * parts.transposedKey.factor);
+  const Value result = graph.emit(Attention{scale, parts.hasNanGuard}, operands);
+  return graph.reshape(graph.transpose(result, swapHeadsAndTokens), resultShape);
+}
+
 std::optional<Value> matchAttention(Rewriter& graph, Value root) {
   const Node& node = graph[root];
-  if (!isPlainMatMul(node) || node.type.rank() > 4 || graph.useCount(node.operands[0]) != 1) return std::nullopt;
+  if (!isPlainMatMul(node)) return std::nullopt;
   const std::optional<Value> guarded = withoutNanGuard(graph, node.operands[0]);
   const Value weights = guarded.value_or(node.operands[0]);
-  if (graph[weights].as<Softmax>() == nullptr || graph.useCount(weights) != (guarded ? 2 : 1)) return std::nullopt;
+  if (graph[weights].as<Softmax>() == nullptr) return std::nullopt;
 
-  const std::optional<Scores> scores = matchScores(graph, graph[weights].operands[0]);
-  if (!scores) return std::nullopt;
+  if (node.type.rank() > 4) return decline(node, "it has more than four axes");
+  // The guard against NaN reads the weights twice.
+  if (graph.useCount(node.operands[0]) != 1 || graph.useCount(weights) != (guarded ? 2 : 1))
+    return decline(node, "its attention weights are used elsewhere too");
+  const std::optional<Scores> scores = findScores(graph, graph[weights].operands[0]);
+  if (!scores)
+    return decline(
+        node, "its scores are not a scaled product that only the softmax uses, under masks that can become one sum");
   const Node& product = graph[scores->product.value];
-  if (product.placement != node.placement) return std::nullopt;
-  const Scaled query = withoutScale(graph, product.operands[0]);
-  const Scaled key = withoutScale(graph, product.operands[1]);
+  if (product.placement != node.placement) return decline(node, "its two products are on different IPUs or stages");
 
-  graph.setKeepsFloat32(graph[weights].keepsFloat32 || node.keepsFloat32);
-
-  // Only the mask may broadcast.
-  const auto hasAllHeads = [&](Value value) {
-    const Shape& shape = graph.shapeOf(value);
+  const AttentionParts parts{withoutScale(graph, product.operands[0]), withoutScale(graph, product.operands[1]),
+                             node.operands[1], *scores, guarded.has_value()};
+  if (product.type != graph.typeOf(node.operands[0])) return decline(node, "its mask is larger than its scores");
+  const auto hasAllHeads = [&](Value operand) {
+    const Shape& shape = graph.shapeOf(operand);
     return std::equal(shape.begin(), shape.end() - 2, node.type.shape.begin(), node.type.shape.end() - 2);
   };
-  if (product.type != graph.typeOf(node.operands[0]) ||
-      !std::ranges::all_of(std::array{query.value, key.value, node.operands[1]}, hasAllHeads)) {
-    return std::nullopt;
-  }
+  if (!std::ranges::all_of(std::array{parts.query.value, parts.transposedKey.value, parts.value}, hasAllHeads))
+    return decline(node, "its query, key or value is broadcast over the batch or the heads");
 
-  // The primitive keeps a token's heads together, as the projections around it do, so these transpositions cancel.
-  const Shape swapHeadsAndTokens = {0, 2, 1, 3};
-  std::vector<Value> operands = {graph.transpose(graph.withRank(query.value, 4), swapHeadsAndTokens),
-                                 graph.transpose(graph.withRank(key.value, 4), {0, 3, 1, 2}),
-                                 graph.transpose(graph.withRank(node.operands[1], 4), swapHeadsAndTokens)};
-  if (!scores->maskings.empty()) {
-    const Value mask = graph.withRank(combinedMask(graph, scores->maskings), 4);
-    operands.push_back(graph.broadcast(mask, broadcastShapes(graph.shapeOf(mask), Shape{product.type.dim(-1)})));
-  }
-  const Attention attention{static_cast<float>(scores->product.factor * query.factor * key.factor),
-                            guarded.has_value()};
-  return graph.reshape(graph.transpose(graph.emit(attention, operands), swapHeadsAndTokens), node.type.shape);
+  // If the user has kept the softmax or the last product out of float16, the fused node stays out too.
+  graph.setKeepsFloat32(graph[weights].keepsFloat32 || node.keepsFloat32);
+  return emitAttention(graph, parts, node.type.shape);
 }
 
 }  // namespace
 
 Graph fuseAttention(Graph graph) { return Rewriter::sweep(std::move(graph), matchAttention); }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::passes

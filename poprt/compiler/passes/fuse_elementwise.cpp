@@ -4,7 +4,7 @@
 #include "poprt/compiler/passes/matching.hpp"
 #include "poprt/compiler/passes/passes.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::passes {
 namespace {
 
 /// Elementwise nodes that will become one, and how often they use each value from outside.
@@ -29,18 +29,25 @@ bool canFail(const Node& node) {
                              [](const Instruction& instruction) { return instruction.opcode == Opcode::kWrapIndex; });
 }
 
-/// Adds one operand that only the group uses. One that is broadcast stays out, or it would be computed many times,
-/// unless it is only a cast.
+/// Why an elementwise operand of the group cannot join it. Nothing if it can.
+std::optional<std::string_view> obstacleToJoining(const Rewriter& graph, const Group& group, Value operand) {
+  const Node& root = graph[group.members.front()];
+  const Node& node = graph[operand];
+  if (group.operands.at(operand) != graph.useCount(operand)) return "is used elsewhere too";
+  if (node.placement && node.placement != root.placement) return "is on another IPU or stage";
+  if (node.type.count() != root.type.count() && opcodeOf(node) != Opcode::kCast)
+    return "is broadcast, and would be computed many times";
+  if (canFail(node)) return "can fail, and so keeps its own name";
+  const Group grown = group.with(graph, operand);
+  if (grown.operands.size() + grown.instructions > kMaxExpressionValues) return "would make the expression too long";
+  return std::nullopt;
+}
+
+/// Adds one operand to the group. Returns false if none can join.
 bool grow(const Rewriter& graph, Group& group) {
-  const int64_t count = graph.typeOf(group.members.front()).count();
   for (const auto& [operand, uses] : group.operands) {
-    const Node& node = graph[operand];
-    if (node.as<Elementwise>() == nullptr || uses != graph.useCount(operand)) continue;
-    if (node.placement && node.placement != graph[group.members.front()].placement) continue;
-    if (node.type.count() != count && opcodeOf(node) != Opcode::kCast) continue;
-    Group grown = group.with(graph, operand);
-    if (canFail(node) || grown.operands.size() + grown.instructions > kMaxExpressionValues) continue;
-    group = std::move(grown);
+    if (graph[operand].as<Elementwise>() == nullptr || obstacleToJoining(graph, group, operand)) continue;
+    group = group.with(graph, operand);
     return true;
   }
   return false;
@@ -50,6 +57,10 @@ std::optional<Value> fuseChain(Rewriter& graph, Value root) {
   if (graph[root].as<Elementwise>() == nullptr) return std::nullopt;
   Group group = Group().with(graph, root);
   while (grow(graph, group)) {
+  }
+  for (const auto& [operand, uses] : group.operands) {
+    if (graph[operand].as<Elementwise>() != nullptr)
+      decline(graph[root], "its operand '{}' {}", graph[operand].name, *obstacleToJoining(graph, group, operand));
   }
   if (group.members.size() == 1) return std::nullopt;
 
@@ -78,4 +89,4 @@ std::optional<Value> fuseChain(Rewriter& graph, Value root) {
 
 Graph fuseElementwise(Graph graph) { return Rewriter::sweep(std::move(graph), fuseChain); }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::passes

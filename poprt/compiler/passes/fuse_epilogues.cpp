@@ -4,8 +4,11 @@
 #include "poprt/compiler/passes/matching.hpp"
 #include "poprt/compiler/passes/passes.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::passes {
 namespace {
+
+/// Why an operation cannot be fused. Nothing if it can.
+using Obstacle = std::optional<std::string_view>;
 
 /// A matmul or a convolution, taken apart so that one more operation can be added to it.
 class Product {
@@ -21,14 +24,21 @@ class Product {
     if (epilogue_.residual) residual_ = node.operands.back();
   }
 
-  /// Returns false if the operation cannot follow what the epilogue already does.
-  bool absorb(Opcode opcode, Value other) {
-    if (epilogue_.activation) return false;
+  static bool mayAbsorb(Opcode opcode) {
+    return opcode == Opcode::kMax || opcode == Opcode::kMin || opcode == Opcode::kAdd || opcode == Opcode::kMultiply ||
+           Epilogue::isActivation(opcode);
+  }
+
+  /// Takes in an operation that passes mayAbsorb, or says why it cannot.
+  Obstacle absorb(Opcode opcode, Value other) {
+    if (epilogue_.activation) return "nothing can follow the product's activation";
     if (opcode == Opcode::kMax || opcode == Opcode::kMin) return clamp(opcode, other);
-    if (opcode == Opcode::kAdd) return !epilogue_.clamps() && add(other);
-    if (opcode == Opcode::kMultiply) return !epilogue_.clamps() && scale(other);
-    if (Epilogue::isActivation(opcode)) epilogue_.activation = opcode;
-    return epilogue_.activation.has_value();
+    if (opcode == Opcode::kAdd || opcode == Opcode::kMultiply) {
+      if (epilogue_.clamps()) return "arithmetic cannot follow the product's clamp";
+      return opcode == Opcode::kAdd ? add(other) : scale(other);
+    }
+    epilogue_.activation = opcode;
+    return std::nullopt;
   }
 
   Value emit() {
@@ -44,39 +54,41 @@ class Product {
   }
 
  private:
-  bool clamp(Opcode opcode, Value other) {
+  Obstacle clamp(Opcode opcode, Value other) {
     const auto bound = static_cast<float>(graph_.scalarOf(other).value_or(NAN));
-    if (std::isnan(bound)) return false;
+    if (std::isnan(bound)) return "its bound is not one constant number";
     for (float* limit : {&epilogue_.low, &epilogue_.high}) {
       *limit = opcode == Opcode::kMax ? std::max(*limit, bound) : std::min(*limit, bound);
     }
-    return true;
+    return std::nullopt;
   }
 
-  bool add(Value other) {
+  Obstacle add(Value other) {
     if (isPerColumn(graph_, other, node_.type)) {
       const Value vector = asColumnVector(graph_, other, node_.type);
       bias_ = bias_ ? graph_.apply(Opcode::kAdd, {*bias_, vector}) : vector;
-      return true;
+      return std::nullopt;
     }
-    if (residual_ || graph_.typeOf(other) != node_.type) return false;
+    if (residual_) return "the product has a residual already";
+    if (graph_.typeOf(other) != node_.type) return "what it adds is neither a bias nor of the product's shape";
     residual_ = other;
-    return true;
+    return std::nullopt;
   }
 
   // The last axis of the weights is the result's columns, so scaling them scales the product.
-  bool scale(Value other) {
+  Obstacle scale(Value other) {
     const float largest = node_.type.element == DataType::F16 ? 16 : 1e6;  // Or the weights might overflow.
     const Constant* factors = graph_[other].constant();
-    if (residual_ || factors == nullptr || graph_[weights_].constant() == nullptr ||
-        !isPerColumn(graph_, other, node_.type) ||
-        !std::ranges::all_of(factors->values<float>(), [&](float factor) { return std::abs(factor) <= largest; })) {
-      return false;
-    }
+    if (residual_) return "scaling the weights would leave the product's residual unscaled";
+    if (factors == nullptr || graph_[weights_].constant() == nullptr)
+      return "its factor or the weights are not constant";
+    if (!isPerColumn(graph_, other, node_.type)) return "its factor is not one value for each column";
+    if (!std::ranges::all_of(factors->values<float>(), [&](float factor) { return std::abs(factor) <= largest; }))
+      return "its factor is so large that the weights might overflow";
     const Value vector = asColumnVector(graph_, other, node_.type);
     weights_ = graph_.apply(Opcode::kMultiply, {weights_, vector});
     if (bias_) bias_ = graph_.apply(Opcode::kMultiply, {*bias_, vector});
-    return true;
+    return std::nullopt;
   }
 
   Builder& graph_;
@@ -87,24 +99,36 @@ class Product {
   std::optional<Value> residual_;
 };
 
+/// What keeps a node from becoming part of the product `source`, whatever the node computes.
+Obstacle obstacleToMerging(const Rewriter& graph, Value source, const Node& node) {
+  const Node& product = graph[source];
+  if (graph.useCount(source) != 1) return "the product is used elsewhere too";
+  if (product.type != node.type) return "it changes the product's shape or type";
+  if (node.keepsFloat32 && !product.keepsFloat32) return "it must stay float32, and the product need not";
+  if (node.placement != product.placement) return "it is on another IPU or stage than the product";
+  return std::nullopt;
+}
+
 std::optional<Value> fuseIntoProduct(Rewriter& graph, Value root) {
   const Node& node = graph[root];
   const std::optional<Opcode> opcode = opcodeOf(node);
-  if (!opcode || node.operands.size() > 2) return std::nullopt;
+  if (!opcode || !Product::mayAbsorb(*opcode)) return std::nullopt;
   // The binary operations that can be absorbed all commute.
   const Value first = node.operands.front();
   const Value last = node.operands.back();
+  Obstacle obstacle;
   for (const auto& [candidate, other] : {std::pair(first, last), std::pair(last, first)}) {
-    const Node& source = graph[candidate];
-    if (!Product::isOne(source) || graph.useCount(candidate) != 1 || source.type != node.type) continue;
-    if ((node.keepsFloat32 && !source.keepsFloat32) || node.placement != source.placement) continue;
-    if (Product product(graph, source); product.absorb(*opcode, other)) return product.emit();
+    if (!Product::isOne(graph[candidate])) continue;
+    Product product(graph, graph[candidate]);
+    obstacle = obstacleToMerging(graph, candidate, node);
+    if (!obstacle) obstacle = product.absorb(*opcode, other);
+    if (!obstacle) return product.emit();
   }
-  return std::nullopt;
+  return obstacle ? decline(node, "{}", *obstacle) : std::nullopt;
 }
 
 }  // namespace
 
 Graph fuseEpilogues(Graph graph) { return Rewriter::sweep(std::move(graph), fuseIntoProduct); }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::passes

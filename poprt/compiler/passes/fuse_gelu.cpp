@@ -4,7 +4,7 @@
 #include "poprt/compiler/passes/matching.hpp"
 #include "poprt/compiler/passes/passes.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::passes {
 namespace {
 
 /// Allows for constants that were rounded to their type.
@@ -29,10 +29,11 @@ std::optional<Value> matchGelu(Rewriter& graph, Value root) {
   for (const auto& [left, right] : inEitherOrder(graph, product.value, Opcode::kMultiply)) {
     const Scaled x = withoutScale(graph, left);
     const Scaled gate = withoutScale(graph, right);
-    if (isNear(product.factor * x.factor * gate.factor, 0.5, graph.typeOf(root)) &&
-        isGateOf(graph, gate.value, x.value) && graph.typeOf(x.value) == graph.typeOf(root)) {
+    if (!isGateOf(graph, gate.value, x.value)) continue;
+    if (graph.typeOf(x.value) != graph.typeOf(root)) return decline(graph[root], "a constant broadcasts its input");
+    // A missing half is no near miss here, because a later node may still bring it.
+    if (isNear(product.factor * x.factor * gate.factor, 0.5, graph.typeOf(root)))
       return graph.apply(Opcode::kGelu, {x.value});
-    }
   }
   return std::nullopt;
 }
@@ -41,4 +42,4 @@ std::optional<Value> matchGelu(Rewriter& graph, Value root) {
 
 Graph fuseGelu(Graph graph) { return Rewriter::sweep(std::move(graph), matchGelu); }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::passes

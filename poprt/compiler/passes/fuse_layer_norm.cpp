@@ -1,7 +1,7 @@
 #include "poprt/compiler/passes/matching.hpp"
 #include "poprt/compiler/passes/passes.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::passes {
 namespace {
 
 /// The operand, if the value is its mean along the last axis.
@@ -17,14 +17,14 @@ std::optional<Value> averaged(const Builder& graph, Value value) {
 /// centred / sqrt(mean(centred^2) + epsilon), where centred = x - mean(x).
 std::optional<Value> matchNormalization(Rewriter& graph, Value root) {
   const auto quotient = argumentsOf(graph, root, Opcode::kDivide);
-  if (quotient.empty() || computeType(graph.typeOf(root).element) != DataType::F32) return std::nullopt;
+  if (quotient.empty()) return std::nullopt;
   const Value centred = quotient[0];
   const auto difference = argumentsOf(graph, centred, Opcode::kSubtract);
   const auto radicand = argumentsOf(graph, quotient[1], Opcode::kSqrt);
-  if (difference.empty() || radicand.empty() || averaged(graph, difference[1]) != difference[0] ||
-      graph.typeOf(centred) != graph.typeOf(root)) {
-    return std::nullopt;
-  }
+  if (difference.empty() || radicand.empty() || averaged(graph, difference[1]) != difference[0]) return std::nullopt;
+  if (computeType(graph.typeOf(root).element) != DataType::F32)
+    return decline(graph[root], "it is neither float32 nor float16");
+  if (graph.typeOf(centred) != graph.typeOf(root)) return decline(graph[root], "its divisor broadcasts the result");
 
   for (const auto& [variance, offset] : inEitherOrder(graph, radicand[0], Opcode::kAdd)) {
     const std::optional<double> epsilon = graph.scalarOf(offset);
@@ -36,17 +36,18 @@ std::optional<Value> matchNormalization(Rewriter& graph, Value root) {
     return graph.emit(LayerNorm{static_cast<float>(*epsilon)},
                       {difference[0], graph.filled(row, 1), graph.filled(row, 0)});
   }
-  return std::nullopt;
+  return decline(graph[root], "its divisor is not the root of the variance plus a constant");
 }
 
 std::optional<Value> absorbScaleOrBias(Rewriter& graph, Value root) {
   for (const Opcode opcode : {Opcode::kMultiply, Opcode::kAdd}) {
     for (const auto& [normalized, other] : inEitherOrder(graph, root, opcode)) {
       const Node& norm = graph[normalized];
-      if (norm.as<LayerNorm>() == nullptr || graph.useCount(normalized) != 1 || graph[other].constant() == nullptr ||
-          !isPerColumn(graph, other, norm.type)) {
-        continue;
-      }
+      if (norm.as<LayerNorm>() == nullptr || graph[other].constant() == nullptr) continue;
+      if (graph.useCount(normalized) != 1)
+        return decline(graph[root], "the layer norm before it is used elsewhere too");
+      if (!isPerColumn(graph, other, norm.type))
+        return decline(graph[root], "its constant is not one value for each column");
       const Value vector = asColumnVector(graph, other, norm.type);
       std::vector<Value> operands = norm.operands;
       if (opcode == Opcode::kMultiply) operands[1] = graph.apply(opcode, {operands[1], vector});
@@ -64,4 +65,4 @@ Graph fuseLayerNorm(Graph graph) {
   return Rewriter::sweep(Rewriter::sweep(std::move(graph), matchNormalization), absorbScaleOrBias);
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::passes

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace poprt::compiler {
+namespace poprt::compiler::passes {
 
 std::optional<Opcode> opcodeOf(const Node& node) {
   const auto* elementwise = node.as<Elementwise>();
@@ -55,4 +55,4 @@ Value asColumnVector(Builder& graph, Value value, const TensorType& type) {
   return graph.broadcast(graph.reshape(value, {graph.typeOf(value).count()}), {type.dim(-1)});
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::passes

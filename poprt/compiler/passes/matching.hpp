@@ -8,7 +8,7 @@
 
 #include "poprt/compiler/passes/rewriter.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::passes {
 
 /// The opcode, if the node is one elementwise operation on its operands in order, as Builder::apply makes them.
 std::optional<Opcode> opcodeOf(const Node& node);
@@ -34,4 +34,4 @@ bool isPerColumn(const Builder& graph, Value value, const TensorType& type);
 /// Such a value as a vector with one element for each column.
 Value asColumnVector(Builder& graph, Value value, const TensorType& type);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::passes

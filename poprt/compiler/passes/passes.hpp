@@ -1,14 +1,14 @@
-// The graph rewrites, one to a file. pipeline.cpp has their order.
+// The graph rewrites, one to a file. driver/pipeline.cpp has their order.
 #pragma once
 
 #include "poprt/compiler/ir/interpreter.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::passes {
 
 /// Turns a Gather whose constant indices are evenly spaced into a view.
 Graph simplifyGathers(Graph graph);
 
-/// Finds softmax(Q K^T * scale + mask) V, however the scaling is spread.
+/// Finds softmax(Q K^T * scale + mask) V, wherever the scaling is applied.
 Graph fuseAttention(Graph graph);
 
 /// Moves transpositions towards the outputs, where those around each convolution, pool and attention cancel.
@@ -42,7 +42,4 @@ struct Float8Settings {
 /// Gives float8 operands to the float16 products that have constant weights.
 Graph convertToFloat8(const Graph& source, const Float8Settings& settings);
 
-/// Pads a convolution's input channels with zeros to a whole number of the IPU's 64-bit words.
-Graph padConvChannels(Graph graph);
-
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::passes

@@ -1,6 +1,6 @@
 #include "poprt/compiler/passes/rewriter.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::passes {
 
 Graph Rewriter::sweep(Graph graph, const Rule& rule) {
   const std::vector<int> uses = countUses(graph);
@@ -74,4 +74,4 @@ Graph translateGraph(const Graph& source, const Translation& translate) {
   return removeDeadCode(std::move(result));
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::passes

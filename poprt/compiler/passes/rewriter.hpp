@@ -5,14 +5,16 @@
 #include <optional>
 
 #include "poprt/compiler/ir/builder.hpp"
+#include "poprt/compiler/passes/pass_runner.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::passes {
 
 /// A builder on the graph that a pass is making, which also knows how often each value is used.
 class Rewriter : public Builder {
  public:
   /// Sees each primitive in turn, with its operands already rewritten. It may return a value of the same type to use
-  /// instead. Nodes are pure, so a replacement never disturbs the other users of what it matched.
+  /// instead. Nodes are pure, so a replacement never disturbs the other users of what it matched. On a near miss it
+  /// returns decline(...).
   using Rule = std::function<std::optional<Value>(Rewriter& graph, Value root)>;
 
   /// Applies the rule once to each node, then removes what has died.
@@ -39,4 +41,4 @@ class Rewriter : public Builder {
 using Translation = std::function<Value(Builder& graph, Value original, std::vector<Value> operands)>;
 Graph translateGraph(const Graph& source, const Translation& translate);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::passes

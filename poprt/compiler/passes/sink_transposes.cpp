@@ -7,7 +7,7 @@
 #include "poprt/compiler/passes/passes.hpp"
 #include "poprt/compiler/passes/rewriter.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::passes {
 namespace {
 
 std::optional<Shape> permutationOf(const Builder& graph, Value value) {
@@ -37,13 +37,14 @@ class Untransposed {
   }
 
   std::optional<Value> operator()(const Gather& gather) const {
-    if (graph_.typeOf(node_.operands[1]).rank() != 1) return std::nullopt;
+    if (graph_.typeOf(node_.operands[1]).rank() != 1) return decline(node_, "its indices are not a vector");
     return graph_.emit(Gather{permutation_[gather.axis]}, {back(node_.operands[0]), node_.operands[1]});
   }
 
   std::optional<Value> operator()(const Reduce& reduce) const {
     const bool searches = reduce.reduction == Reduction::kArgMax || reduce.reduction == Reduction::kArgMin;
-    if (searches && reduce.axisCount > 1) return std::nullopt;
+    if (searches && reduce.axisCount > 1)
+      return decline(node_, "the positions that it finds depend on the order of its axes");
     const auto first = permutation_.begin() + reduce.axis;
     return graph_.reduce(back(node_.operands[0]), reduce.reduction, {first, first + reduce.axisCount});
   }
@@ -59,7 +60,8 @@ class Untransposed {
       const bool broadcast = node_.as<Elementwise>() != nullptr && source.type.count() < node_.type.count();
       return broadcast || source.constant() != nullptr || permutationOf(graph_, operand);
     };
-    if (!std::ranges::all_of(node_.operands, cheapToTranspose)) return std::nullopt;
+    if (!std::ranges::all_of(node_.operands, cheapToTranspose))
+      return decline(node_, "another of its operands would need a transposition of its own");
     std::vector<Value> operands;
     for (const Value operand : node_.operands) {
       const bool scalar = graph_.shapeOf(operand).empty();
@@ -99,4 +101,4 @@ std::optional<Value> sink(Rewriter& graph, Value root) {
 
 Graph sinkTransposes(Graph graph) { return Rewriter::sweep(std::move(graph), sink); }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::passes

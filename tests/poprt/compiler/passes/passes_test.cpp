@@ -6,7 +6,7 @@
 namespace poprt::test {
 namespace {
 
-using namespace compiler;  // NOLINT(google-build-using-namespace)
+using namespace compiler::passes;  // NOLINT(google-build-using-namespace)
 
 TEST(SimplifyGathers, TakesEvenlySpacedIndicesOnly) {
   const auto gatherOf = [](const std::string& indices) {
