@@ -1,9 +1,9 @@
-#include "poprt/compiler/import/apply_rewrite.hpp"
+#include "poprt/compiler/onnx/apply_rewrite.hpp"
 
 #include <unordered_map>
 #include <unordered_set>
 
-#include "poprt/compiler/import/node_order.hpp"
+#include "poprt/compiler/onnx/node_order.hpp"
 #include "runtime/program/custom_operators.hpp"
 #include "runtime/program/narrow_types.hpp"
 
@@ -13,11 +13,11 @@ namespace plugin {
 
 struct Graph::State {
   const std::vector<std::string>& outputs;
-  const compiler::TensorProbe& probe;
+  const compiler::onnx::TensorProbe& probe;
   std::vector<Node> nodes;
   std::unordered_map<std::string, std::size_t> producers;
   std::unordered_set<std::string> names;
-  std::vector<onnx::TensorProto> added;
+  std::vector<::onnx::TensorProto> added;
 };
 
 const std::vector<Node>& Graph::nodes() const { return state_->nodes; }
@@ -48,7 +48,7 @@ std::string Graph::newName(const std::string& hint) {
 }
 
 std::string Graph::addConstant(const Constant& constant) {
-  onnx::TensorProto& tensor = state_->added.emplace_back();
+  ::onnx::TensorProto& tensor = state_->added.emplace_back();
   tensor.set_name(newName("constant"));
   tensor.set_data_type(static_cast<int>(constant.info.dataType()));
   for (const int64_t size : constant.info.shape()) tensor.add_dims(size);
@@ -58,11 +58,11 @@ std::string Graph::addConstant(const Constant& constant) {
 
 }  // namespace plugin
 
-namespace compiler {
+namespace compiler::onnx {
 
 namespace {
 
-using onnx::AttributeProto;
+using ::onnx::AttributeProto;
 
 std::optional<plugin::Attribute> valueOf(const AttributeProto& attribute) {
   switch (attribute.type()) {
@@ -100,14 +100,14 @@ struct AttributeWriter {
   AttributeProto& proto;
 };
 
-plugin::Node fromProto(const onnx::NodeProto& proto) {
+plugin::Node fromProto(const ::onnx::NodeProto& proto) {
   plugin::Node node{proto.op_type(),
                     {proto.input().begin(), proto.input().end()},
                     {proto.output().begin(), proto.output().end()},
                     {},
                     proto.domain(),
                     proto.name()};
-  const auto rest = std::make_shared<onnx::NodeProto>();
+  const auto rest = std::make_shared<::onnx::NodeProto>();
   rest->set_overload(proto.overload());
   for (const AttributeProto& attribute : proto.attribute()) {
     if (const std::optional<plugin::Attribute> value = valueOf(attribute)) {
@@ -120,8 +120,8 @@ plugin::Node fromProto(const onnx::NodeProto& proto) {
   return node;
 }
 
-void toProto(const plugin::Node& node, onnx::NodeProto& proto) {
-  if (node.source) proto = *static_cast<const onnx::NodeProto*>(node.source.get());
+void toProto(const plugin::Node& node, ::onnx::NodeProto& proto) {
+  if (node.source) proto = *static_cast<const ::onnx::NodeProto*>(node.source.get());
   proto.set_op_type(node.type);
   proto.set_domain(node.domain);
   proto.set_name(node.name);
@@ -138,11 +138,11 @@ void toProto(const plugin::Node& node, onnx::NodeProto& proto) {
 
 void applyRewrite(const Rewrite& rewrite, const std::vector<std::string>& outputs, const TensorProbe& probe,
                   OnnxFile& file) {
-  onnx::GraphProto& source = *file.proto.mutable_graph();
+  ::onnx::GraphProto& source = *file.proto.mutable_graph();
   plugin::Graph::State state{outputs, probe};
-  for (const onnx::ValueInfoProto& input : source.input()) state.names.insert(input.name());
-  for (const onnx::TensorProto& initializer : source.initializer()) state.names.insert(initializer.name());
-  for (const onnx::NodeProto* node : nodesNeededFor(source, outputs)) {
+  for (const ::onnx::ValueInfoProto& input : source.input()) state.names.insert(input.name());
+  for (const ::onnx::TensorProto& initializer : source.initializer()) state.names.insert(initializer.name());
+  for (const ::onnx::NodeProto* node : nodesNeededFor(source, outputs)) {
     for (const std::string& output : node->output()) {
       if (!output.empty()) state.producers[output] = state.nodes.size();
       state.names.insert(output);
@@ -154,10 +154,10 @@ void applyRewrite(const Rewrite& rewrite, const std::vector<std::string>& output
   const std::vector<plugin::Node> nodes = callPlugin(rewrite.label, [&] { return rewrite.run(graph); });
   source.clear_node();
   for (const plugin::Node& node : nodes) toProto(node, *source.add_node());
-  for (onnx::TensorProto& tensor : state.added) *source.add_initializer() = std::move(tensor);
+  for (::onnx::TensorProto& tensor : state.added) *source.add_initializer() = std::move(tensor);
   file.rawData.resize(source.initializer_size());
 }
 
-}  // namespace compiler
+}  // namespace compiler::onnx
 
 }  // namespace poprt

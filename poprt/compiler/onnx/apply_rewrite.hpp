@@ -2,11 +2,11 @@
 
 #include <functional>
 
-#include "poprt/compiler/import/onnx_file.hpp"
-#include "poprt/compiler/import/rewrite_registry.hpp"
 #include "poprt/compiler/ir/graph.hpp"
+#include "poprt/compiler/onnx/onnx_file.hpp"
+#include "poprt/compiler/onnx/rewrite_registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 /// The node that a tensor of the model is lowered to, or null.
 using TensorProbe = std::function<const Node*(const std::string& tensor)>;
@@ -15,4 +15,4 @@ using TensorProbe = std::function<const Node*(const std::string& tensor)>;
 void applyRewrite(const Rewrite& rewrite, const std::vector<std::string>& outputs, const TensorProbe& probe,
                   OnnxFile& file);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -1,19 +1,19 @@
-#include "poprt/compiler/import/importer.hpp"
+#include "poprt/compiler/onnx/importer.hpp"
 
 #include <unordered_set>
 
-#include "poprt/compiler/import/apply_rewrite.hpp"
-#include "poprt/compiler/import/input_shapes.hpp"
-#include "poprt/compiler/import/node_importer.hpp"
-#include "poprt/compiler/import/node_order.hpp"
-#include "poprt/compiler/import/onnx_file.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/apply_rewrite.hpp"
+#include "poprt/compiler/onnx/input_shapes.hpp"
+#include "poprt/compiler/onnx/node_importer.hpp"
+#include "poprt/compiler/onnx/node_order.hpp"
+#include "poprt/compiler/onnx/onnx_file.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 #include "runtime/base/text.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
-DeclaredInput declarationOf(const onnx::ValueInfoProto& input) {
+DeclaredInput declarationOf(const ::onnx::ValueInfoProto& input) {
   if (!input.type().has_tensor_type()) fail("input '{}' is not a tensor, which is not supported", input.name());
   DeclaredInput declared{.name = input.name()};
   if (!input.type().tensor_type().has_shape()) return declared;
@@ -25,10 +25,10 @@ DeclaredInput declarationOf(const onnx::ValueInfoProto& input) {
   return declared;
 }
 
-std::vector<DeclaredInput> declarationsOf(const std::vector<const onnx::ValueInfoProto*>& inputs) {
+std::vector<DeclaredInput> declarationsOf(const std::vector<const ::onnx::ValueInfoProto*>& inputs) {
   std::vector<DeclaredInput> declared;
   declared.reserve(inputs.size());
-  for (const onnx::ValueInfoProto* input : inputs) declared.push_back(declarationOf(*input));
+  for (const ::onnx::ValueInfoProto* input : inputs) declared.push_back(declarationOf(*input));
   return declared;
 }
 
@@ -56,12 +56,12 @@ class ModelImporter {
   /// Lowers what can be, for a plug-in that asks about a graph which it has yet to make acceptable.
   const Node* probe(const std::vector<std::string>& outputs, const std::string& tensor) {
     if (!std::exchange(probed_, true)) {
-      const std::vector<const onnx::NodeProto*> nodes = nodesNeededFor(source_, outputs);
+      const std::vector<const ::onnx::NodeProto*> nodes = nodesNeededFor(source_, outputs);
       Placements placements(nodes, options_);
       defineInitializers();
       defineInputs();
       std::optional<NodeImporter> importer;
-      for (const onnx::NodeProto* node : nodes) {
+      for (const ::onnx::NodeProto* node : nodes) {
         if (!importer) importer.emplace(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes);
         try {
           importer->import(*node, opsetsOf(file_.proto.opset_import()), scope_);
@@ -81,7 +81,7 @@ class ModelImporter {
     graph_.name = source_.name().empty() ? "model" : source_.name();
     const std::vector<std::string> outputs = outputNames(asked);
     const Opsets opsets = opsetsOf(file_.proto.opset_import());
-    const std::vector<const onnx::NodeProto*> nodes = nodesNeededFor(source_, outputs);
+    const std::vector<const ::onnx::NodeProto*> nodes = nodesNeededFor(source_, outputs);
     Placements placements(nodes, options_);
     NodeImporter importer(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes);
     importer.refuseUnsupported(nodes, opsets);
@@ -93,7 +93,7 @@ class ModelImporter {
       importer.onConstantUse = [&](const std::string& node, const Constant& constant) {
         uses.push_back({node, constant});
       };
-    for (const onnx::NodeProto* node : nodes) importer.import(*node, opsets, scope_);
+    for (const ::onnx::NodeProto* node : nodes) importer.import(*node, opsets, scope_);
     for (const std::string& name : outputs) {
       if (importer.isSequence(scope_.get(name))) fail("output '{}' is a sequence, and outputs must be tensors", name);
       graph_.outputs.emplace_back(name, scope_.get(name));
@@ -105,9 +105,9 @@ class ModelImporter {
 
  private:
   /// What the model's AttentionMask and Unpack nodes say about its packs, if it has any.
-  std::optional<Packing> packingByHand(const std::vector<const onnx::NodeProto*>& nodes) {
+  std::optional<Packing> packingByHand(const std::vector<const ::onnx::NodeProto*>& nodes) {
     std::optional<Packing> packing;
-    for (const onnx::NodeProto* node : nodes) {
+    for (const ::onnx::NodeProto* node : nodes) {
       const bool unpacks = operatorName(*node) == kUnpack;
       if (!unpacks && operatorName(*node) != kAttentionMask) continue;
       if (!packing) packing.emplace();
@@ -138,8 +138,8 @@ class ModelImporter {
   std::vector<std::string> filesOfModel() const {
     if (!file_.path) return {};
     std::set<std::string> files = {*file_.path};
-    for (const onnx::TensorProto& initializer : source_.initializer()) {
-      for (const onnx::StringStringEntryProto& entry : initializer.external_data()) {
+    for (const ::onnx::TensorProto& initializer : source_.initializer()) {
+      for (const ::onnx::StringStringEntryProto& entry : initializer.external_data()) {
         if (entry.key() == "location") files.insert(file_.path->parent_path() / entry.value());
       }
     }
@@ -148,16 +148,16 @@ class ModelImporter {
 
   std::vector<std::string> graphOutputs() const {
     std::vector<std::string> names;
-    for (const onnx::ValueInfoProto& output : source_.output()) names.push_back(output.name());
+    for (const ::onnx::ValueInfoProto& output : source_.output()) names.push_back(output.name());
     return names;
   }
 
   void checkOutputNames(const std::vector<std::string>& outputs) const {
     if (outputs.empty()) fail("the model has no outputs");
     std::unordered_set<std::string_view> tensors;
-    for (const onnx::ValueInfoProto& input : source_.input()) tensors.insert(input.name());
-    for (const onnx::TensorProto& initializer : source_.initializer()) tensors.insert(initializer.name());
-    for (const onnx::NodeProto& node : source_.node()) tensors.insert(node.output().begin(), node.output().end());
+    for (const ::onnx::ValueInfoProto& input : source_.input()) tensors.insert(input.name());
+    for (const ::onnx::TensorProto& initializer : source_.initializer()) tensors.insert(initializer.name());
+    for (const ::onnx::NodeProto& node : source_.node()) tensors.insert(node.output().begin(), node.output().end());
     for (const std::string& name : outputs) {
       if (name.empty() || !tensors.contains(name)) {
         fail("unknown output '{}': the graph has no tensor of that name; its own outputs are {}", name,
@@ -188,7 +188,7 @@ class ModelImporter {
     for (const auto& [name, value] : options_.boundInputs) {
       if (scope_.contains(name)) fail("'{}' cannot be bound: it has an initializer", name);
     }
-    const std::vector<const onnx::ValueInfoProto*> inputs = inputsOf(source_);
+    const std::vector<const ::onnx::ValueInfoProto*> inputs = inputsOf(source_);
     const std::vector<Shape> shapes = resolveInputShapes(declarationsOf(inputs), options_);
     for (std::size_t index = 0; index < inputs.size(); ++index) {
       withContext([&] { return "input " + inQuotes(inputs[index]->name()); },
@@ -196,7 +196,7 @@ class ModelImporter {
     }
   }
 
-  void defineInput(const onnx::ValueInfoProto& input, const Shape& shape) {
+  void defineInput(const ::onnx::ValueInfoProto& input, const Shape& shape) {
     const TensorType type{elementTypeOf(input.type().tensor_type().elem_type()), shape};
     checkType(type);
     Node node{.name = input.name(), .type = type};
@@ -207,7 +207,7 @@ class ModelImporter {
   }
 
   const OnnxFile& file_;
-  const onnx::GraphProto& source_;
+  const ::onnx::GraphProto& source_;
   const CompilerOptions& options_;
   TensorReader tensors_;
   Graph graph_;
@@ -234,8 +234,8 @@ InputValues valuesOfInputs(const Graph& graph, const std::map<std::string, Bound
   return values;
 }
 
-ImportedModel importOnnx(const std::string& model, const std::vector<std::string>& outputs,
-                         const CompilerOptions& options) {
+ImportedModel importModel(const std::string& model, const std::vector<std::string>& outputs,
+                          const CompilerOptions& options) {
   OnnxFile file = OnnxFile::read(model);
   for (const Rewrite& rewrite : rewritesFor(options)) {
     ModelImporter before(file, options);
@@ -245,4 +245,4 @@ ImportedModel importOnnx(const std::string& model, const std::vector<std::string
   return ModelImporter(file, options).import(outputs);
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

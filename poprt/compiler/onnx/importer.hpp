@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "poprt/compiler/compiler_options.hpp"
-#include "poprt/compiler/import/input_shapes.hpp"
 #include "poprt/compiler/ir/interpreter.hpp"
+#include "poprt/compiler/onnx/input_shapes.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 /// A constant where it enters a node that is not folded away.
 struct ConstantUse {
@@ -29,7 +29,7 @@ InputValues valuesOfInputs(const Graph& graph, const std::map<std::string, Bound
 
 /// Lowers the part of an ONNX model that `outputs` need. The arguments are those of Compiler::compile. If `model` holds
 /// the bytes, the graph's constants point into it.
-ImportedModel importOnnx(const std::string& model, const std::vector<std::string>& outputs,
-                         const CompilerOptions& options);
+ImportedModel importModel(const std::string& model, const std::vector<std::string>& outputs,
+                          const CompilerOptions& options);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

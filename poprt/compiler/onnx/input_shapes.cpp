@@ -1,11 +1,11 @@
-#include "poprt/compiler/import/input_shapes.hpp"
+#include "poprt/compiler/onnx/input_shapes.hpp"
 
 #include <algorithm>
 #include <set>
 
 #include "runtime/base/text.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using program::Shape;
@@ -153,4 +153,4 @@ std::vector<Shape> resolveInputShapes(const std::vector<DeclaredInput>& inputs, 
   return Resolver(inputs, options).resolve();
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

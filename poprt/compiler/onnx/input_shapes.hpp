@@ -7,7 +7,7 @@
 #include "poprt/compiler/compiler_options.hpp"
 #include "runtime/program/tensor_type.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 /// Has a size, or a name, or neither.
 struct DeclaredDimension {
@@ -25,4 +25,4 @@ struct DeclaredInput {
 std::vector<program::Shape> resolveInputShapes(const std::vector<DeclaredInput>& inputs,
                                                const CompilerOptions& options);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -1,35 +1,35 @@
-#include "poprt/compiler/import/model_contents.hpp"
+#include "poprt/compiler/onnx/model_contents.hpp"
 
 #include <set>
 
-#include "poprt/compiler/import/node_importer.hpp"
-#include "poprt/compiler/import/onnx_file.hpp"
+#include "poprt/compiler/onnx/node_importer.hpp"
+#include "poprt/compiler/onnx/onnx_file.hpp"
 #include "runtime/program/custom_operators.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 namespace {
 
 // NOLINTBEGIN(misc-no-recursion): Protobuf bounds the nesting.
 struct Survey {
-  void visit(const onnx::TensorProto& tensor) {
-    for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
+  void visit(const ::onnx::TensorProto& tensor) {
+    for (const ::onnx::StringStringEntryProto& entry : tensor.external_data()) {
       if (entry.key() == "location") locations.insert(entry.value());
     }
   }
-  void visit(const onnx::AttributeProto& attribute) {
+  void visit(const ::onnx::AttributeProto& attribute) {
     visit(attribute.t());
     if (attribute.has_g()) visit(attribute.g());
   }
-  void visit(const onnx::NodeProto& node) {
+  void visit(const ::onnx::NodeProto& node) {
     usesCustomOperators = usesCustomOperators || findCustomOperator(operatorName(node)) != nullptr;
     visitEach(node.attribute());
   }
-  void visit(const onnx::GraphProto& graph) {
+  void visit(const ::onnx::GraphProto& graph) {
     visitEach(graph.initializer());
     visitEach(graph.node());
   }
-  void visit(const onnx::FunctionProto& function) {
+  void visit(const ::onnx::FunctionProto& function) {
     visitEach(function.attribute_proto());
     visitEach(function.node());
   }
@@ -64,4 +64,4 @@ ModelContents contentsOf(const std::string& model) {
   return contents;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

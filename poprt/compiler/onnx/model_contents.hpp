@@ -5,7 +5,7 @@
 
 #include "popef/io/bytes.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 /// All that compiling a model can read.
 struct ModelContents {
@@ -17,4 +17,4 @@ struct ModelContents {
 
 ModelContents contentsOf(const std::string& model);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

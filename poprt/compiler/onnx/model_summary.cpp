@@ -1,19 +1,19 @@
-#include "poprt/compiler/model_summary.hpp"
+#include "poprt/compiler/onnx/model_summary.hpp"
 
 #include "popef/Types.hpp"
-#include "poprt/compiler/import/node_order.hpp"
-#include "poprt/compiler/import/onnx_file.hpp"
+#include "poprt/compiler/onnx/node_order.hpp"
+#include "poprt/compiler/onnx/onnx_file.hpp"
 #include "runtime/base/formatted.hpp"
 #include "runtime/base/text.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 namespace {
 
-std::string describe(const onnx::ValueInfoProto& tensor) {
-  const onnx::TypeProto::Tensor& type = tensor.type().tensor_type();
+std::string describe(const ::onnx::ValueInfoProto& tensor) {
+  const ::onnx::TypeProto::Tensor& type = tensor.type().tensor_type();
   const auto element = static_cast<popef::DataType>(type.elem_type());
-  const std::string shape = join(type.shape().dim(), ",", [](const onnx::TensorShapeProto::Dimension& dimension) {
+  const std::string shape = join(type.shape().dim(), ",", [](const ::onnx::TensorShapeProto::Dimension& dimension) {
     if (dimension.has_dim_value()) return std::to_string(dimension.dim_value());
     return dimension.dim_param().empty() ? "?" : dimension.dim_param();
   });
@@ -25,18 +25,18 @@ std::string describe(const onnx::ValueInfoProto& tensor) {
 
 std::string summarizeModel(const std::string& model) {
   const OnnxFile file = OnnxFile::read(model);
-  const onnx::GraphProto& graph = file.proto.graph();
+  const ::onnx::GraphProto& graph = file.proto.graph();
   std::string text;
   const auto line = [&](std::string_view label, const std::string& value) {
     text += formatted("{:<13}{}\n", label, printable(value));
   };
   line("Model", graph.name());
-  for (const onnx::OperatorSetIdProto& opset : file.proto.opset_import())
+  for (const ::onnx::OperatorSetIdProto& opset : file.proto.opset_import())
     line("Opset", formatted("{} {}", opset.domain().empty() ? "ai.onnx" : opset.domain(), opset.version()));
   line("Nodes", std::to_string(graph.node_size()));
-  for (const onnx::ValueInfoProto* input : inputsOf(graph)) line("Input", describe(*input));
-  for (const onnx::ValueInfoProto& output : graph.output()) line("Output", describe(output));
+  for (const ::onnx::ValueInfoProto* input : inputsOf(graph)) line("Input", describe(*input));
+  for (const ::onnx::ValueInfoProto& output : graph.output()) line("Output", describe(output));
   return text;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -1,12 +1,12 @@
-#include "poprt/compiler/import/node_importer.hpp"
+#include "poprt/compiler/onnx/node_importer.hpp"
 
 #include <onnx/defs/schema.h>
 
-#include "poprt/compiler/import/node_order.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/node_order.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 #include "runtime/base/text.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 constexpr std::size_t kMaxCallDepth = 64;
@@ -14,18 +14,17 @@ constexpr int64_t kMaxExpandedNodes = 1'000'000;
 
 std::string domainOf(const std::string& written) { return written == "ai.onnx" ? "" : written; }
 
-/// Such an operator has no schema, and models use it without importing its domain. ONNX Runtime's optimiser puts its
-/// layer norms in ONNX's own domain, at any opset.
-bool isForeignWithLowering(const onnx::NodeProto& node) {
-  return (!domainOf(node.domain()).empty() || node.op_type().ends_with("LayerNormalization")) &&
-         findLowering(operatorName(node));
+/// Such an operator has no schema, and models use it without importing its domain.
+bool isForeignWithLowering(const ::onnx::NodeProto& node) {
+  const std::string name = operatorName(node);
+  return (!domainOf(node.domain()).empty() || traitsOf(name).mayLackSchema) && findLowering(name);
 }
 
 /// Null unless the node is one of ONNX's standard operators, and can be lowered or expanded.
-const onnx::OpSchema* usableSchema(const onnx::NodeProto& node, const Opsets& opsets) {
+const ::onnx::OpSchema* usableSchema(const ::onnx::NodeProto& node, const Opsets& opsets) {
   const auto opset = opsets.find("");
   if (!domainOf(node.domain()).empty() || opset == opsets.end()) return nullptr;
-  const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), opset->second);
+  const ::onnx::OpSchema* schema = ::onnx::OpSchemaRegistry::Schema(node.op_type(), opset->second);
   if (schema == nullptr) return nullptr;
   return findLowering(node.op_type()) || schema->HasFunction() || schema->HasContextDependentFunction() ? schema
                                                                                                         : nullptr;
@@ -37,37 +36,37 @@ int bodyVersion(const std::vector<int>& versions, int opset) {
   return later == versions.begin() ? *later : *std::prev(later);
 }
 
-OnnxNode::Attribute convert(const onnx::AttributeProto& attribute, TensorReader& tensors) {
+OnnxNode::Attribute convert(const ::onnx::AttributeProto& attribute, TensorReader& tensors) {
   switch (attribute.type()) {
-    case onnx::AttributeProto::INT: return attribute.i();
-    case onnx::AttributeProto::FLOAT: return attribute.f();
-    case onnx::AttributeProto::STRING: return attribute.s();
-    case onnx::AttributeProto::INTS: return Shape(attribute.ints().begin(), attribute.ints().end());
-    case onnx::AttributeProto::FLOATS: return std::vector(attribute.floats().begin(), attribute.floats().end());
-    case onnx::AttributeProto::STRINGS: return std::vector(attribute.strings().begin(), attribute.strings().end());
-    case onnx::AttributeProto::TENSOR: return tensors.read(attribute.t());
+    case ::onnx::AttributeProto::INT: return attribute.i();
+    case ::onnx::AttributeProto::FLOAT: return attribute.f();
+    case ::onnx::AttributeProto::STRING: return attribute.s();
+    case ::onnx::AttributeProto::INTS: return Shape(attribute.ints().begin(), attribute.ints().end());
+    case ::onnx::AttributeProto::FLOATS: return std::vector(attribute.floats().begin(), attribute.floats().end());
+    case ::onnx::AttributeProto::STRINGS: return std::vector(attribute.strings().begin(), attribute.strings().end());
+    case ::onnx::AttributeProto::TENSOR: return tensors.read(attribute.t());
     default: fail("attribute '{}' is of a kind that is not supported", attribute.name());
   }
 }
 
-onnx::TypeProto toProto(const TensorType& type) {
-  onnx::TypeProto proto;
+::onnx::TypeProto toProto(const TensorType& type) {
+  ::onnx::TypeProto proto;
   proto.mutable_tensor_type()->set_elem_type(static_cast<int>(type.element));
-  onnx::TensorShapeProto& shape = *proto.mutable_tensor_type()->mutable_shape();
+  ::onnx::TensorShapeProto& shape = *proto.mutable_tensor_type()->mutable_shape();
   for (const int64_t size : type.shape) shape.add_dim()->set_dim_value(size);
   return proto;
 }
 
 /// Gives a node of a function, and those of its subgraphs, the caller's attributes and leaves out its absent inputs.
 // NOLINTNEXTLINE(misc-no-recursion): Protobuf bounds the nesting.
-void bindToCaller(onnx::NodeProto& node, const std::map<std::string, const onnx::AttributeProto*>& given,
+void bindToCaller(::onnx::NodeProto& node, const std::map<std::string, const ::onnx::AttributeProto*>& given,
                   const std::set<std::string>& absent) {
   for (std::string& name : *node.mutable_input()) {
     if (absent.contains(name)) name.clear();
   }
-  google::protobuf::RepeatedPtrField<onnx::AttributeProto> written;
+  google::protobuf::RepeatedPtrField<::onnx::AttributeProto> written;
   written.Swap(node.mutable_attribute());
-  for (onnx::AttributeProto& attribute : written) {
+  for (::onnx::AttributeProto& attribute : written) {
     if (const auto value = given.find(attribute.ref_attr_name()); value != given.end()) {
       (*node.add_attribute() = *value->second).set_name(attribute.name());
     } else if (attribute.ref_attr_name().empty()) {
@@ -78,18 +77,23 @@ void bindToCaller(onnx::NodeProto& node, const std::map<std::string, const onnx:
   }
 }
 
-bool handlesSequences(std::string_view opType) {
-  return (opType.find("Sequence") != std::string_view::npos && opType != "ReverseSequence") || opType == "Identity" ||
-         opType == "Loop";
+/// bfloat16 is only a format for storing numbers, so operators compute in float32. Casts the bfloat16 inputs, and
+/// returns how many of the results must be rounded back.
+std::size_t widenBfloat16(Builder& graph, const OperatorTraits& traits, std::vector<std::optional<Value>>& inputs) {
+  const auto holds = [&](std::size_t index, DataType element) {
+    return index < inputs.size() && inputs[index] && graph.typeOf(*inputs[index]).element == element;
+  };
+  const bool resultsAreFloat32 = holds(traits.inputWithResultType, DataType::F32);
+  bool widened = false;
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    if (traits.handlesBfloat16 || !holds(index, DataType::BF16)) continue;
+    inputs[index] = graph.cast(*inputs[index], DataType::F32);
+    widened = true;
+  }
+  return widened && !resultsAreFloat32 ? traits.resultsOfThatType : 0;
 }
 
-bool seesTypesAsTheyAre(std::string_view opType) {
-  constexpr auto kTypes = std::to_array<std::string_view>(
-      {"BitCast", "Cast", "CastLike", "DequantizeLinear", "EyeLike", "If", "QuantizeLinear", "Scan"});
-  return std::ranges::count(kTypes, opType) > 0 || handlesSequences(opType);
-}
-
-std::string adviceOnShape(const onnx::NodeProto& node) {
+std::string adviceOnShape(const ::onnx::NodeProto& node) {
   return "the shape of its result depends on data, and shapes must be static; ask for its inputs instead, with "
          "--outputs " +
          join(node.input(), " ");
@@ -109,25 +113,25 @@ void askOnnx(const auto& question) {
 }  // namespace
 
 // NOLINTNEXTLINE(misc-no-recursion): ONNX's do not recur.
-bool isSupported(const onnx::NodeProto& node, const Opsets& opsets) {
-  const onnx::OpSchema* schema = usableSchema(node, opsets);
+bool isSupported(const ::onnx::NodeProto& node, const Opsets& opsets) {
+  const ::onnx::OpSchema* schema = usableSchema(node, opsets);
   if (schema == nullptr || findLowering(node.op_type()) || !schema->HasFunction()) return schema != nullptr;
   const int version = bodyVersion(schema->function_opset_versions(), opsets.at(""));
   const Opsets inner = {{"", std::max(version, opsets.at(""))}};
   bool supported = true;
-  for (const onnx::NodeProto& step : schema->GetFunction(version)->node())
+  for (const ::onnx::NodeProto& step : schema->GetFunction(version)->node())
     supported = supported && isSupported(step, inner);
   return supported;
 }
 
-std::string operatorName(const onnx::NodeProto& node) {
+std::string operatorName(const ::onnx::NodeProto& node) {
   return domainOf(node.domain()).empty() ? node.op_type() : node.domain() + "::" + node.op_type();
 }
 
-Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports) {
-  const int newest = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
+Opsets opsetsOf(const google::protobuf::RepeatedPtrField<::onnx::OperatorSetIdProto>& imports) {
+  const int newest = ::onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
   Opsets opsets;
-  for (const onnx::OperatorSetIdProto& import : imports) {
+  for (const ::onnx::OperatorSetIdProto& import : imports) {
     const std::string domain = domainOf(import.domain());
     if (domain.empty() && (import.version() < 1 || import.version() > newest)) {
       fail("opset {} is not supported; the newest is {}", import.version(), newest);
@@ -151,46 +155,46 @@ Value Scope::get(const std::string& name) {
   return std::get<Value>(entry->second);
 }
 
-NodeImporter::NodeImporter(const onnx::ModelProto& model, Builder& graph, TensorReader& tensors, Placements& placements,
-                           const std::vector<std::string>& float32OpTypes)
+NodeImporter::NodeImporter(const ::onnx::ModelProto& model, Builder& graph, TensorReader& tensors,
+                           Placements& placements, const std::vector<std::string>& float32OpTypes)
     : graph_(graph), tensors_(tensors), placements_(placements), float32OpTypes_(float32OpTypes) {
   std::set<std::string> functionNames;
-  for (const onnx::FunctionProto& function : model.functions()) {
+  for (const ::onnx::FunctionProto& function : model.functions()) {
     functions_[{domainOf(function.domain()), function.name(), function.overload()}] = &function;
     functionNames.insert(function.name());
   }
   for (const std::string& opType : float32OpTypes) {
-    if (onnx::OpSchemaRegistry::Schema(opType) == nullptr && !functionNames.contains(opType) && !findLowering(opType) &&
-        !findLowering("com.microsoft::" + opType)) {
+    if (::onnx::OpSchemaRegistry::Schema(opType) == nullptr && !functionNames.contains(opType) &&
+        !findLowering(opType) && !findLowering("com.microsoft::" + opType)) {
       fail("--fp16_skip_op_types (fp16SkipOpTypes) names '{}', which is not an ONNX operator", opType);
     }
   }
 }
 
-const onnx::FunctionProto* NodeImporter::localFunction(const onnx::NodeProto& node) const {
+const ::onnx::FunctionProto* NodeImporter::localFunction(const ::onnx::NodeProto& node) const {
   const auto found = functions_.find({domainOf(node.domain()), node.op_type(), node.overload()});
   return found == functions_.end() ? nullptr : found->second;
 }
 
-void NodeImporter::refuseUnsupported(std::span<const onnx::NodeProto* const> nodes, const Opsets& opsets) const {
+void NodeImporter::refuseUnsupported(std::span<const ::onnx::NodeProto* const> nodes, const Opsets& opsets) const {
   std::map<std::string, std::string> unsupported;  // Each operator, and the first node that uses it.
-  std::set<const onnx::FunctionProto*> seen;
-  std::vector<const onnx::FunctionProto*> pending;
-  const auto check = [&](const onnx::NodeProto& node, const Opsets& versions) {
-    if (const onnx::FunctionProto* function = localFunction(node)) {
+  std::set<const ::onnx::FunctionProto*> seen;
+  std::vector<const ::onnx::FunctionProto*> pending;
+  const auto check = [&](const ::onnx::NodeProto& node, const Opsets& versions) {
+    if (const ::onnx::FunctionProto* function = localFunction(node)) {
       if (seen.insert(function).second) pending.push_back(function);
     } else if (!isForeignWithLowering(node) && !isSupported(node, versions)) {
-      const bool shapesByData = node.op_type() == "Unique" || node.op_type() == "NonMaxSuppression";
+      const bool shapesByData = traitsOf(operatorName(node)).shapeDependsOnData;
       unsupported.try_emplace(operatorName(node),
                               inQuotes(displayName(node)) + (shapesByData ? ": " + adviceOnShape(node) : ""));
     }
   };
-  for (const onnx::NodeProto* node : nodes) check(*node, opsets);
+  for (const ::onnx::NodeProto* node : nodes) check(*node, opsets);
   while (!pending.empty()) {
-    const onnx::FunctionProto& function = *pending.back();
+    const ::onnx::FunctionProto& function = *pending.back();
     pending.pop_back();
     const Opsets versions = opsetsOf(function.opset_import());
-    for (const onnx::NodeProto& node : function.node()) check(node, versions);
+    for (const ::onnx::NodeProto& node : function.node()) check(node, versions);
   }
   if (unsupported.empty()) return;
   fail("unsupported operators: {}",
@@ -199,7 +203,7 @@ void NodeImporter::refuseUnsupported(std::span<const onnx::NodeProto* const> nod
 
 // NOLINTBEGIN(misc-no-recursion): functions call functions, to kMaxCallDepth.
 
-void NodeImporter::import(const onnx::NodeProto& node, const Opsets& opsets, Scope& scope) {
+void NodeImporter::import(const ::onnx::NodeProto& node, const Opsets& opsets, Scope& scope) {
   const std::string where = formatted("node '{}' ({})", displayName(node), operatorName(node));
   withContext(
       [&]() -> const std::string& { return where; },
@@ -235,59 +239,48 @@ void NodeImporter::import(const onnx::NodeProto& node, const Opsets& opsets, Sco
       });
 }
 
-std::vector<Value> NodeImporter::lower(const onnx::NodeProto& node, const Opsets& opsets, const Arguments& inputs,
+std::vector<Value> NodeImporter::lower(const ::onnx::NodeProto& node, const Opsets& opsets, const Arguments& inputs,
                                        Scope& scope) {
-  if (const onnx::FunctionProto* function = localFunction(node)) {
+  if (const ::onnx::FunctionProto* function = localFunction(node)) {
     Attributes defaults;
-    for (const onnx::AttributeProto& attribute : function->attribute_proto()) defaults[attribute.name()] = &attribute;
+    for (const ::onnx::AttributeProto& attribute : function->attribute_proto()) defaults[attribute.name()] = &attribute;
     return call(*function, node, defaults, inputs);
   }
 
   if (isForeignWithLowering(node)) return lowerOwn(node, opsets, inputs, scope);
-  const onnx::OpSchema* schema = usableSchema(node, opsets);
+  const ::onnx::OpSchema* schema = usableSchema(node, opsets);
   if (schema == nullptr) fail("the operator is not supported");
   if (!schema->Deprecated() || !findLowering(node.op_type())) askOnnx([&] { schema->Verify(node); });
   return findLowering(node.op_type()) ? lowerOwn(node, opsets, inputs, scope)
                                       : expand(node, *schema, opsets.at(""), inputs);
 }
 
-std::vector<Value> NodeImporter::lowerOwn(const onnx::NodeProto& node, const Opsets& opsets, Arguments inputs,
+std::vector<Value> NodeImporter::lowerOwn(const ::onnx::NodeProto& node, const Opsets& opsets, Arguments inputs,
                                           Scope& scope) {
-  if (operatorName(node) == "NonZero" && !graph_.inputsBehind(inputs.at(0).value()).empty())
-    fail("{}", adviceOnShape(node));
+  const OperatorTraits traits = traitsOf(operatorName(node));
+  if (traits.shapeDependsOnData && !graph_.inputsBehind(inputs.at(0).value()).empty()) fail("{}", adviceOnShape(node));
   std::map<std::string, OnnxNode::Attribute, std::less<>> attributes;
-  for (const onnx::AttributeProto& attribute : node.attribute()) {
+  for (const ::onnx::AttributeProto& attribute : node.attribute()) {
     if (attribute.name() == "consumed_inputs") continue;  // Before opset 6, a hint about memory.
     if (attribute.name() == kIpuAttribute || attribute.name() == kStageAttribute) continue;
     const auto call = [&](const std::vector<Value>& arguments) {
       return callSubgraph(attribute.g(), arguments, opsets, scope);
     };
-    attributes.emplace(attribute.name(),
-                       attribute.type() == onnx::AttributeProto::GRAPH ? Subgraph{call} : convert(attribute, tensors_));
+    attributes.emplace(attribute.name(), attribute.type() == ::onnx::AttributeProto::GRAPH
+                                             ? Subgraph{call}
+                                             : convert(attribute, tensors_));
   }
 
   for (const std::optional<Value> input : inputs) {
-    if (input && isSequence(*input) && !handlesSequences(node.op_type())) fail("it does not take a sequence");
+    if (input && isSequence(*input) && !traits.takesSequences) fail("it does not take a sequence");
   }
-  // bfloat16 is a way to store numbers. Operators compute in float32, and round their results.
-  const auto isBrainFloat = [&](std::optional<Value> input) {
-    return input && graph_.typeOf(*input).element == DataType::BF16;
-  };
-  const bool widens = std::ranges::any_of(inputs, isBrainFloat) && !seesTypesAsTheyAre(node.op_type());
-  const std::optional<Value> typeGiver = !widens                      ? std::nullopt
-                                         : node.op_type() == "OneHot" ? inputs.back()
-                                                                      : inputs.front();
-  const bool rounds = widens && (!typeGiver || graph_.typeOf(*typeGiver).element != DataType::F32);
-  for (std::optional<Value>& input : inputs) {
-    if (widens && isBrainFloat(input)) input = graph_.cast(*input, DataType::F32);
-  }
+  const std::size_t resultsToRound = widenBfloat16(graph_, traits, inputs);
   OnnxNode view(graph_, provenance_, opsets.contains("") ? opsets.at("") : 0, std::move(inputs), node.output_size(),
                 std::move(attributes));
   std::vector<Value> results = findLowering(operatorName(node))(view).values;
   view.refuseUnreadAttributes();
-  // The later outputs of a layer norm are statistics, and stay float32.
-  for (Value& result : std::span(results).first(node.op_type() == "LayerNormalization" ? 1 : results.size())) {
-    if (rounds && result != kNoResult && graph_.typeOf(result).element == DataType::F32)
+  for (Value& result : std::span(results).first(std::min(resultsToRound, results.size()))) {
+    if (result != kNoResult && graph_.typeOf(result).element == DataType::F32)
       result = graph_.cast(result, DataType::BF16);
   }
   return results;
@@ -300,16 +293,16 @@ void NodeImporter::countExpansion(int64_t nodes) {
     fail("functions and loops expand past the limit of {} nodes", kMaxExpandedNodes);
 }
 
-std::vector<Value> NodeImporter::callSubgraph(const onnx::GraphProto& body, const std::vector<Value>& inputs,
+std::vector<Value> NodeImporter::callSubgraph(const ::onnx::GraphProto& body, const std::vector<Value>& inputs,
                                               const Opsets& opsets, Scope& outer) {
   countExpansion(1 + body.node_size() + body.initializer_size());
   if (body.sparse_initializer_size() > 0) fail("sparse initializers are not supported");
-  const std::vector<const onnx::ValueInfoProto*> parameters = inputsOf(body);
+  const std::vector<const ::onnx::ValueInfoProto*> parameters = inputsOf(body);
   if (parameters.size() != inputs.size())
     fail("its subgraph takes {} inputs, not {}", parameters.size(), inputs.size());
   Scope scope(&outer);
   for (std::size_t index = 0; index < inputs.size(); ++index) scope.define(parameters[index]->name(), inputs[index]);
-  for (const onnx::TensorProto& initializer : body.initializer()) {
+  for (const ::onnx::TensorProto& initializer : body.initializer()) {
     // Read once, however often a loop's body is lowered.
     auto entry = subgraphConstants_.find(&initializer);
     const Value value = entry != subgraphConstants_.end() ? entry->second : graph_.constant(tensors_.read(initializer));
@@ -319,10 +312,10 @@ std::vector<Value> NodeImporter::callSubgraph(const onnx::GraphProto& body, cons
   }
 
   std::vector<std::string> outputs;
-  for (const onnx::ValueInfoProto& output : body.output()) outputs.push_back(output.name());
+  for (const ::onnx::ValueInfoProto& output : body.output()) outputs.push_back(output.name());
   const std::string name = graph_.name();
   ++depth_;
-  for (const onnx::NodeProto* node : nodesNeededFor(body, outputs)) import(*node, opsets, scope);
+  for (const ::onnx::NodeProto* node : nodesNeededFor(body, outputs)) import(*node, opsets, scope);
   --depth_;
   graph_.setName(name);
   std::vector<Value> results;
@@ -331,21 +324,21 @@ std::vector<Value> NodeImporter::callSubgraph(const onnx::GraphProto& body, cons
   return results;
 }
 
-std::vector<Value> NodeImporter::expand(const onnx::NodeProto& node, const onnx::OpSchema& schema, int opset,
+std::vector<Value> NodeImporter::expand(const ::onnx::NodeProto& node, const ::onnx::OpSchema& schema, int opset,
                                         const Arguments& inputs) {
-  onnx::FunctionProto body;
+  ::onnx::FunctionProto body;
   askOnnx([&] {
     if (schema.HasFunction()) {
       body = *schema.GetFunction(bodyVersion(schema.function_opset_versions(), opset));
       return;
     }
-    std::vector<onnx::TypeProto> types;
+    std::vector<::onnx::TypeProto> types;
     for (const auto& input : inputs) {
-      types.push_back(input ? toProto(graph_.typeOf(*input)) : onnx::TypeProto());
+      types.push_back(input ? toProto(graph_.typeOf(*input)) : ::onnx::TypeProto());
       if (input && isSequence(*input)) types.back().mutable_sequence_type();
     }
     const int version = bodyVersion(schema.context_dependent_function_opset_versions(), opset);
-    if (!schema.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(node, types), body, version)) {
+    if (!schema.BuildContextDependentFunction(::onnx::FunctionBodyBuildContextImpl(node, types), body, version)) {
       fail("ONNX defines no body for these inputs and attributes");
     }
   });
@@ -358,13 +351,13 @@ std::vector<Value> NodeImporter::expand(const onnx::NodeProto& node, const onnx:
   return call(body, node, defaults, inputs);
 }
 
-std::vector<Value> NodeImporter::call(const onnx::FunctionProto& function, const onnx::NodeProto& node,
+std::vector<Value> NodeImporter::call(const ::onnx::FunctionProto& function, const ::onnx::NodeProto& node,
                                       Attributes defaults, const Arguments& inputs) {
   countExpansion(function.node_size());
   if (std::ssize(inputs) > function.input_size()) fail("the function takes only {} inputs", function.input_size());
 
   Attributes attributes = std::move(defaults);
-  for (const onnx::AttributeProto& attribute : node.attribute()) attributes[attribute.name()] = &attribute;
+  for (const ::onnx::AttributeProto& attribute : node.attribute()) attributes[attribute.name()] = &attribute;
   Scope scope;
   std::set<std::string> absent;
   for (int index = 0; index < function.input_size(); ++index) {
@@ -378,7 +371,7 @@ std::vector<Value> NodeImporter::call(const onnx::FunctionProto& function, const
   const Opsets opsets = opsetsOf(function.opset_import());
   callers_.push_back(displayName(node));
   ++depth_;
-  for (onnx::NodeProto step : function.node()) {
+  for (::onnx::NodeProto step : function.node()) {
     bindToCaller(step, attributes, absent);
     import(step, opsets, scope);
   }
@@ -394,4 +387,4 @@ std::vector<Value> NodeImporter::call(const onnx::FunctionProto& function, const
 
 // NOLINTEND(misc-no-recursion)
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -11,27 +11,27 @@
 
 #include <onnx/onnx_pb.h>
 
-#include "poprt/compiler/import/operators/onnx_node.hpp"
-#include "poprt/compiler/import/placements.hpp"
-#include "poprt/compiler/import/tensor_reader.hpp"
 #include "poprt/compiler/ir/builder.hpp"
+#include "poprt/compiler/onnx/operators/onnx_node.hpp"
+#include "poprt/compiler/onnx/placements.hpp"
+#include "poprt/compiler/onnx/tensor_reader.hpp"
 
 namespace onnx {
 class OpSchema;
 }
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 /// The version of each domain's operators.
 using Opsets = std::map<std::string, int>;
-Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports);
+Opsets opsetsOf(const google::protobuf::RepeatedPtrField<::onnx::OperatorSetIdProto>& imports);
 
 /// With its domain, unless that is ONNX's own.
-std::string operatorName(const onnx::NodeProto& node);
+std::string operatorName(const ::onnx::NodeProto& node);
 
 /// Whether a standard operator has a lowering or a body. It looks into ONNX's own bodies too, except those that depend
 /// on the types of a node's inputs.
-bool isSupported(const onnx::NodeProto& node, const Opsets& opsets);
+bool isSupported(const ::onnx::NodeProto& node, const Opsets& opsets);
 
 /// The tensors of a graph or of one call of a function, by name.
 class Scope {
@@ -56,13 +56,13 @@ class Scope {
 /// Lowers nodes: by the operator's own lowering, or else by the body of the function that the model or ONNX defines.
 class NodeImporter {
  public:
-  NodeImporter(const onnx::ModelProto& model, Builder& graph, TensorReader& tensors, Placements& placements,
+  NodeImporter(const ::onnx::ModelProto& model, Builder& graph, TensorReader& tensors, Placements& placements,
                const std::vector<std::string>& float32OpTypes);
 
   /// Names every operator among the nodes that has neither.
-  void refuseUnsupported(std::span<const onnx::NodeProto* const> nodes, const Opsets& opsets) const;
+  void refuseUnsupported(std::span<const ::onnx::NodeProto* const> nodes, const Opsets& opsets) const;
 
-  void import(const onnx::NodeProto& node, const Opsets& opsets, Scope& scope);
+  void import(const ::onnx::NodeProto& node, const Opsets& opsets, Scope& scope);
 
   bool isSequence(Value value) const { return provenance_.sequences.contains(value); }
 
@@ -71,29 +71,29 @@ class NodeImporter {
 
  private:
   using Arguments = std::vector<std::optional<Value>>;
-  using Attributes = std::map<std::string, const onnx::AttributeProto*>;
+  using Attributes = std::map<std::string, const ::onnx::AttributeProto*>;
 
-  const onnx::FunctionProto* localFunction(const onnx::NodeProto& node) const;
-  std::vector<Value> lower(const onnx::NodeProto& node, const Opsets& opsets, const Arguments& inputs, Scope& scope);
-  std::vector<Value> lowerOwn(const onnx::NodeProto& node, const Opsets& opsets, Arguments inputs, Scope& scope);
-  std::vector<Value> callSubgraph(const onnx::GraphProto& body, const std::vector<Value>& inputs, const Opsets& opsets,
-                                  Scope& outer);
+  const ::onnx::FunctionProto* localFunction(const ::onnx::NodeProto& node) const;
+  std::vector<Value> lower(const ::onnx::NodeProto& node, const Opsets& opsets, const Arguments& inputs, Scope& scope);
+  std::vector<Value> lowerOwn(const ::onnx::NodeProto& node, const Opsets& opsets, Arguments inputs, Scope& scope);
+  std::vector<Value> callSubgraph(const ::onnx::GraphProto& body, const std::vector<Value>& inputs,
+                                  const Opsets& opsets, Scope& outer);
   void countExpansion(int64_t nodes);
-  std::vector<Value> expand(const onnx::NodeProto& node, const onnx::OpSchema& schema, int opset,
+  std::vector<Value> expand(const ::onnx::NodeProto& node, const ::onnx::OpSchema& schema, int opset,
                             const Arguments& inputs);
-  std::vector<Value> call(const onnx::FunctionProto& function, const onnx::NodeProto& node, Attributes defaults,
+  std::vector<Value> call(const ::onnx::FunctionProto& function, const ::onnx::NodeProto& node, Attributes defaults,
                           const Arguments& inputs);
 
   Builder& graph_;
   TensorReader& tensors_;
   Placements& placements_;
   const std::vector<std::string>& float32OpTypes_;
-  std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*> functions_;
+  std::map<std::tuple<std::string, std::string, std::string>, const ::onnx::FunctionProto*> functions_;
   std::vector<std::string> callers_;  // The names of the nodes whose functions are being expanded.
-  std::map<const onnx::TensorProto*, Value> subgraphConstants_;
+  std::map<const ::onnx::TensorProto*, Value> subgraphConstants_;
   Provenance provenance_;
   int64_t expandedNodes_ = 0;
   std::size_t depth_ = 0;  // Of functions and subgraphs.
 };
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

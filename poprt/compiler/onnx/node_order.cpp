@@ -1,4 +1,4 @@
-#include "poprt/compiler/import/node_order.hpp"
+#include "poprt/compiler/onnx/node_order.hpp"
 
 #include <algorithm>
 #include <queue>
@@ -7,18 +7,18 @@
 
 #include "runtime/base/fail.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
-std::vector<std::string> namesReadBy(const onnx::NodeProto& node) {  // NOLINT(misc-no-recursion): Protobuf bounds it.
+std::vector<std::string> namesReadBy(const ::onnx::NodeProto& node) {  // NOLINT(misc-no-recursion): Protobuf bounds it.
   std::vector<std::string> names(node.input().begin(), node.input().end());
-  for (const onnx::AttributeProto& attribute : node.attribute()) {
-    const onnx::GraphProto& body = attribute.g();
+  for (const ::onnx::AttributeProto& attribute : node.attribute()) {
+    const ::onnx::GraphProto& body = attribute.g();
     std::unordered_set<std::string> own;
     std::vector<std::string> read;
-    for (const onnx::ValueInfoProto& input : body.input()) own.insert(input.name());
-    for (const onnx::TensorProto& initializer : body.initializer()) own.insert(initializer.name());
-    for (const onnx::ValueInfoProto& output : body.output()) read.push_back(output.name());
-    for (const onnx::NodeProto& inner : body.node()) {
+    for (const ::onnx::ValueInfoProto& input : body.input()) own.insert(input.name());
+    for (const ::onnx::TensorProto& initializer : body.initializer()) own.insert(initializer.name());
+    for (const ::onnx::ValueInfoProto& output : body.output()) read.push_back(output.name());
+    for (const ::onnx::NodeProto& inner : body.node()) {
       own.insert(inner.output().begin(), inner.output().end());
       std::ranges::move(namesReadBy(inner), std::back_inserter(read));
     }
@@ -27,8 +27,8 @@ std::vector<std::string> namesReadBy(const onnx::NodeProto& node) {  // NOLINT(m
   return names;
 }
 
-std::vector<const onnx::NodeProto*> nodesNeededFor(const onnx::GraphProto& graph,
-                                                   const std::vector<std::string>& outputs) {
+std::vector<const ::onnx::NodeProto*> nodesNeededFor(const ::onnx::GraphProto& graph,
+                                                     const std::vector<std::string>& outputs) {
   std::unordered_map<std::string_view, int> producers;
   for (int index = 0; index < graph.node_size(); ++index) {
     for (const std::string& name : graph.node(index).output()) {
@@ -63,7 +63,7 @@ std::vector<const onnx::NodeProto*> nodesNeededFor(const onnx::GraphProto& graph
     if (links[index].waitingFor == 0) ready.push(index);
   }
 
-  std::vector<const onnx::NodeProto*> order;
+  std::vector<const ::onnx::NodeProto*> order;
   while (!ready.empty()) {
     const int index = ready.top();
     ready.pop();
@@ -78,18 +78,18 @@ std::vector<const onnx::NodeProto*> nodesNeededFor(const onnx::GraphProto& graph
   return order;
 }
 
-std::vector<const onnx::ValueInfoProto*> inputsOf(const onnx::GraphProto& graph) {
+std::vector<const ::onnx::ValueInfoProto*> inputsOf(const ::onnx::GraphProto& graph) {
   std::unordered_set<std::string_view> initializers;
-  for (const onnx::TensorProto& initializer : graph.initializer()) initializers.insert(initializer.name());
-  std::vector<const onnx::ValueInfoProto*> inputs;
-  for (const onnx::ValueInfoProto& input : graph.input()) {
+  for (const ::onnx::TensorProto& initializer : graph.initializer()) initializers.insert(initializer.name());
+  std::vector<const ::onnx::ValueInfoProto*> inputs;
+  for (const ::onnx::ValueInfoProto& input : graph.input()) {
     if (!initializers.contains(input.name())) inputs.push_back(&input);
   }
   return inputs;
 }
 
-std::string displayName(const onnx::NodeProto& node) {
+std::string displayName(const ::onnx::NodeProto& node) {
   return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

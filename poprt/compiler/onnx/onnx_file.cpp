@@ -1,6 +1,6 @@
 // Protobuf would copy every weight into a string. So the three messages that lead to the weights are walked here, field
 // by field, and Protobuf is given all the rest.
-#include "poprt/compiler/import/onnx_file.hpp"
+#include "poprt/compiler/onnx/onnx_file.hpp"
 
 #include <algorithm>
 #include <climits>
@@ -9,7 +9,7 @@
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using popef::io::Bytes;
@@ -80,11 +80,11 @@ void parse(const Bytes& bytes, OnnxFile& file) {
   if (bytes.size() == 0) fail("it is empty");
   if (popef::io::isGitLfsPointer(bytes)) fail("{}", popef::io::kGitLfsAdvice);
 
-  WireReader(bytes).parseExcept(onnx::ModelProto::kGraphFieldNumber, file.proto, [&](const Bytes& graphBytes) {
-    onnx::GraphProto& graph = *file.proto.mutable_graph();
-    WireReader(graphBytes).parseExcept(onnx::GraphProto::kInitializerFieldNumber, graph, [&](const Bytes& tensor) {
+  WireReader(bytes).parseExcept(::onnx::ModelProto::kGraphFieldNumber, file.proto, [&](const Bytes& graphBytes) {
+    ::onnx::GraphProto& graph = *file.proto.mutable_graph();
+    WireReader(graphBytes).parseExcept(::onnx::GraphProto::kInitializerFieldNumber, graph, [&](const Bytes& tensor) {
       std::optional<Bytes>& raw = file.rawData.emplace_back();
-      WireReader(tensor).parseExcept(onnx::TensorProto::kRawDataFieldNumber, *graph.add_initializer(),
+      WireReader(tensor).parseExcept(::onnx::TensorProto::kRawDataFieldNumber, *graph.add_initializer(),
                                      [&](const Bytes& data) { raw = data; });
     });
   });
@@ -120,4 +120,4 @@ OnnxFile OnnxFile::read(const std::string& model) {
   return file;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -9,12 +9,12 @@
 
 #include "popef/io/bytes.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 /// A parsed model whose weights are still where they were in the file.
 struct OnnxFile {
   popef::io::Bytes bytes;
-  onnx::ModelProto proto;
+  ::onnx::ModelProto proto;
 
   /// The `raw_data` of each of the graph's initializers, which `proto` lacks.
   std::vector<std::optional<popef::io::Bytes>> rawData;
@@ -29,4 +29,4 @@ struct OnnxFile {
 /// popef::io::mapFile, failing with a poprt::Error.
 popef::io::Bytes mapModelFile(const std::string& path);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -1,15 +1,15 @@
-#include "poprt/compiler/import/operator_table.hpp"
+#include "poprt/compiler/onnx/operator_table.hpp"
 
 #include <map>
 #include <set>
 
 #include <onnx/defs/schema.h>
 
-#include "poprt/compiler/import/node_importer.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/node_importer.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 #include "runtime/base/text.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 std::string operatorTable() {
   std::map<std::string, std::set<std::string>> lowered;  // By domain.
@@ -20,10 +20,10 @@ std::string operatorTable() {
   }
   std::set<std::string> expanded;
   std::set<std::string> refused;
-  const Opsets newest = {{"", onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second}};
-  for (const onnx::OpSchema& schema : onnx::OpSchemaRegistry::get_all_schemas()) {
+  const Opsets newest = {{"", ::onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second}};
+  for (const ::onnx::OpSchema& schema : ::onnx::OpSchemaRegistry::get_all_schemas()) {
     if (!schema.domain().empty() || findLowering(schema.Name())) continue;
-    onnx::NodeProto node;
+    ::onnx::NodeProto node;
     node.set_op_type(schema.Name());
     (isSupported(node, newest) ? expanded : refused).insert(schema.Name());
   }
@@ -39,4 +39,4 @@ std::string operatorTable() {
   return table;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

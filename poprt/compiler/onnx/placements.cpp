@@ -1,31 +1,31 @@
-#include "poprt/compiler/import/placements.hpp"
+#include "poprt/compiler/onnx/placements.hpp"
 
 #include <algorithm>
 
-#include "poprt/compiler/import/node_order.hpp"
+#include "poprt/compiler/onnx/node_order.hpp"
 #include "runtime/program/tile_plan.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 namespace {
 
-std::optional<int64_t> integerAttribute(const onnx::NodeProto& node, std::string_view name) {
+std::optional<int64_t> integerAttribute(const ::onnx::NodeProto& node, std::string_view name) {
   const auto found =
-      std::ranges::find_if(node.attribute(), [&](const onnx::AttributeProto& each) { return each.name() == name; });
+      std::ranges::find_if(node.attribute(), [&](const ::onnx::AttributeProto& each) { return each.name() == name; });
   if (found == node.attribute().end()) return std::nullopt;
-  if (found->type() != onnx::AttributeProto::INT) fail("attribute '{}' must be an integer", name);
+  if (found->type() != ::onnx::AttributeProto::INT) fail("attribute '{}' must be an integer", name);
   return found->i();
 }
 
 }  // namespace
 
-Placements::Placements(std::span<const onnx::NodeProto* const> nodes, const CompilerOptions& options)
+Placements::Placements(std::span<const ::onnx::NodeProto* const> nodes, const CompilerOptions& options)
     : options_(options) {
   if (options.shardingCuts.empty()) return;
   withContext([] { return "shardingCuts (--manual_sharding_config)"; }, [&] { applyCuts(nodes); });
 }
 
-void Placements::applyCuts(std::span<const onnx::NodeProto* const> nodes) {
+void Placements::applyCuts(std::span<const ::onnx::NodeProto* const> nodes) {
   struct Cut {
     Placement place;
     bool found = false;
@@ -42,8 +42,8 @@ void Placements::applyCuts(std::span<const onnx::NodeProto* const> nodes) {
     rest = {std::max(rest.ipu, place.ipu + 1), std::max(rest.stage, place.stage + 1)};
   }
 
-  std::unordered_map<std::string, const onnx::NodeProto*> producers;
-  for (const onnx::NodeProto* node : nodes) {
+  std::unordered_map<std::string, const ::onnx::NodeProto*> producers;
+  for (const ::onnx::NodeProto* node : nodes) {
     for (const std::string& output : node->output()) {
       if (!output.empty()) producers[output] = node;
     }
@@ -51,7 +51,7 @@ void Placements::applyCuts(std::span<const onnx::NodeProto* const> nodes) {
     if (cut == cuts.end()) continue;
     if (std::exchange(cut->second.found, true)) fail("several nodes are named '{}'", cut->first);
     for (std::vector pending{node}; !pending.empty();) {
-      const onnx::NodeProto* claimed = pending.back();
+      const ::onnx::NodeProto* claimed = pending.back();
       pending.pop_back();
       if (!byCuts_.emplace(claimed, cut->second.place).second) continue;
       for (const std::string& input : namesReadBy(*claimed)) {
@@ -63,7 +63,7 @@ void Placements::applyCuts(std::span<const onnx::NodeProto* const> nodes) {
     if (!cut.found) fail("the outputs depend on no node named '{}'", name);
   }
 
-  for (const onnx::NodeProto* node : nodes) {
+  for (const ::onnx::NodeProto* node : nodes) {
     if (byCuts_.emplace(node, rest).second && rest.ipu >= options_.numIpus) {
       fail("the nodes after the last cut, such as '{}', go to device {}, so numIpus (num_ipus) must be {}, not {}",
            displayName(*node), rest.ipu, rest.ipu + 1, options_.numIpus);
@@ -71,7 +71,7 @@ void Placements::applyCuts(std::span<const onnx::NodeProto* const> nodes) {
   }
 }
 
-std::optional<Placement> Placements::of(const onnx::NodeProto& node) {
+std::optional<Placement> Placements::of(const ::onnx::NodeProto& node) {
   Placement place;
   if (const auto claimed = byCuts_.find(&node); claimed != byCuts_.end()) {
     place = claimed->second;
@@ -115,4 +115,4 @@ void Placements::check(const Graph& graph) const {
   }
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -1,9 +1,9 @@
-#include "poprt/compiler/import/rewrite_registry.hpp"
+#include "poprt/compiler/onnx/rewrite_registry.hpp"
 
 #include <algorithm>
 #include <mutex>
 
-#include "poprt/compiler/pattern_switches.hpp"
+#include "poprt/compiler/options/pattern_switches.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 
@@ -67,7 +67,7 @@ void plugin::registerTransform(const std::string& name, Transform transform) {
     fail("transform '{}' is already registered", name);
 }
 
-namespace compiler {
+namespace compiler::onnx {
 
 std::vector<Rewrite> rewritesFor(const CompilerOptions& options) {
   Registry& registry = Registry::instance();
@@ -106,6 +106,6 @@ void checkRewriteNames(const CompilerOptions& options) {
   }
 }
 
-}  // namespace compiler
+}  // namespace compiler::onnx
 
 }  // namespace poprt

@@ -7,7 +7,7 @@
 #include "poprt/compiler/compiler_options.hpp"
 #include "poprt/compiler/rewrites.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 struct Rewrite {
   std::string label;  // For errors.
@@ -20,4 +20,4 @@ std::vector<Rewrite> rewritesFor(const CompilerOptions& options);
 /// Refuses an unknown pattern, hook or transform.
 void checkRewriteNames(const CompilerOptions& options);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -1,13 +1,13 @@
-#include "poprt/compiler/import/tensor_reader.hpp"
+#include "poprt/compiler/onnx/tensor_reader.hpp"
 
 #include <algorithm>
 
-#include "poprt/compiler/import/onnx_file.hpp"
-#include "poprt/compiler/import/operators/onnx_node.hpp"
+#include "poprt/compiler/onnx/onnx_file.hpp"
+#include "poprt/compiler/onnx/operators/onnx_node.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/program/narrow_types.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 namespace fs = std::filesystem;
@@ -16,7 +16,7 @@ bool liesIn(const fs::path& path, const fs::path& folder) {
   return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-Constant fromTypedField(const TensorType& type, const onnx::TensorProto& tensor) {
+Constant fromTypedField(const TensorType& type, const ::onnx::TensorProto& tensor) {
   if (isNarrow(type.element) || type.element == DataType::F16) {  // Each number holds raw bits.
     const TensorType raw{type.elementSize() == 2 ? DataType::U16 : DataType::U8, {tensor.int32_data_size()}};
     return constantFromRawBytes(type, Constant::of(raw, tensor.int32_data()).evaluate());
@@ -44,11 +44,11 @@ Constant constantFromRawBytes(const TensorType& type, const Bytes& bytes) {
   return {type, Bytes(unpacked, type.bytes())};
 }
 
-Constant TensorReader::read(const onnx::TensorProto& tensor, const std::optional<Bytes>& rawData) {
+Constant TensorReader::read(const ::onnx::TensorProto& tensor, const std::optional<Bytes>& rawData) {
   const TensorType type{elementTypeOf(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
   checkType(type);
   if (tensor.has_segment()) fail("tensors in segments are not supported");
-  if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
+  if (tensor.data_location() == ::onnx::TensorProto::EXTERNAL) {
     return constantFromRawBytes(type, readExternal(tensor, type.info().sizeInBytes()));
   }
   if (rawData) return constantFromRawBytes(type, *rawData);
@@ -56,10 +56,10 @@ Constant TensorReader::read(const onnx::TensorProto& tensor, const std::optional
   return constantFromRawBytes(type, Bytes::copyOf(tensor.raw_data().data(), tensor.raw_data().size()));
 }
 
-Bytes TensorReader::readExternal(const onnx::TensorProto& tensor, uint64_t size) {
+Bytes TensorReader::readExternal(const ::onnx::TensorProto& tensor, uint64_t size) {
   std::string location;
   uint64_t offset = 0;
-  for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
+  for (const ::onnx::StringStringEntryProto& entry : tensor.external_data()) {
     if (entry.key() == "location") location = entry.value();
     if (entry.key() != "offset" && entry.key() != "length") continue;
     const auto number = parseNumber<uint64_t>(entry.value());
@@ -101,4 +101,4 @@ const Bytes& TensorReader::mapExternal(const std::string& location) {
   return files_[location] = file;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

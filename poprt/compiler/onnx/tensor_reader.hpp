@@ -8,7 +8,7 @@
 
 #include "poprt/compiler/ir/constant.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 /// Turns a model's TensorProtos into constants. Each file of external data is mapped once.
 class TensorReader {
@@ -16,12 +16,12 @@ class TensorReader {
   explicit TensorReader(std::optional<std::filesystem::path> modelPath) : modelPath_(std::move(modelPath)) {}
 
   /// `rawData` stands in for the tensor's field of that name.
-  Constant read(const onnx::TensorProto& tensor, const std::optional<Bytes>& rawData = std::nullopt);
+  Constant read(const ::onnx::TensorProto& tensor, const std::optional<Bytes>& rawData = std::nullopt);
 
   const Bytes& mapExternal(const std::string& location);
 
  private:
-  Bytes readExternal(const onnx::TensorProto& tensor, uint64_t size);
+  Bytes readExternal(const ::onnx::TensorProto& tensor, uint64_t size);
 
   std::optional<std::filesystem::path> modelPath_;
   std::map<std::string, Bytes> files_;
@@ -30,4 +30,4 @@ class TensorReader {
 /// A constant from bytes in ONNX's raw form, where any byte but 0 is a true bool.
 Constant constantFromRawBytes(const TensorType& type, const Bytes& bytes);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

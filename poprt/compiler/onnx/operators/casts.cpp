@@ -1,9 +1,9 @@
 // Operators that change the element type.
-#include "poprt/compiler/import/operators/formulas.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/formulas.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 #include "runtime/program/narrow_types.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
@@ -46,6 +46,12 @@ Results bitCast(OnnxNode& node) {
 
 }  // namespace
 
-LoweringTable castOperators() { return {{"BitCast", bitCast}, {"Cast", cast}, {"CastLike", castLike}}; }
+LoweringTable castOperators() {
+  return {
+      {"BitCast", bitCast, {.handlesBfloat16 = true}},
+      {"Cast", cast, {.handlesBfloat16 = true}},
+      {"CastLike", castLike, {.handlesBfloat16 = true}},
+  };
+}
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 Results constant(OnnxNode& node) {
@@ -64,4 +64,4 @@ LoweringTable constantOperators() {
   };
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -1,9 +1,9 @@
 // Branches and loops. Loops are unrolled, and both sides of a branch are lowered unless its condition is known.
 #include <algorithm>
 
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 constexpr int64_t kMaxIterationsThatMayStop = 4096;
@@ -135,6 +135,12 @@ Results scan(OnnxNode& node) {
 
 }  // namespace
 
-LoweringTable controlFlowOperators() { return {{"If", branch}, {"Loop", loop}, {"Scan", scan}}; }
+LoweringTable controlFlowOperators() {
+  return {
+      {"If", branch, {.handlesBfloat16 = true}},
+      {"Loop", loop, kPassesAnythingOn},
+      {"Scan", scan, {.handlesBfloat16 = true}},
+  };
+}
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

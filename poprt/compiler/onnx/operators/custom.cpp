@@ -1,8 +1,8 @@
 // The operators of plug-ins.
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 #include "runtime/program/custom_operators.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 Lowering findCustomLowering(const std::string& name) {
   const plugin::Operator* definition = findCustomOperator(name);
@@ -16,4 +16,4 @@ Lowering findCustomLowering(const std::string& name) {
   };
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <cctype>
 
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 #include "runtime/base/text.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 /// A value, and a letter for each of its axes. Those of an ellipsis get control characters, counted from its end.
@@ -131,4 +131,4 @@ Results einsum(OnnxNode& node) {
 
 LoweringTable einsumOperators() { return {{"Einsum", einsum}}; }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

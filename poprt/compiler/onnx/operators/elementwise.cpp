@@ -2,10 +2,10 @@
 #include <limits>
 #include <numbers>
 
-#include "poprt/compiler/import/operators/formulas.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/formulas.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
@@ -231,7 +231,7 @@ LoweringTable elementwiseOperators() {
       {"Greater", swapped(kLess)},
       {"GreaterOrEqual", swapped(kLessOrEqual)},
       {"HardSigmoid", hardSigmoid},
-      {"Identity", identity},
+      {"Identity", identity, kPassesAnythingOn},
       {"IsInf", isInf},
       {"IsNaN", direct(kIsNan)},
       {"LeakyRelu", leakyRelu},
@@ -267,4 +267,4 @@ LoweringTable elementwiseOperators() {
   };
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

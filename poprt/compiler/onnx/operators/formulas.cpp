@@ -1,4 +1,4 @@
-#include "poprt/compiler/import/operators/formulas.hpp"
+#include "poprt/compiler/onnx/operators/formulas.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "runtime/base/integers.hpp"
 #include "runtime/program/narrow_types.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
@@ -177,4 +177,4 @@ Value alongChannels(Builder& graph, Value values, int64_t rank) {
   return graph.reshape(values, shape);
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

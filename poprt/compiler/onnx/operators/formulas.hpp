@@ -1,9 +1,9 @@
 // What the lowerings of several files share.
 #pragma once
 
-#include "poprt/compiler/import/operators/onnx_node.hpp"
+#include "poprt/compiler/onnx/operators/onnx_node.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 /// The positions in a flat tensor of the elements that indices along one axis pick, as in GatherElements.
 Value flatPositions(Builder& graph, const TensorType& data, Value indices, int64_t axis);
@@ -37,4 +37,4 @@ Value convolveByPatches(OnnxNode& node, Value x, Value weights, Value filler,
 /// One value for each channel, shaped to broadcast against [N, C, spatial...].
 Value alongChannels(Builder& graph, Value values, int64_t rank);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

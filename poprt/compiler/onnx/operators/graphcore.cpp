@@ -1,8 +1,8 @@
 // The operators with which PopRT's users prepare a model for packing by hand.
-#include "poprt/compiler/import/operators/registry.hpp"
 #include "poprt/compiler/ir/unpacker.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
@@ -47,4 +47,4 @@ Results unpack(OnnxNode& node) {
 
 LoweringTable graphcoreOperators() { return {{kAttentionMask, attentionMask}, {kUnpack, unpack}}; }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -1,8 +1,8 @@
 // Operators that pick elements by position.
-#include "poprt/compiler/import/operators/formulas.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/formulas.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
@@ -57,8 +57,8 @@ Results topK(OnnxNode& node) {
 Value isAtPosition(Builder& graph, Value indices, int64_t axis, int64_t depth) {
   Shape shape = graph.shapeOf(indices);
   shape.push_back(1);
-  const Value spread = graph.moveAxis(graph.reshape(indices, shape), std::ssize(shape) - 1, axis);
-  return graph.apply(kEqual, {spread, graph.ramp(std::ssize(shape), axis, depth)});
+  const Value alongAxis = graph.moveAxis(graph.reshape(indices, shape), std::ssize(shape) - 1, axis);
+  return graph.apply(kEqual, {alongAxis, graph.ramp(std::ssize(shape), axis, depth)});
 }
 
 Results oneHot(OnnxNode& node) {
@@ -141,17 +141,19 @@ Results nonZero(OnnxNode& node) {
 LoweringTable indexingOperators() {
   return {
       {"Compress", compress},
-      {"EyeLike", eyeLike},
+      {"EyeLike", eyeLike, {.handlesBfloat16 = true}},
       {"Gather", gather},
       {"GatherElements", gatherElements},
       {"GatherND", gatherNd},
       {"Hardmax", hardmax},
-      {"NonZero", nonZero},
-      {"OneHot", oneHot},
+      {"NonMaxSuppression", nullptr, {.shapeDependsOnData = true}},
+      {"NonZero", nonZero, {.shapeDependsOnData = true}},
+      {"OneHot", oneHot, {.inputWithResultType = 2}},
       {"ReverseSequence", reverseSequence},
       {"TopK", topK},
       {"Trilu", trilu},
+      {"Unique", nullptr, {.shapeDependsOnData = true}},
   };
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

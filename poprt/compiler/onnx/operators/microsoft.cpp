@@ -2,15 +2,15 @@
 #include <cmath>
 #include <limits>
 
-#include "poprt/compiler/import/operators/formulas.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/formulas.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
 
-constexpr float kDefaultEpsilon = 1e-12F;
+constexpr float kMicrosoftEpsilon = 1e-12F;
 
 Value plus(Builder& graph, Value x, std::optional<Value> term) { return term ? graph.apply(kAdd, {x, *term}) : x; }
 
@@ -51,7 +51,7 @@ Value normalize(Builder& graph, Value x, Value scale, std::optional<Value> shift
 Results skipLayerNormalization(OnnxNode& node) {
   node.refuseInputsBut({0, 1, 2, 3, 4});
   const Value sum = plus(node.graph, plus(node.graph, node.input(), node.optionalInput(4)), node.input(1));
-  const float epsilon = node.number("epsilon", kDefaultEpsilon);
+  const float epsilon = node.number("epsilon", kMicrosoftEpsilon);
   const Value result = normalize(node.graph, sum, node.input(2), node.optionalInput(3), epsilon);
   const auto [mean, inverseDeviation] = statisticsOf(node.graph, sum, node.graph.typeOf(sum).rank() - 1, epsilon);
   return std::vector{result, mean, inverseDeviation, sum};
@@ -76,7 +76,7 @@ Results simplifiedLayerNormalization(OnnxNode& node) {
 Results skipSimplifiedLayerNormalization(OnnxNode& node) {
   node.refuseInputsBut({0, 1, 2, 3});
   const Value sum = plus(node.graph, plus(node.graph, node.input(), node.optionalInput(3)), node.input(1));
-  const float epsilon = node.number("epsilon", kDefaultEpsilon);
+  const float epsilon = node.number("epsilon", kMicrosoftEpsilon);
   return std::vector{normalizeSimply(node.graph, sum, node.input(2), -1, epsilon), kNoResult, kNoResult, sum};
 }
 
@@ -110,7 +110,7 @@ Results embedLayerNormalization(OnnxNode& node) {
   const Value mask = node.optionalInput(7).value_or(graph.filled({DataType::S32, ids.shape}, 0));
   const Value lengths = graph.reshape(
       graph.reduce(graph.cast(graph.apply(kEqual, mask, 1), DataType::S32), Reduction::kSum, {1}), {ids.dim(0)});
-  return std::vector{normalize(graph, sum, node.input(5), node.input(6), node.number("epsilon", kDefaultEpsilon)),
+  return std::vector{normalize(graph, sum, node.input(5), node.input(6), node.number("epsilon", kMicrosoftEpsilon)),
                      lengths, sum};
 }
 
@@ -192,7 +192,7 @@ Results multiHeadAttention(OnnxNode& node) {
 
 LoweringTable microsoftOperators() {
   return {
-      {"SimplifiedLayerNormalization", simplifiedLayerNormalization},
+      {"SimplifiedLayerNormalization", simplifiedLayerNormalization, {.mayLackSchema = true}},
       {"com.microsoft::Attention", attention},
       {"com.microsoft::BiasGelu", biasedGelu(false)},
       {"com.microsoft::EmbedLayerNormalization", embedLayerNormalization},
@@ -207,4 +207,4 @@ LoweringTable microsoftOperators() {
   };
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "poprt/compiler/import/operators/formulas.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/formulas.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
@@ -143,11 +143,12 @@ LoweringTable normalizationOperators() {
       {"GroupNormalization", groupNormalization},
       {"InstanceNormalization", instanceNormalization},
       {"LRN", localResponseNormalization},
-      {"LayerNormalization", layerNormalization},
+      // Its later results are float32 statistics. ONNX Runtime's optimiser writes it at any opset.
+      {"LayerNormalization", layerNormalization, {.resultsOfThatType = 1, .mayLackSchema = true}},
       {"LogSoftmax", alongAxis(logSoftmax)},
       {"LpNormalization", lpNormalization},
       {"Softmax", alongAxis(softmax)},
   };
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -1,11 +1,11 @@
-#include "poprt/compiler/import/operators/onnx_node.hpp"
+#include "poprt/compiler/onnx/operators/onnx_node.hpp"
 
 #include <algorithm>
 #include <set>
 
 #include "runtime/base/text.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 std::optional<Value> OnnxNode::optionalInput(std::size_t index) const {
   return index < inputs_.size() ? inputs_[index] : std::nullopt;
@@ -87,4 +87,4 @@ DataType elementTypeOf(int64_t onnxType) {
   return type;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

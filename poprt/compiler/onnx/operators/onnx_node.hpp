@@ -9,7 +9,7 @@
 
 #include "poprt/compiler/ir/builder.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 /// A graph in an attribute. Each call lowers it anew, and it sees the tensors around its node.
 struct Subgraph {
@@ -108,4 +108,4 @@ Shape normalizeAxes(Shape axes, int64_t rank);
 /// From a value of TensorProto::DataType.
 DataType elementTypeOf(int64_t onnxType);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

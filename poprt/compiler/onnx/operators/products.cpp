@@ -1,9 +1,9 @@
 #include <cmath>
 
-#include "poprt/compiler/import/operators/quantization.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/quantization.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 // As in NumPy, a vector is a row on the left and a column on the right, and that axis is not in the result.
@@ -48,4 +48,4 @@ Results gemm(OnnxNode& node) {
 
 LoweringTable productOperators() { return {{"Gemm", gemm}, {"MatMul", matMul}}; }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

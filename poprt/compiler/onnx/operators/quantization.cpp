@@ -4,13 +4,13 @@
 
 #include <numeric>
 
-#include "poprt/compiler/import/operators/formulas.hpp"
-#include "poprt/compiler/import/operators/quantization.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/formulas.hpp"
+#include "poprt/compiler/onnx/operators/quantization.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 #include "runtime/base/integers.hpp"
 #include "runtime/program/narrow_types.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
@@ -26,7 +26,7 @@ std::pair<double, double> rangeOf(DataType type) {
 }
 
 /// A scale or a zero point for the whole tensor, each position of an axis, or each block of them, in float32.
-Value spread(Builder& graph, Value given, const TensorType& type, int64_t axis, int64_t block) {
+Value broadcastParameter(Builder& graph, Value given, const TensorType& type, int64_t axis, int64_t block) {
   const Value values = graph.cast(given, F32);
   if (graph.typeOf(values).count() == 1) return graph.reshape(values, {});
   axis = normalizeAxis(axis, type.rank());
@@ -60,9 +60,11 @@ Results quantizeLinear(OnnxNode& node) {
   if (asked != 0 && elementTypeOf(asked) != type) fail("output_dtype is not the zero point's type");
   const int64_t precision = node.integer("precision", 0);
   const Value quotient = graph.apply(
-      kDivide, {graph.cast(node.input(), F32), spread(graph, node.input(1), node.inputType(), axis, block)});
+      kDivide,
+      {graph.cast(node.input(), F32), broadcastParameter(graph, node.input(1), node.inputType(), axis, block)});
   const Value scaled = graph.cast(graph.cast(quotient, precision == 0 ? F32 : elementTypeOf(precision)), F32);
-  return quantize(graph, scaled, spread(graph, zero, node.inputType(), axis, block), type, node.flag("saturate", true));
+  return quantize(graph, scaled, broadcastParameter(graph, zero, node.inputType(), axis, block), type,
+                  node.flag("saturate", true));
 }
 
 Results dequantizeLinear(OnnxNode& node) {
@@ -70,9 +72,9 @@ Results dequantizeLinear(OnnxNode& node) {
   const int64_t axis = node.integer("axis", 1);
   const int64_t block = node.integer("block_size", 0);
   const int64_t asked = node.integer("output_dtype", 0);
-  const Value scale = spread(graph, node.input(1), node.inputType(), axis, block);
+  const Value scale = broadcastParameter(graph, node.input(1), node.inputType(), axis, block);
   const Value zero =
-      spread(graph, node.optionalInput(2).value_or(graph.filled({F32}, 0)), node.inputType(), axis, block);
+      broadcastParameter(graph, node.optionalInput(2).value_or(graph.filled({F32}, 0)), node.inputType(), axis, block);
   Value x = graph.cast(node.input(), F32);
   if (node.optionalInput(2)) x = graph.apply(kSubtract, {x, zero});
   x = graph.cast(graph.apply(kMultiply, {x, scale}), asked == 0 ? node.inputType(1).element : elementTypeOf(asked));
@@ -197,7 +199,7 @@ Results quantizedConvolution(OnnxNode& node) {
   return requantize(node, scaled(graph, sums, node.input(1), alongChannels(graph, node.input(4), rank)));
 }
 
-Value plus(Builder& graph, Value x, std::optional<Value> bias) {
+Value withFloatBias(Builder& graph, Value x, std::optional<Value> bias) {
   return bias ? graph.apply(kAdd, {x, graph.cast(*bias, F32)}) : x;
 }
 
@@ -206,7 +208,7 @@ Results dynamicQuantizeMatMul(OnnxNode& node) {
   node.refuseInputsBut({0, 1, 2, 3, 4});
   const std::vector<Value> left = quantizeDynamically(graph, node.input());
   const Value sums = multiply(graph, {graph, left[0], left[2]}, {graph, node.input(1), node.optionalInput(3)});
-  return plus(graph, scaled(graph, sums, left[1], node.input(2)), node.optionalInput(4));
+  return withFloatBias(graph, scaled(graph, sums, left[1], node.input(2)), node.optionalInput(4));
 }
 
 Results matMulIntegerToFloat(OnnxNode& node) {
@@ -215,7 +217,7 @@ Results matMulIntegerToFloat(OnnxNode& node) {
   if (node.inputType(2).count() != 1) fail("a_scale must be one number");
   const Value sums =
       multiply(graph, {graph, node.input(0), node.optionalInput(4)}, {graph, node.input(1), node.optionalInput(5)});
-  return graph.cast(plus(graph, scaled(graph, sums, node.input(2), node.input(3)), node.optionalInput(6)),
+  return graph.cast(withFloatBias(graph, scaled(graph, sums, node.input(2), node.input(3)), node.optionalInput(6)),
                     node.inputType(2).element);
 }
 
@@ -314,21 +316,21 @@ std::optional<Value> convolveDequantized(OnnxNode& node) {
 LoweringTable quantizationOperators() {
   return {
       {"ConvInteger", convInteger},
-      {"DequantizeLinear", dequantizeLinear},
+      {"DequantizeLinear", dequantizeLinear, {.handlesBfloat16 = true}},
       {"DynamicQuantizeLinear", dynamicQuantizeLinear},
       {"MatMulInteger", matMulInteger},
       {"QLinearConv", quantizedConvolution},
       {"QLinearMatMul", quantizedMatMul},
-      {"QuantizeLinear", quantizeLinear},
-      {"com.microsoft::DequantizeLinear", dequantizeLinear},
+      {"QuantizeLinear", quantizeLinear, {.handlesBfloat16 = true}},
+      {"com.microsoft::DequantizeLinear", dequantizeLinear, {.handlesBfloat16 = true}},
       {"com.microsoft::DynamicQuantizeMatMul", dynamicQuantizeMatMul},
       {"com.microsoft::MatMulIntegerToFloat", matMulIntegerToFloat},
       {"com.microsoft::QGemm", quantizedGemm},
       {"com.microsoft::QLinearAdd", quantizedBinary(kAdd)},
       {"com.microsoft::QLinearGlobalAveragePool", quantizedGlobalAveragePool},
       {"com.microsoft::QLinearMul", quantizedBinary(kMultiply)},
-      {"com.microsoft::QuantizeLinear", quantizeLinear},
+      {"com.microsoft::QuantizeLinear", quantizeLinear, {.handlesBfloat16 = true}},
   };
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "poprt/compiler/import/operators/onnx_node.hpp"
+#include "poprt/compiler/onnx/operators/onnx_node.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 /// Of the node's first two inputs, of which the second is a constant matrix.
 std::optional<Value> multiplyDequantized(OnnxNode& node, bool transposesRight);
@@ -13,4 +13,4 @@ std::optional<Value> multiplyDequantized(OnnxNode& node, bool transposesRight);
 /// Without the bias.
 std::optional<Value> convolveDequantized(OnnxNode& node);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

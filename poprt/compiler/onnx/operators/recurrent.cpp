@@ -3,9 +3,9 @@
 #include <array>
 #include <cctype>
 
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
@@ -93,9 +93,9 @@ using Recurrence = std::function<Values(const Cell& cell, Value input, const Val
 Results unroll(OnnxNode& node, int64_t gates, const std::vector<std::string>& defaultActivations,
                const Recurrence& step) {
   Builder& graph = node.graph;
-  const std::string way = node.text("direction", "forward");
-  if (way != "forward" && way != "reverse" && way != "bidirectional") fail("unknown direction '{}'", way);
-  const int64_t directions = way == "bidirectional" ? 2 : 1;
+  const std::string order = node.text("direction", "forward");
+  if (order != "forward" && order != "reverse" && order != "bidirectional") fail("unknown direction '{}'", order);
+  const int64_t directions = order == "bidirectional" ? 2 : 1;
   const bool batchFirst = node.flag("layout");
   node.flag("output_sequence");  // Before opset 7 it said whether the first output is wanted.
   if (node.inputType(0).rank() != 3 || node.inputType(1).rank() != 3 || node.inputType(2).rank() != 3)
@@ -138,7 +138,7 @@ Results unroll(OnnxNode& node, int64_t gates, const std::vector<std::string>& de
 
     Values outputs(steps);
     for (int64_t count = 0; count < steps; ++count) {
-      const int64_t time = way == "reverse" || direction == 1 ? steps - 1 - count : count;
+      const int64_t time = order == "reverse" || direction == 1 ? steps - 1 - count : count;
       Values next = step(cell, graph.reshape(graph.slice(projected, 0, time, 1), {batch, gates * hidden}), states);
       Value output = next[0];
       if (const auto lengths = node.optionalInput(4)) {  // Past its end, a sequence keeps its state and gives zeros.
@@ -204,4 +204,4 @@ Results lstm(OnnxNode& node) {
 
 LoweringTable recurrentOperators() { return {{"GRU", gru}, {"LSTM", lstm}, {"RNN", rnn}}; }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
@@ -115,4 +115,4 @@ LoweringTable reductionOperators() {
   };
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -1,11 +1,11 @@
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
-const std::map<std::string_view, Lowering>& lowerings() {
-  static const auto kLowerings = [] {
-    std::map<std::string_view, Lowering> all;
+const std::map<std::string_view, OperatorEntry>& operatorEntries() {
+  static const auto kEntries = [] {
+    std::map<std::string_view, OperatorEntry> all;
     for (const auto table :
          {castOperators,          constantOperators,  controlFlowOperators,  einsumOperators,
           elementwiseOperators,   graphcoreOperators, indexingOperators,     microsoftOperators,
@@ -13,24 +13,32 @@ const std::map<std::string_view, Lowering>& lowerings() {
           reductionOperators,     resizeOperators,    samplingOperators,     scatterOperators,
           sequenceOperators,      shapeOperators,     signalOperators,       transposedWindowOperators,
           windowOperators}) {
-      for (auto& [name, lowering] : table()) all.emplace(name, std::move(lowering));
+      for (const OperatorEntry& entry : table()) all.emplace(entry.name, entry);
     }
     return all;
   }();
-  return kLowerings;
+  return kEntries;
 }
 
 }  // namespace
 
 Lowering findLowering(std::string_view opType) {
-  const auto found = lowerings().find(opType);
-  return found == lowerings().end() ? findCustomLowering(std::string(opType)) : found->second;
+  const auto found = operatorEntries().find(opType);
+  const bool isBuiltIn = found != operatorEntries().end() && found->second.lowering;
+  return isBuiltIn ? found->second.lowering : findCustomLowering(std::string(opType));
+}
+
+OperatorTraits traitsOf(std::string_view opType) {
+  const auto found = operatorEntries().find(opType);
+  return found == operatorEntries().end() ? OperatorTraits() : found->second.traits;
 }
 
 std::vector<std::string_view> loweredOperators() {
   std::vector<std::string_view> names;
-  for (const auto& [name, lowering] : lowerings()) names.push_back(name);
+  for (const auto& [name, entry] : operatorEntries()) {
+    if (entry.lowering) names.push_back(name);
+  }
   return names;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "poprt/compiler/import/operators/onnx_node.hpp"
+#include "poprt/compiler/onnx/operators/onnx_node.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 
 constexpr auto kNoResult = static_cast<Value>(UINT32_MAX);
 
@@ -20,7 +20,35 @@ struct Results {
 };
 
 using Lowering = std::function<Results(OnnxNode&)>;
-using LoweringTable = std::vector<std::pair<std::string_view, Lowering>>;
+
+/// Where an operator differs from what the importer assumes of all.
+struct OperatorTraits {
+  /// Any other operator is refused if an input is a sequence.
+  bool takesSequences = false;
+
+  /// Any other operator gets bfloat16 inputs as float32, and the importer rounds its results back.
+  bool handlesBfloat16 = false;
+  /// For that rounding: the input whose element type the results have, and how many of the results have it.
+  std::size_t inputWithResultType = 0;
+  std::size_t resultsOfThatType = SIZE_MAX;
+
+  /// Tools write it into ONNX's own domain at opsets that do not define it, so it is not checked against a schema.
+  bool mayLackSchema = false;
+
+  /// The values of its first input decide the shape of its result. It is refused unless they are known when compiling.
+  bool shapeDependsOnData = false;
+};
+
+/// For an operator that passes tensors and sequences on as they are.
+constexpr OperatorTraits kPassesAnythingOn{.takesSequences = true, .handlesBfloat16 = true};
+
+struct OperatorEntry {
+  std::string_view name;
+  Lowering lowering;  // Empty if the entry is there only to explain a refusal.
+  OperatorTraits traits = {};
+};
+
+using LoweringTable = std::vector<OperatorEntry>;
 
 LoweringTable castOperators();
 LoweringTable controlFlowOperators();
@@ -50,9 +78,12 @@ constexpr std::string_view kUnpack = "ai.graphcore::Unpack";
 /// Empty if the operator has no lowering of its own. One of another domain than ONNX's is named as those above are.
 Lowering findLowering(std::string_view opType);
 
-/// The same among the plug-ins' operators alone.
+/// The defaults, if the operator is in no table.
+OperatorTraits traitsOf(std::string_view opType);
+
+/// findLowering among the plug-ins' operators alone.
 Lowering findCustomLowering(const std::string& name);
 /// The names of all that have one without a plug-in, in order.
 std::vector<std::string_view> loweredOperators();
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
@@ -218,4 +218,4 @@ Results resize(OnnxNode& node) {
 
 LoweringTable resizeOperators() { return {{"Resize", resize}, {"Upsample", upsample}}; }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

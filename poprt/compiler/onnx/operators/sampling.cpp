@@ -1,8 +1,8 @@
 // Reads an image at coordinates that are known only at run time.
-#include "poprt/compiler/import/operators/formulas.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/formulas.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
@@ -229,4 +229,4 @@ LoweringTable samplingOperators() {
   return {{"DeformConv", deformableConvolution}, {"GridSample", gridSample}, {"RoiAlign", regionAlign}};
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

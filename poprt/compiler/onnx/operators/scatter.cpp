@@ -1,8 +1,8 @@
 // Operators that write elements by position.
-#include "poprt/compiler/import/operators/formulas.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/formulas.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
@@ -119,4 +119,4 @@ LoweringTable scatterOperators() {
   };
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -1,18 +1,18 @@
 // Sequences whose length is known when compiling. They leave nothing in the graph.
 #include <algorithm>
 
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 #include "runtime/base/integers.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using Values = std::vector<Value>;
 
-constexpr std::size_t kMaxLength = 8192;
+constexpr std::size_t kMaxSequenceLength = 8192;
 
 Value sequenceOf(OnnxNode& node, Values items) {
-  if (items.size() > kMaxLength) fail("a sequence is past the limit of {} tensors", kMaxLength);
+  if (items.size() > kMaxSequenceLength) fail("a sequence is past the limit of {} tensors", kMaxSequenceLength);
   const Value token = node.graph.indices({0}, {});
   node.provenance.sequences.emplace(token, std::move(items));
   return token;
@@ -32,22 +32,22 @@ int64_t positionIn(OnnxNode& node, std::size_t input, int64_t last) {
   return position;
 }
 
-Results empty(OnnxNode& node) {
+Results sequenceEmpty(OnnxNode& node) {
   node.integer("dtype", 1);  // What is inserted brings its own.
   return sequenceOf(node, {});
 }
 
-Results construct(OnnxNode& node) { return sequenceOf(node, node.inputs()); }
-Results length(OnnxNode& node) { return node.graph.indices({}, {std::ssize(itemsOf(node))}); }
-Results at(OnnxNode& node) { return itemsOf(node)[positionIn(node, 1, std::ssize(itemsOf(node)) - 1)]; }
+Results sequenceConstruct(OnnxNode& node) { return sequenceOf(node, node.inputs()); }
+Results sequenceLength(OnnxNode& node) { return node.graph.indices({}, {std::ssize(itemsOf(node))}); }
+Results sequenceAt(OnnxNode& node) { return itemsOf(node)[positionIn(node, 1, std::ssize(itemsOf(node)) - 1)]; }
 
-Results insert(OnnxNode& node) {
+Results sequenceInsert(OnnxNode& node) {
   Values items = itemsOf(node);
   items.insert(items.begin() + positionIn(node, 2, std::ssize(items)), node.input(1));
   return sequenceOf(node, std::move(items));
 }
 
-Results erase(OnnxNode& node) {
+Results sequenceErase(OnnxNode& node) {
   Values items = itemsOf(node);
   items.erase(items.begin() + positionIn(node, 1, std::ssize(items) - 1));
   return sequenceOf(node, std::move(items));
@@ -63,7 +63,7 @@ Results splitToSequence(OnnxNode& node) {
     fail("cannot split into {}", toString(sizes));
   Values items;
   int64_t start = 0;
-  while (items.size() <= kMaxLength && (repeats ? start < total : items.size() < sizes.size())) {
+  while (items.size() <= kMaxSequenceLength && (repeats ? start < total : items.size() < sizes.size())) {
     const int64_t size = repeats ? std::min(sizes[0], total - start) : sizes[items.size()];
     if (size > total - start) fail("the sizes must add up to {}", total);
     const Value part = node.graph.slice(node.input(), axis, std::exchange(start, start + size), size);
@@ -93,15 +93,15 @@ Results concatFromSequence(OnnxNode& node) {
 
 LoweringTable sequenceOperators() {
   return {
-      {"ConcatFromSequence", concatFromSequence},
-      {"SequenceAt", at},
-      {"SequenceConstruct", construct},
-      {"SequenceEmpty", empty},
-      {"SequenceErase", erase},
-      {"SequenceInsert", insert},
-      {"SequenceLength", length},
-      {"SplitToSequence", splitToSequence},
+      {"ConcatFromSequence", concatFromSequence, kPassesAnythingOn},
+      {"SequenceAt", sequenceAt, kPassesAnythingOn},
+      {"SequenceConstruct", sequenceConstruct, kPassesAnythingOn},
+      {"SequenceEmpty", sequenceEmpty, kPassesAnythingOn},
+      {"SequenceErase", sequenceErase, kPassesAnythingOn},
+      {"SequenceInsert", sequenceInsert, kPassesAnythingOn},
+      {"SequenceLength", sequenceLength, kPassesAnythingOn},
+      {"SplitToSequence", splitToSequence, kPassesAnythingOn},
   };
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 #include "runtime/base/integers.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 Results reshape(OnnxNode& node) {
@@ -236,4 +236,4 @@ LoweringTable shapeOperators() {
   };
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

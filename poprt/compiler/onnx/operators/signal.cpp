@@ -3,9 +3,9 @@
 #include <cmath>
 #include <numbers>
 
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
@@ -87,4 +87,4 @@ Results stft(OnnxNode& node) {
 
 LoweringTable signalOperators() { return {{"DFT", dft}, {"STFT", stft}}; }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <array>
 
-#include "poprt/compiler/import/operators/formulas.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/formulas.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 #include "runtime/base/integers.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 using enum Opcode;
@@ -123,4 +123,4 @@ Results transposedConvolution(OnnxNode& node) {
 
 LoweringTable transposedWindowOperators() { return {{"ConvTranspose", transposedConvolution}}; }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

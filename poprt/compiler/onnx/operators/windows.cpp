@@ -2,12 +2,12 @@
 // adds around each.
 #include <algorithm>
 
-#include "poprt/compiler/import/operators/formulas.hpp"
-#include "poprt/compiler/import/operators/quantization.hpp"
-#include "poprt/compiler/import/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/formulas.hpp"
+#include "poprt/compiler/onnx/operators/quantization.hpp"
+#include "poprt/compiler/onnx/operators/registry.hpp"
 #include "runtime/base/integers.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::onnx {
 namespace {
 
 /// [N, C, spatial...] -> [N, spatial..., C]
@@ -161,4 +161,4 @@ LoweringTable windowOperators() {
   };
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::onnx

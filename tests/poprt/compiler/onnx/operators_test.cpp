@@ -8,7 +8,7 @@ namespace {
 
 Array flag(bool value) { return Array::of({DataType::BOOL}, {value ? 1.0 : 0.0}); }
 
-std::string refusalOf(const std::string& graph) {
+std::string refusalOfGraph(const std::string& graph) {
   return errorFrom<Error>([&] { Compiler::compile(onnxModel(graph), {}); });
 }
 
@@ -61,10 +61,10 @@ TEST(Sequences, AreResolvedWhenCompiling) {
       y = ConcatFromSequence<axis = 0>(all) })"),
                                  {}),
                {floats({3}, {1, 2, 3}), integers({}, {0})}, floats({3}, {3, 2, 1}));
-  EXPECT_THAT(refusalOf(start + "y = SequenceAt(parts, i) }"), HasSubstr("--bind (boundInputs) for 'i'"));
-  EXPECT_THAT(refusalOf(start + "y = SequenceAt(parts, n) }"), HasSubstr("position 3 is outside the sequence"));
-  EXPECT_THAT(refusalOf(start + "y = Identity(parts) }"), HasSubstr("output 'y' is a sequence"));
-  EXPECT_THAT(refusalOf(start + "y = Relu(parts) }"), HasSubstr("does not take a sequence"));
+  EXPECT_THAT(refusalOfGraph(start + "y = SequenceAt(parts, i) }"), HasSubstr("--bind (boundInputs) for 'i'"));
+  EXPECT_THAT(refusalOfGraph(start + "y = SequenceAt(parts, n) }"), HasSubstr("position 3 is outside the sequence"));
+  EXPECT_THAT(refusalOfGraph(start + "y = Identity(parts) }"), HasSubstr("output 'y' is a sequence"));
+  EXPECT_THAT(refusalOfGraph(start + "y = Relu(parts) }"), HasSubstr("does not take a sequence"));
 }
 
 TEST(Quantization, DequantizedProductsRunOnBytes) {
@@ -86,23 +86,23 @@ TEST(Quantization, DequantizedProductsRunOnBytes) {
 
 TEST(Importer, SaysWhatToAskForInsteadOfAShapeThatDependsOnData) {
   const std::string model = "g (float[3] x) => (int64[1,?] y) { scores = Relu(x) y = NonZero(scores) }";
-  EXPECT_THAT(refusalOf(model), AllOf(HasSubstr("node 'y'"), HasSubstr("--outputs scores")));
+  EXPECT_THAT(refusalOfGraph(model), AllOf(HasSubstr("node 'y'"), HasSubstr("--outputs scores")));
   EXPECT_EQ(compileAndRun(onnxModel(model), {floats({3}, {1, 2, 3})}, {}, {"scores"}).size(), 1);
 }
 
 TEST(Importer, RefusesWhatIsPastItsLimits) {
   const auto filling = [](const std::string& shape, const std::string& rest) {
-    return refusalOf(formatted("g (float x) => (float y) <int64[{}] s = {{{}}}> {{ c = ConstantOfShape(s) {} }}",
-                               1 + std::ranges::count(shape, ','), shape, rest));
+    return refusalOfGraph(formatted("g (float x) => (float y) <int64[{}] s = {{{}}}> {{ c = ConstantOfShape(s) {} }}",
+                                    1 + std::ranges::count(shape, ','), shape, rest));
   };
   EXPECT_THAT(filling("1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1", "y = Add(x, c)"), HasSubstr("rank 17 is past the limit"));
   EXPECT_THAT(filling("1000000,1000000", "y = Add(x, c)"), HasSubstr("past the limit of 68719476736 elements"));
-  EXPECT_THAT(
-      refusalOf(R"(g (float[2] x) => (float[?] y) <int64[2] p = {0, 9000000000}> { y = Pad<mode = "edge">(x, p) })"),
-      HasSubstr("pads an axis to at most"));
+  EXPECT_THAT(refusalOfGraph(
+                  R"(g (float[2] x) => (float[?] y) <int64[2] p = {0, 9000000000}> { y = Pad<mode = "edge">(x, p) })"),
+              HasSubstr("pads an axis to at most"));
   EXPECT_THAT(filling("100000,100000", "y = Add(x, c)"), HasSubstr("would be folded, which is past the limit"));
   EXPECT_THAT(filling("20000,20000", "y = MatMul(c, c)"), HasSubstr("past the limit of 2^38 operations"));
-  EXPECT_THAT(refusalOf(R"(g (float x) => (float y) <int64 n = {2000000000}> {
+  EXPECT_THAT(refusalOfGraph(R"(g (float x) => (float y) <int64 n = {2000000000}> {
       y = Loop<body = b (int64 i, bool c, float v) => (bool c, float v) {}>(n, , x) })"),
               HasSubstr("expand past the limit"));
 }
@@ -158,7 +158,7 @@ TEST(Importer, TakesOldAndOptimisedForms) {
   check(11, "LayerNormalization<epsilon = 0.0>(x, w)", {1, 5}, floats({1, 2}, {-2, 3}));
   check(11, "SimplifiedLayerNormalization<epsilon = 0.0>(x, w)", {1, 7}, floats({1, 2}, {0.4, 4.2}));
   check(18, "GroupNormalization<num_groups = 1, epsilon = 0.0>(x, one, one)", {1, 5}, floats({1, 2}, {0, 2}));
-  EXPECT_THAT(refusalOf("g (int64[1,1] x) => (int64[1,1] y) { y = Gemm<alpha = 0.5>(x, x) }"),
+  EXPECT_THAT(refusalOfGraph("g (int64[1,1] x) => (int64[1,1] y) { y = Gemm<alpha = 0.5>(x, x) }"),
               HasSubstr("cannot be scaled by 0.5"));
   expectResult(
       Compiler::compile(onnxModel("g (float[1,0] x) => (float[1,2] y) <float[0,2] w = {}> { y = MatMul(x, w) }"), {}),
