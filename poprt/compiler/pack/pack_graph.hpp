@@ -2,7 +2,7 @@
 
 #include "poprt/compiler/pack/two_lengths.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::pack {
 
 /// Turns a model for one request into one for a pack of them, in which no request can affect another. Throws for a
 /// node that mixes tokens in a way that it cannot confine. Adds each tensor's shape to `packing`.
@@ -11,4 +11,4 @@ namespace poprt::compiler {
 /// fills: each token's request and position, and each request's start and length.
 Graph packGraph(const TwoLengths& model, Packing& packing);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::pack

@@ -4,7 +4,7 @@
 
 #include "poprt/compiler/pack/two_lengths.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::pack {
 
 /// A view of a request's tensor, as what it does to each token.
 struct TokenView {
@@ -14,9 +14,9 @@ struct TokenView {
   View view;  // Into one token's elements, with size 1 for the result's token axis.
 };
 
-/// Takes apart a Copy whose operand is [outer, tokens, inner], or has no tokens if `inner` is 0. `axis` is the result's
-/// token axis, if it has one. Nothing if the view moves tokens among each other.
+/// Takes apart a Copy whose operand is [outer, tokens, inner], or has no tokens if `inner` is 0. `tokenAxis` is the
+/// result's, if it has one. Nothing if the view moves tokens among each other.
 std::optional<TokenView> viewOfEachToken(const TwoLengths& model, Value copy, int64_t inner,
-                                         std::optional<int64_t> axis);
+                                         std::optional<int64_t> tokenAxis);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::pack

@@ -4,7 +4,7 @@
 
 #include "runtime/program/attributes.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::pack {
 namespace {
 
 /// Each value that follows from constants and a mask of ones. A sum over the mask is left to each request: it is the
@@ -89,19 +89,19 @@ std::optional<Shape> TwoLengths::tokenAxes(Value value) const {
   return axes;
 }
 
-std::optional<Constant> TwoLengths::asTable(Value value) const {
-  const std::optional<Constant>& table = known_[indexOf(value)];
-  if (!table || !tokenAxes(value)) return std::nullopt;
-  return isCornerOf(*knownOfShorter_[indexOf(*twins_[indexOf(value)])], *table) ? table : std::nullopt;
+std::optional<Constant> TwoLengths::asConstant(Value value) const {
+  const std::optional<Constant>& constant = known_[indexOf(value)];
+  if (!constant || !tokenAxes(value)) return std::nullopt;
+  return isPrefixOf(*knownOfShorter_[indexOf(*twins_[indexOf(value)])], *constant) ? constant : std::nullopt;
 }
 
-bool isCornerOf(const Constant& part, const Constant& whole) {
+bool isPrefixOf(const Constant& part, const Constant& whole) {
   const TensorType& type = part.type();
   if (type.element != whole.type().element || !std::ranges::equal(type.shape, whole.type().shape, std::less_equal()))
     return false;
-  const Copy corner{{type.shape, stridesOf(whole.type().shape)}};
-  return (type == whole.type() ? whole : Constant::fold("", corner, {whole})).evaluate().text() ==
+  const Copy prefix{{type.shape, stridesOf(whole.type().shape)}};
+  return (type == whole.type() ? whole : Constant::fold("", prefix, {whole})).evaluate().text() ==
          part.evaluate().text();
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::pack

@@ -6,7 +6,7 @@
 
 #include "poprt/compiler/ir/graph.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::pack {
 
 class TwoLengths {
  public:
@@ -27,8 +27,8 @@ class TwoLengths {
   /// Nothing if an axis changes with the length without being it, as one of heads times tokens does.
   std::optional<Shape> tokenAxes(Value value) const;
 
-  /// The value, if it follows from constants and the mask, and a shorter request's is always a corner of it.
-  std::optional<Constant> asTable(Value value) const;
+  /// The value, if it follows from constants and the mask, and a shorter request's is always a prefix of it.
+  std::optional<Constant> asConstant(Value value) const;
 
  private:
   void pairNodes();
@@ -40,6 +40,6 @@ class TwoLengths {
 };
 
 /// Whether `part` is the start of `whole` along each axis.
-bool isCornerOf(const Constant& part, const Constant& whole);
+bool isPrefixOf(const Constant& part, const Constant& whole);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::pack
