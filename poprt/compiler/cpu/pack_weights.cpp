@@ -1,15 +1,15 @@
-#include "poprt/compiler/plan/pack_weights.hpp"
+#include "poprt/compiler/cpu/pack_weights.hpp"
 
 #include <map>
 
 #include "poprt/compiler/passes/rewriter.hpp"
 #include "runtime/base/integers.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::cpu {
 namespace {
 
 /// [depth..., groups * columns] -> [groups, panels, depth, 16]
-Value pack(Builder& graph, Value weights, int64_t groups) {
+Value packFloats(Builder& graph, Value weights, int64_t groups) {
   const TensorType& type = graph.typeOf(weights);
   const int64_t depth = type.countBefore(type.rank() - 1);
   const int64_t columns = type.dim(-1) / groups;
@@ -31,16 +31,18 @@ Value packBytes(Builder& graph, Value weights) {
 
 }  // namespace
 
-Graph packWeights(Graph source, ConstantPool& constants) {
+Graph packWeights(Graph source, PackedWeights& record) {
   // Weights that several nodes share are stored once. A matmul's have no axis for groups, and are filed under 0.
   std::map<std::pair<Value, int64_t>, Value> packed;
 
-  return Rewriter::sweep(std::move(source), [&](Rewriter& graph, Value root) -> std::optional<Value> {
+  return passes::Rewriter::sweep(std::move(source), [&](passes::Rewriter& graph, Value root) -> std::optional<Value> {
     const Node& node = graph[root];
-    if (node.operands.size() < 2 || !graph.isKnownOnLoading(node.operands[1])) return std::nullopt;
+    if (node.as<MatMul>() == nullptr && node.as<Convolution>() == nullptr) return std::nullopt;
     const Value weights = node.operands[1];
+    if (!graph.isKnownOnLoading(weights)) return passes::decline(node, "its right operand depends on the request");
     const bool bytes = graph.typeOf(node.operands[0]).element == DataType::U8 && node.type.element == DataType::S32;
-    if (!bytes && computeType(node.type.element) != DataType::F32) return std::nullopt;
+    if (!bytes && computeType(node.type.element) != DataType::F32)
+      return passes::decline(node, "no kernel reads packed weights of its type");
     Primitive primitive = *node.primitive();
     int64_t groups = 0;
     if (auto* matMul = std::get_if<MatMul>(&primitive); matMul != nullptr && graph.typeOf(weights).rank() == 2) {
@@ -50,16 +52,15 @@ Graph packWeights(Graph source, ConstantPool& constants) {
       groups = convolution->groups;
       convolution->packedColumns = node.type.dim(-1) / groups;
     } else {
-      return std::nullopt;
+      return passes::decline(node, "depthwise and batched weights are read as they are");
     }
 
     const auto [entry, isNew] = packed.try_emplace({weights, groups});
     if (isNew) {
-      entry->second = bytes ? packBytes(graph, weights) : pack(graph, weights, std::max<int64_t>(groups, 1));
+      entry->second = bytes ? packBytes(graph, weights) : packFloats(graph, weights, std::max<int64_t>(groups, 1));
       const Shape& shape = graph.shapeOf(entry->second);
       if (groups == 0 && !bytes) entry->second = graph.reshape(entry->second, {shape.begin() + 1, shape.end()});
-      if (const Constant* plain = graph[weights].constant())
-        constants.notePacked(*plain, *graph[entry->second].constant());
+      if (const Constant* plain = graph[weights].constant()) record.add(*plain, *graph[entry->second].constant());
     }
     std::vector<Value> operands = node.operands;
     operands[1] = entry->second;
@@ -67,4 +68,4 @@ Graph packWeights(Graph source, ConstantPool& constants) {
   });
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::cpu

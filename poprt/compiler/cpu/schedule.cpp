@@ -1,9 +1,9 @@
-#include "poprt/compiler/plan/cpu_schedule.hpp"
+#include "poprt/compiler/cpu/schedule.hpp"
 
-#include "poprt/compiler/plan/arena.hpp"
-#include "poprt/compiler/plan/guards.hpp"
+#include "poprt/compiler/ir/arena.hpp"
+#include "poprt/compiler/ir/guards.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::cpu {
 namespace {
 
 TensorIndex tensorOf(Value value) { return static_cast<TensorIndex>(value); }
@@ -95,7 +95,7 @@ void markExtents(const Graph& graph, std::vector<Tensor>& tensors) {
 
 }  // namespace
 
-Program scheduleForCpu(const Graph& graph, ConstantPool& constants) {
+Program schedule(const Graph& graph, ConstantPool& constants) {
   const std::vector<bool> known = findKnownOnLoading(graph);
   const auto [guards, guardOf] = findGuards(graph);
   Program program{.guards = guards};
@@ -123,4 +123,4 @@ Program scheduleForCpu(const Graph& graph, ConstantPool& constants) {
   return program;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::cpu

@@ -1,12 +1,13 @@
-#include "poprt/compiler/plan/split_batches.hpp"
+#include "poprt/compiler/cpu/split_batches.hpp"
 
 #include <algorithm>
 #include <map>
 
 #include "poprt/compiler/ir/builder.hpp"
+#include "poprt/compiler/passes/pass_runner.hpp"
 #include "runtime/base/integers.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::cpu {
 
 namespace {
 
@@ -158,12 +159,13 @@ Graph splitBatches(Graph source) {
   const auto isBatchedConvolution = [](const Node& node) {
     return node.as<Convolution>() != nullptr && node.type.dim(0) > 1;
   };
-  // Moving a step could take it out from under its condition.
-  if (std::ranges::none_of(source.nodes, isBatchedConvolution) ||
-      std::ranges::any_of(source.nodes, [](const Node& node) { return node.as<Choose>() != nullptr; })) {
+  if (std::ranges::none_of(source.nodes, isBatchedConvolution)) return source;
+  const auto choice = std::ranges::find_if(source.nodes, [](const Node& node) { return node.as<Choose>() != nullptr; });
+  if (choice != source.nodes.end()) {
+    passes::decline(*choice, "moving steps could take them out from under its condition, so no batch is split");
     return source;
   }
   return BatchSplitter(source).split();
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::cpu

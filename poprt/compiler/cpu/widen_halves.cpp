@@ -1,11 +1,11 @@
-#include "poprt/compiler/plan/widen_halves.hpp"
+#include "poprt/compiler/cpu/widen_halves.hpp"
 
 #include <algorithm>
 
 #include "poprt/compiler/passes/passes.hpp"
 #include "poprt/compiler/passes/rewriter.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::cpu {
 namespace {
 
 /// One node for each instruction; fuseElementwise joins them again.
@@ -55,9 +55,10 @@ Value widen(Builder& graph, const Graph& source, const Node& node, std::vector<V
 Graph widenHalves(const Graph& source) {
   if (std::ranges::none_of(source.nodes, [](const Node& node) { return node.type.element == DataType::F16; }))
     return source;
-  return fuseElementwise(translateGraph(source, [&](Builder& graph, Value original, std::vector<Value> operands) {
-    return widen(graph, source, source[original], std::move(operands));
-  }));
+  return passes::fuseElementwise(
+      passes::translateGraph(source, [&](Builder& graph, Value original, std::vector<Value> operands) {
+        return widen(graph, source, source[original], std::move(operands));
+      }));
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::cpu

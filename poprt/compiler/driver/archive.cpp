@@ -1,19 +1,14 @@
-#include "poprt/compiler/archive.hpp"
+#include "poprt/compiler/driver/archive.hpp"
 
 #include "popef/Writer.hpp"
-#include "poprt/compiler/plan/cpu_schedule.hpp"
-#include "poprt/compiler/plan/pack_weights.hpp"
-#include "poprt/compiler/plan/split_batches.hpp"
-#include "poprt/compiler/plan/tile_planner.hpp"
-#include "poprt/compiler/plan/widen_halves.hpp"
-#include "runtime/ipu/target.hpp"
+#include "runtime/simulator/target.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::driver {
 namespace {
 
-void addAnchors(const Graph& graph, std::optional<uint32_t> fusedModel, CompiledModel& model) {
+void addAnchors(const Graph& graph, std::optional<uint32_t> fusedModel, popef::Metadata& metadata) {
   const auto add = [&](popef::TensorType direction, const std::string& name, const TensorType& type) -> popef::Anchor& {
-    popef::Anchor& anchor = model.metadata.anchors().emplace_back();
+    popef::Anchor& anchor = metadata.anchors().emplace_back();
     anchor.setName(name);
     anchor.setHandle((direction == popef::TensorType::INPUT ? "h2d_" : "anchor_d2h_") + name);
     anchor.setTensorInfo(type.info());
@@ -23,10 +18,7 @@ void addAnchors(const Graph& graph, std::optional<uint32_t> fusedModel, Compiled
   };
   for (const Node& node : graph.nodes) {
     if (node.isInput()) add(popef::TensorType::INPUT, node.name, node.type);
-    if (const Weight* weight = node.weight()) {
-      add(popef::TensorType::INPUT, node.name, node.type).setIsWeight(true);
-      model.constants.addWeight(node.name, weight->initial);
-    }
+    if (node.weight() != nullptr) add(popef::TensorType::INPUT, node.name, node.type).setIsWeight(true);
   }
   for (const Output& output : graph.outputs) add(popef::TensorType::OUTPUT, output.name, graph[output.value].type);
 }
@@ -41,25 +33,39 @@ void record(const Packing& packing, popef::Metadata& metadata) {
 
 }  // namespace
 
-CompiledModel lower(std::span<const Graph> graphs, const std::optional<Packing>& packing,
-                    const CompilerOptions& options) {
-  CompiledModel model;
-  model.metadata.setExecutable(options.enableModelFusion ? "fused" : graphs.front().name);
-  for (uint32_t index = 0; index < graphs.size(); ++index) {
-    addAnchors(graphs[index], options.enableModelFusion ? std::optional(index) : std::nullopt, model);
+popef::Metadata metadataOf(const OptimisedModel& model, const CompilerOptions& options) {
+  popef::Metadata metadata;
+  metadata.setExecutable(options.enableModelFusion ? "fused" : model.graphs.front().name);
+  for (uint32_t index = 0; index < model.graphs.size(); ++index) {
+    addAnchors(model.graphs[index], options.enableModelFusion ? std::optional(index) : std::nullopt, metadata);
   }
-  if (packing) record(*packing, model.metadata);
+  if (model.packing) record(*model.packing, metadata);
+  metadata.setDeviceIterations(options.batchesPerStep);
+  return metadata;
+}
+
+ConstantPool replaceableWeightsOf(std::span<const Graph> graphs) {
+  ConstantPool pool;
   for (const Graph& graph : graphs) {
-    model.program.append(
-        scheduleForCpu(splitBatches(widenHalves(packWeights(graph, model.constants))), model.constants));
+    for (const Node& node : graph.nodes) {
+      if (const Weight* weight = node.weight()) pool.addWeight(node.name, weight->initial);
+    }
   }
-  if (options.ipuVersion != "cpu") {
-    model.program.tilePlan = std::make_shared<TilePlan>(planTiles(graphs, options, model.constants));
-    model.metadata.setNumIpus(options.numIpus);
-    model.metadata.setIpuVersion(sim::targetNamed(options.ipuVersion).version);
+  return pool;
+}
+
+void addTilePlan(TilePlan plan, const ConstantPool& planConstants, const cpu::PackedWeights& packed,
+                 CompiledModel& model) {
+  std::map<std::string, std::string> nameInArchive;
+  for (const auto& [name, constant] : planConstants.blobs()) {
+    nameInArchive[name] = planConstants.isWeight(name) ? name : model.constants.add(packed.storedFormOf(constant));
   }
-  model.metadata.setDeviceIterations(options.batchesPerStep);
-  return model;
+  for (Tensor& tensor : plan.program.tensors) {
+    if (tensor.constant) tensor.constant = nameInArchive.at(*tensor.constant);
+  }
+  model.metadata.setNumIpus(plan.options.numIpus);
+  model.metadata.setIpuVersion(simulator::targetNamed(plan.target).version);
+  model.program.tilePlan = std::make_shared<TilePlan>(std::move(plan));
 }
 
 void writeArchive(const CompiledModel& model, const CompilerOptions& options, std::ostream& out,
@@ -87,4 +93,4 @@ void writeArchive(const CompiledModel& model, const CompilerOptions& options, st
   progress(1);
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::driver

@@ -1,14 +1,21 @@
+// Puts what the back ends have made into one archive.
 #pragma once
 
 #include <ostream>
 
-#include "poprt/compiler/compiler_options.hpp"
+#include "poprt/compiler/cpu/pack_weights.hpp"
+#include "poprt/compiler/ir/constant_pool.hpp"
 #include "poprt/compiler/ir/graph.hpp"
-#include "poprt/compiler/plan/constant_pool.hpp"
-#include "poprt/compiler/progress.hpp"
-#include "runtime/program/program.hpp"
+#include "poprt/compiler/options/progress.hpp"
+#include "runtime/program/tile_plan.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::driver {
+
+/// What the back ends start from. There is one graph, unless models are fused.
+struct OptimisedModel {
+  std::vector<Graph> graphs;
+  std::optional<Packing> packing;
+};
 
 /// All that goes into an archive. Large constants are still recipes.
 struct CompiledModel {
@@ -17,12 +24,18 @@ struct CompiledModel {
   ConstantPool constants;
 };
 
-/// The fork: lowers optimised graphs once for the CPU, and once for the tiles if the target has them. There is one
-/// graph unless models are fused.
-CompiledModel lower(std::span<const Graph> graphs, const std::optional<Packing>& packing,
-                    const CompilerOptions& options);
+popef::Metadata metadataOf(const OptimisedModel& model, const CompilerOptions& options);
+
+/// A pool with nothing but the graphs' Weight nodes.
+ConstantPool replaceableWeightsOf(std::span<const Graph> graphs);
+
+/// Adds a plan, whose constants are in a pool of its own, to a model that has the CPU's program. The archive stores
+/// each constant once. So where the CPU has packed one, the plan names that blob, and the device unpacks it for the
+/// tiles.
+void addTilePlan(TilePlan plan, const ConstantPool& planConstants, const cpu::PackedWeights& packed,
+                 CompiledModel& model);
 
 void writeArchive(const CompiledModel& model, const CompilerOptions& options, std::ostream& out,
                   const StageProgress& progress);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::driver

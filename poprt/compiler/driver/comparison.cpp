@@ -1,14 +1,15 @@
-#include "poprt/compiler/comparison.hpp"
+#include "poprt/compiler/driver/comparison.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <set>
 
-#include "poprt/compiler/check_options.hpp"
-#include "poprt/compiler/import/importer.hpp"
-#include "poprt/compiler/pipeline.hpp"
+#include "poprt/compiler/driver/pipeline.hpp"
+#include "poprt/compiler/onnx/importer.hpp"
+#include "poprt/compiler/onnx/rewrite_registry.hpp"
+#include "poprt/compiler/options/check_options.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::driver {
 namespace {
 
 std::vector<double> numbersOf(const Constant& constant) {
@@ -54,13 +55,14 @@ CompilerOptions atPrecision(CompilerOptions options, const std::string& precisio
 
 Comparison comparePrecisions(const ComparisonRequest& request, const CompilerOptions& options) {
   checkOptions(options);
+  onnx::checkRewriteNames(options);
   if (std::isnan(request.tolerance)) fail("the tolerance is not a number");
   if (options.pack) fail("precisions are compared without pack");
   const StageProgress unseen = [](double) {};
   CompilerOptions onCpu = options;  // Which takes a model whose nodes are marked for IPUs.
   onCpu.ipuVersion = "cpu";
-  const Graph shared = findPatterns(importOnnx(request.model, request.outputs, onCpu).graph, options, unseen);
-  const InputValues inputs = valuesOfInputs(shared, request.inputs);
+  const Graph shared = findPatterns(onnx::importModel(request.model, request.outputs, onCpu).graph, options, unseen);
+  const InputValues inputs = onnx::valuesOfInputs(shared, request.inputs);
   const Graph reference = finishGraph(shared, atPrecision(options, request.referencePrecision), unseen);
   const Graph graph = finishGraph(shared, options, unseen);
 
@@ -96,4 +98,4 @@ Comparison comparePrecisions(const ComparisonRequest& request, const CompilerOpt
   return comparison;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::driver

@@ -7,7 +7,7 @@
 
 #include "poprt/compiler/compiler_options.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::driver {
 
 struct Difference {
   std::string tensor;
@@ -35,4 +35,4 @@ struct ComparisonRequest {
 /// Runs the optimised graph at the options' precision and at the reference's, on the CPU's kernels.
 Comparison comparePrecisions(const ComparisonRequest& request, const CompilerOptions& options);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::driver

@@ -1,20 +1,18 @@
-#include "poprt/compiler/engine_cache.hpp"
+#include "poprt/compiler/driver/engine_cache.hpp"
 
 #include <link.h>
 #include <xxhash.h>
 
 #include <algorithm>
 
-#include "popef/io/temporary_file.hpp"
-#include "poprt/compiler/import/model_contents.hpp"
-#include "poprt/compiler/import/rewrite_registry.hpp"
-#include "poprt/compiler/option_fields.hpp"
-#include "poprt/compiler/progress.hpp"
+#include "poprt/compiler/onnx/model_contents.hpp"
+#include "poprt/compiler/onnx/rewrite_registry.hpp"
+#include "poprt/compiler/options/option_fields.hpp"
 #include "poprt/logging.hpp"
 #include "runtime/base/parallel.hpp"
 #include "runtime/device/linked_program.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::driver {
 
 namespace {
 
@@ -101,7 +99,8 @@ void addOptions(const CompilerOptions& options, Key& key) {
 
 }  // namespace
 
-std::optional<CacheEntry> CacheEntry::of(std::span<const Source> sources, const CompilerOptions& options) {
+std::optional<CacheEntry> CacheEntry::of(const Job& job) {
+  const CompilerOptions& options = job.options;
   if (!options.enableEngineCaching) {
     if (!options.cachePath.empty())
       logging::warn("cachePath (cache_path) has no effect without enableEngineCaching (enable_engine_caching)");
@@ -110,10 +109,10 @@ std::optional<CacheEntry> CacheEntry::of(std::span<const Source> sources, const 
   Key key;
   key.addAll(std::string(POPRT_VERSION), buildNotesOf(&addOptions), buildNotesOf(&program::serialize));
   addOptions(options, key);
-  CacheEntry entry(sources, options);
-  bool usesPlugins = !rewritesFor(options).empty();
-  for (const Source& source : sources) {
-    const ModelContents contents = contentsOf(source.model);
+  CacheEntry entry(job);
+  bool usesPlugins = !onnx::rewritesFor(options).empty();
+  for (const Source& source : job.sources) {
+    const onnx::ModelContents contents = onnx::contentsOf(source.model);
     key.addAll(contents.parts, source.outputs, source.precision, source.batchSize);
     entry.modelFiles_.insert(entry.modelFiles_.end(), contents.files.begin(), contents.files.end());
     usesPlugins = usesPlugins || contents.usesCustomOperators;
@@ -131,17 +130,9 @@ std::optional<CacheEntry> CacheEntry::of(std::span<const Source> sources, const 
   return entry;
 }
 
-std::shared_ptr<Executable> CacheEntry::obtain(const std::function<void(const std::string&)>& compileTo) const {
-  if (auto executable = options_.serializeIr ? nullptr : load()) {
-    Progress(options_).stage(0, 100)(1);
-    return executable;
-  }
-  const popef::io::TemporaryFile archive(path_.parent_path());
-  compileTo(archive.path());
-  auto executable = std::make_shared<Executable>(archive.path());
-  // A model that has changed meanwhile must not be kept under its old key.
-  if (const auto again = of(sources_, options_); again && again->path_ == path_) archive.keepAs(path_);
-  return executable;
+void CacheEntry::store(const popef::io::TemporaryFile& archive) const {
+  // A model that has changed while it was compiled must not be kept under its old key.
+  if (const auto again = of(job_); again && again->path_ == path_) archive.keepAs(path_);
 }
 
 std::shared_ptr<Executable> CacheEntry::load() const {
@@ -157,4 +148,4 @@ std::shared_ptr<Executable> CacheEntry::load() const {
   }
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::driver

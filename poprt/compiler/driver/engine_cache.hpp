@@ -2,36 +2,36 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 
-#include "poprt/compiler/fusion.hpp"
+#include "popef/io/temporary_file.hpp"
+#include "poprt/compiler/driver/job.hpp"
+#include "poprt/executable.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::driver {
 
 class CacheEntry {
  public:
   /// Creates the folder. Nothing if caching is off, or if a plug-in takes part: no hash can vouch for what its code
   /// does.
-  static std::optional<CacheEntry> of(std::span<const Source> sources, const CompilerOptions& options);
+  static std::optional<CacheEntry> of(const Job& job);
 
   const std::vector<std::string>& modelFiles() const { return modelFiles_; }
+  std::filesystem::path folder() const { return path_.parent_path(); }
 
-  /// The entry, with every byte checked. If it is missing or damaged, `compileTo` writes an archive to take its place.
-  /// Processes that race each build the same bytes, and the last rename wins.
-  std::shared_ptr<Executable> obtain(const std::function<void(const std::string& path)>& compileTo) const;
-
- private:
-  CacheEntry(std::span<const Source> sources, const CompilerOptions& options) : sources_(sources), options_(options) {}
-
+  /// The archive, with every byte checked. Null if it is missing or damaged.
   std::shared_ptr<Executable> load() const;
 
-  std::span<const Source> sources_;
-  const CompilerOptions& options_;
+  /// Makes an archive in folder() the entry. Processes that race each build the same bytes, and the last rename wins.
+  void store(const popef::io::TemporaryFile& archive) const;
+
+ private:
+  explicit CacheEntry(const Job& job) : job_(job) {}
+
+  const Job& job_;
   std::filesystem::path path_;
   std::vector<std::string> modelFiles_;
 };
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::driver

@@ -1,11 +1,11 @@
-#include "poprt/compiler/fusion.hpp"
+#include "poprt/compiler/driver/fusion.hpp"
 
 #include <algorithm>
 #include <set>
 
-#include "poprt/compiler/import/importer.hpp"
+#include "poprt/compiler/onnx/importer.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::driver {
 namespace {
 
 /// One map of settings by name, to be dealt out to the models.
@@ -33,7 +33,7 @@ class Dealer {
   std::set<std::string> dealt_;
 };
 
-bool awaitsBatchSize(const DeclaredInput& input, const CompilerOptions& options) {
+bool awaitsBatchSize(const onnx::DeclaredInput& input, const CompilerOptions& options) {
   return input.shape && !input.shape->empty() && !input.shape->front().size &&
          !options.inputShapes.contains(input.name) && !options.boundInputs.contains(input.name) &&
          !options.dimensions.contains(input.shape->front().name);
@@ -55,20 +55,20 @@ std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, Com
   std::vector<CompilerOptions> each;
   for (const Source& source : sources) {
     const std::string prefix = fusionPrefix(each.size());
-    const auto inputs =
-        withContext([&] { return formatted("model {}", each.size()); }, [&] { return declaredInputsOf(source.model); });
+    const auto inputs = withContext([&] { return formatted("model {}", each.size()); },
+                                    [&] { return onnx::declaredInputsOf(source.model); });
     CompilerOptions& own = each.emplace_back(shared);
-    for (const DeclaredInput& input : inputs) {
+    for (const onnx::DeclaredInput& input : inputs) {
       shapes.deal(prefix, input.name, own.inputShapes);
       bindings.deal(prefix, input.name, own.boundInputs);
       calibration.deal(prefix, input.name, own.calibrationInputs);
-      for (const DeclaredDimension& dimension : input.shape.value_or(std::vector<DeclaredDimension>())) {
+      for (const onnx::DeclaredDimension& dimension : input.shape.value_or(std::vector<onnx::DeclaredDimension>())) {
         if (!dimension.name.empty()) dimensions.deal(prefix, dimension.name, own.dimensions);
       }
     }
-    const bool takesShared = source.batchSize == 0 && std::ranges::any_of(inputs, [&](const DeclaredInput& input) {
-                               return awaitsBatchSize(input, own);
-                             });
+    const bool takesShared =
+        source.batchSize == 0 &&
+        std::ranges::any_of(inputs, [&](const onnx::DeclaredInput& input) { return awaitsBatchSize(input, own); });
     batchSizeIsUsed = batchSizeIsUsed || takesShared;
     if (!takesShared) own.batchSize = source.batchSize;
     if (!source.precision.empty()) own.precision = source.precision;
@@ -97,4 +97,4 @@ void addPrefix(const std::string& prefix, Graph& graph) {
   for (Output& output : graph.outputs) output.name.insert(0, prefix);
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::driver

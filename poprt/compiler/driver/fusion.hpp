@@ -3,18 +3,10 @@
 
 #include <span>
 
-#include "poprt/compiler/compiler.hpp"
+#include "poprt/compiler/driver/job.hpp"
 #include "poprt/compiler/ir/graph.hpp"
 
-namespace poprt::compiler {
-
-/// A ModelToFuse that does not copy the model, which may be its bytes.
-struct Source {
-  const std::string& model;
-  const std::vector<std::string>& outputs;
-  std::string precision;
-  int64_t batchSize = 0;
-};
+namespace poprt::compiler::driver {
 
 /// "graph<index>/"
 std::string fusionPrefix(std::size_t index);
@@ -24,4 +16,4 @@ std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, Com
 
 void addPrefix(const std::string& prefix, Graph& graph);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::driver

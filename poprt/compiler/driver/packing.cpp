@@ -1,13 +1,13 @@
-#include "poprt/compiler/packing.hpp"
+#include "poprt/compiler/driver/packing.hpp"
 
 #include <algorithm>
 #include <set>
 
+#include "poprt/compiler/driver/pipeline.hpp"
 #include "poprt/compiler/pack/pack_graph.hpp"
-#include "poprt/compiler/pipeline.hpp"
 #include "runtime/base/integers.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::driver {
 namespace {
 
 constexpr int64_t kMaxPlaces = int64_t{1} << 30;  // They are counted in int32.
@@ -15,8 +15,8 @@ constexpr int64_t kMaxPlaces = int64_t{1} << 30;  // They are counted in int32.
 /// A model's inputs, as rows of tokens.
 class Sequences {
  public:
-  Sequences(std::vector<DeclaredInput> inputs, const CompilerOptions& options)
-      : options_(options), inputs_(std::move(inputs)), shapes_(resolveInputShapes(inputs_, options)) {
+  Sequences(std::vector<onnx::DeclaredInput> inputs, const CompilerOptions& options)
+      : options_(options), inputs_(std::move(inputs)), shapes_(onnx::resolveInputShapes(inputs_, options)) {
     for (std::size_t index = 0; index < inputs_.size(); ++index) {
       if (!hasTokens(index)) continue;
       if (!size_.empty() && !std::ranges::equal(size_, std::span(shapes_[index]).first(2))) {
@@ -74,22 +74,23 @@ class Sequences {
   }
 
   const CompilerOptions& options_;
-  std::vector<DeclaredInput> inputs_;
+  std::vector<onnx::DeclaredInput> inputs_;
   std::vector<Shape> shapes_;
   Shape size_;
 };
 
 /// A constant that agrees at the two lengths is trusted, but a threshold could lie beyond them. So the ends are tried
 /// too.
-void refuseThresholds(const std::vector<ConstantUse>& full, const std::vector<ConstantUse>& shorter,
-                      const std::vector<ConstantUse>& other) {
+void refuseThresholds(const std::vector<onnx::ConstantUse>& full, const std::vector<onnx::ConstantUse>& shorter,
+                      const std::vector<onnx::ConstantUse>& other) {
   constexpr int64_t kLargestChecked = 1 << 16;  // Of those whose shape is fixed. Larger ones are weights.
   for (std::size_t index = 0; index < full.size(); ++index) {
     const auto& [node, constant] = full[index];
-    const auto agreesWith = [&](const std::vector<ConstantUse>& uses) {
+    const auto agreesWith = [&](const std::vector<onnx::ConstantUse>& uses) {
       if (index >= uses.size() || uses[index].node != node) return false;
       const Constant& part = uses[index].constant;
-      return (part.type() == constant.type() && part.type().bytes() > kLargestChecked) || isCornerOf(part, constant);
+      return (part.type() == constant.type() && part.type().bytes() > kLargestChecked) ||
+             pack::isPrefixOf(part, constant);
     };
     if (!agreesWith(other) && agreesWith(shorter)) {
       fail("node '{}' cannot be packed: what it computes depends on the length of the sequence", node);
@@ -99,9 +100,9 @@ void refuseThresholds(const std::vector<ConstantUse>& full, const std::vector<Co
 
 }  // namespace
 
-ImportedModel importForPacks(const std::string& model, const std::vector<std::string>& outputs,
-                             const CompilerOptions& options, const StageProgress& progress) {
-  const Sequences sequences(declaredInputsOf(model), options);
+onnx::ImportedModel importForPacks(const std::string& model, const std::vector<std::string>& outputs,
+                                   const CompilerOptions& options, const StageProgress& progress) {
+  const Sequences sequences(onnx::declaredInputsOf(model), options);
   const int64_t length = sequences.length();
   checkShape(Shape{sequences.rows(), length});
   // PopRT's users allow two and a half requests to a row.
@@ -112,17 +113,17 @@ ImportedModel importForPacks(const std::string& model, const std::vector<std::st
     fail("a pack is past the limit of {} tokens", kMaxPlaces);
   Packing packing{{true, sequences.rows(), length, requests, sequences.maskName()}};
 
-  ImportedModel imported = importOnnx(model, outputs, sequences.forOneRequest(length));
+  onnx::ImportedModel imported = onnx::importModel(model, outputs, sequences.forOneRequest(length));
   if (imported.packing) fail("the model has been prepared for packing by hand; compile it without --pack");
   const Graph full = findPatterns(std::move(imported.graph), options, progress);
   const auto importAt = [&](int64_t tokens) {
     return withContext(
         [&] { return formatted("--pack needs the model to take any length, but at {} token(s)", tokens); },
-        [&] { return importOnnx(model, outputs, sequences.forOneRequest(tokens)); });
+        [&] { return onnx::importModel(model, outputs, sequences.forOneRequest(tokens)); });
   };
-  ImportedModel twin = importAt(TwoLengths::shorterThan(length));
+  onnx::ImportedModel twin = importAt(pack::TwoLengths::shorterThan(length));
   const Graph shorter = findPatterns(std::move(twin.graph), options, progress);
-  imported.graph = packGraph(TwoLengths(full, shorter, length, packing.settings.maskName), packing);
+  imported.graph = pack::packGraph(pack::TwoLengths(full, shorter, length, packing.settings.maskName), packing);
   for (const int64_t tokens : std::set<int64_t>{1, 2, length - 1}) {
     refuseThresholds(imported.constantUses, twin.constantUses, importAt(tokens).constantUses);
   }
@@ -130,4 +131,4 @@ ImportedModel importForPacks(const std::string& model, const std::vector<std::st
   return imported;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::driver

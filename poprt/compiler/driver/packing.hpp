@@ -1,12 +1,13 @@
 #pragma once
 
-#include "poprt/compiler/import/importer.hpp"
-#include "poprt/compiler/progress.hpp"
+#include "poprt/compiler/onnx/importer.hpp"
+#include "poprt/compiler/options/progress.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::driver {
 
-/// As importOnnx and then findPatterns, for CompilerOptions::pack. The options' shapes are those of a whole pack.
-ImportedModel importForPacks(const std::string& model, const std::vector<std::string>& outputs,
-                             const CompilerOptions& options, const StageProgress& progress);
+/// As onnx::importModel and then findPatterns, for CompilerOptions::pack. The options' shapes are those of a whole
+/// pack.
+onnx::ImportedModel importForPacks(const std::string& model, const std::vector<std::string>& outputs,
+                                   const CompilerOptions& options, const StageProgress& progress);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::driver

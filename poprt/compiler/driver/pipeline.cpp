@@ -1,60 +1,132 @@
-#include "poprt/compiler/pipeline.hpp"
+#include "poprt/compiler/driver/pipeline.hpp"
 
-#include "poprt/compiler/import/importer.hpp"
+#include "poprt/compiler/cpu/pack_weights.hpp"
+#include "poprt/compiler/cpu/schedule.hpp"
+#include "poprt/compiler/cpu/split_batches.hpp"
+#include "poprt/compiler/cpu/widen_halves.hpp"
+#include "poprt/compiler/driver/fusion.hpp"
+#include "poprt/compiler/driver/packing.hpp"
+#include "poprt/compiler/ipu/pad_conv_channels.hpp"
+#include "poprt/compiler/ipu/step_order.hpp"
+#include "poprt/compiler/ipu/take_apart.hpp"
+#include "poprt/compiler/ipu/tile_planner.hpp"
+#include "poprt/compiler/onnx/importer.hpp"
+#include "poprt/compiler/options/check_options.hpp"
+#include "poprt/compiler/options/pattern_switches.hpp"
+#include "poprt/compiler/passes/pass_runner.hpp"
 #include "poprt/compiler/passes/passes.hpp"
-#include "poprt/logging.hpp"
 
-namespace poprt::compiler {
-namespace {
+namespace poprt::compiler::driver {
 
-struct Pass {
-  std::string_view name;
-  std::function<Graph(Graph)> run;
-  bool enabled = true;
-};
-
-Graph runPasses(Graph graph, const std::vector<Pass>& passes, const StageProgress& progress) {
-  for (double done = 0; const Pass& pass : passes) {
-    progress(done++ / static_cast<double>(passes.size()));
-    if (!pass.enabled) continue;
-    withContext([&] { return formatted("pass {}", pass.name); },
-                [&] {
-                  graph = pass.run(std::move(graph));
-                  verify(graph);
-                });
-    logging::debug("{} nodes after {}", graph.nodes.size(), pass.name);
-    if (logging::getLogLevel() == logging::Level::Trace) logging::trace("\n{}", toText(graph));
-  }
-  return graph;
-}
-
-}  // namespace
+using passes::Pass;
+using passes::runPasses;
 
 // The fusions that look for a pattern come before those that would take pieces of it.
 Graph findPatterns(Graph graph, const CompilerOptions& options, const StageProgress& progress) {
-  const std::vector<Pass> passes = {
-      {"removeDeadCode", removeDeadCode}, {"simplifyGathers", simplifyGathers, options.enableGatherSimplifier},
-      {"fuseAttention", fuseAttention},   {"sinkTransposes", sinkTransposes},
-      {"fuseLayerNorm", fuseLayerNorm},   {"fuseGelu", fuseGelu},
-      {"fuseEpilogues", fuseEpilogues},
+  const std::vector<Pass> list = {
+      {"removeDeadCode", removeDeadCode},
+      {"simplifyGathers", passes::simplifyGathers, options.enableGatherSimplifier},
+      {"fuseAttention", passes::fuseAttention},
+      {"sinkTransposes", passes::sinkTransposes},
+      {"fuseLayerNorm", passes::fuseLayerNorm},
+      {"fuseGelu", passes::fuseGelu},
+      {"fuseEpilogues", passes::fuseEpilogues},
   };
-  return runPasses(std::move(graph), passes, progress);
+  return runPasses(std::move(graph), list, progress);
 }
 
 Graph finishGraph(Graph graph, const CompilerOptions& options, const StageProgress& progress) {
   const bool half = options.precision != "fp32";
   const auto toFloat8 = [&](const Graph& source) {
-    return convertToFloat8(source, {options.precision == "fp8", options.fp8SkipOpNames,
-                                    valuesOfInputs(source, options.calibrationInputs)});
+    return passes::convertToFloat8(source, {options.precision == "fp8", options.fp8SkipOpNames,
+                                            onnx::valuesOfInputs(source, options.calibrationInputs)});
   };
-  const std::vector<Pass> passes = {
-      {"destabilizeSoftmax", destabilizeSoftmax, options.enableNonStableSoftmax},
-      {"fuseElementwise", fuseElementwise},
-      {"convertToHalf", convertToHalf, half},
+  const std::vector<Pass> list = {
+      {"destabilizeSoftmax", passes::destabilizeSoftmax, options.enableNonStableSoftmax},
+      {"fuseElementwise", passes::fuseElementwise},
+      {"convertToHalf", passes::convertToHalf, half},
       {"convertToFloat8", toFloat8, options.precision.starts_with("fp8")},
-      {"fuseElementwise", fuseElementwise, half},
+      {"fuseElementwise", passes::fuseElementwise, half},
   };
-  return runPasses(std::move(graph), passes, progress);
+  return runPasses(std::move(graph), list, progress);
 }
 
-}  // namespace poprt::compiler
+namespace {
+
+Program lowerForCpu(std::span<const Graph> graphs, ConstantPool& constants, cpu::PackedWeights& packed) {
+  const std::vector<Pass> list = {
+      {"cpu::packWeights", [&](Graph graph) { return cpu::packWeights(std::move(graph), packed); }},
+      {"cpu::widenHalves", cpu::widenHalves},
+      {"cpu::splitBatches", cpu::splitBatches},
+  };
+  Program program;
+  for (const Graph& graph : graphs) program.append(cpu::schedule(runPasses(graph, list), constants));
+  return program;
+}
+
+TilePlan lowerForIpu(std::span<const Graph> graphs, const CompilerOptions& options, ConstantPool& constants) {
+  const bool halfPartials = options.partialsType == "half";
+  ipu::SearchLimits limits{options.timeLimitScheduler, options.swapLimitScheduler};  // For all the graphs together.
+  const std::vector<Pass> list = {
+      {"ipu::padConvChannels", ipu::padConvChannels,
+       patternIsOn(options, kPadConvChannel, options.enablePadConvChannel)},
+      {"ipu::takeApartForTiles", [&](Graph graph) { return ipu::takeApartForTiles(std::move(graph), halfPartials); }},
+      {"ipu::orderForMemory", [&](Graph graph) { return ipu::orderForMemory(std::move(graph), limits); }},
+  };
+  std::vector<Graph> prepared;
+  for (const Graph& graph : graphs) prepared.push_back(runPasses(graph, list));
+  return ipu::planTiles(std::move(prepared), options, constants);
+}
+
+/// Adds the graph of the job's next source. `options` are that source's own.
+void optimiseNext(const Job& job, const CompilerOptions& options, const StageProgress& progress,
+                  OptimisedModel& model) {
+  const std::size_t index = model.graphs.size();
+  const Source& source = job.sources[index];
+  const StageProgress ownProgress = [&](double done) { progress((index + done) / job.sources.size()); };
+  onnx::ImportedModel imported = options.pack ? importForPacks(source.model, source.outputs, options, ownProgress)
+                                              : onnx::importModel(source.model, source.outputs, options);
+  if (imported.packing && job.options.enableModelFusion) fail("a model for packs cannot be fused");
+  refuseToReplace(imported.files, job.destination);
+  refuseToReplace(imported.files, job.options.serializedIrDest);
+  if (!options.pack) imported.graph = findPatterns(std::move(imported.graph), options, ownProgress);
+  model.graphs.push_back(finishGraph(std::move(imported.graph), options, ownProgress));
+  model.packing = std::move(imported.packing);
+}
+
+}  // namespace
+
+OptimisedModel optimise(const Job& job, const StageProgress& progress) {
+  OptimisedModel model;
+  if (!job.options.enableModelFusion) {
+    optimiseNext(job, job.options, progress, model);
+    return model;
+  }
+  for (const CompilerOptions& own : optionsForEach(job.sources, job.options)) {
+    const std::size_t index = model.graphs.size();
+    withContext([&] { return formatted("model {}", index); },
+                [&] {
+                  checkPrecision(own);
+                  optimiseNext(job, own, progress, model);
+                });
+    addPrefix(fusionPrefix(index), model.graphs.back());
+  }
+  return model;
+}
+
+// Both back ends start from the same graphs and the same replaceable weights, and neither sees what the other makes.
+CompiledModel runBackEnds(const OptimisedModel& model, const CompilerOptions& options) {
+  const ConstantPool weights = replaceableWeightsOf(model.graphs);
+  CompiledModel compiled{.metadata = metadataOf(model, options), .constants = weights};
+
+  cpu::PackedWeights packed;
+  compiled.program = lowerForCpu(model.graphs, compiled.constants, packed);
+  if (options.ipuVersion == "cpu") return compiled;
+
+  ConstantPool tileConstants = weights;
+  TilePlan plan = lowerForIpu(model.graphs, options, tileConstants);
+  addTilePlan(std::move(plan), tileConstants, packed, compiled);
+  return compiled;
+}
+
+}  // namespace poprt::compiler::driver

@@ -1,13 +1,22 @@
+// The stages of compiling, in their order:
+//
+//   import -> findPatterns -> packing, if asked for -> finishGraph -+-> the CPU's back end -+-> archive
+//                                                                   +-> the IPU's back end -+
 #pragma once
 
-#include "poprt/compiler/compiler_options.hpp"
-#include "poprt/compiler/ir/graph.hpp"
-#include "poprt/compiler/progress.hpp"
+#include "poprt/compiler/driver/archive.hpp"
+#include "poprt/compiler/driver/job.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::driver {
 
-/// The passes that suit every target, in two halves with packing between them. The graph is verified after each pass.
+/// The passes that suit every target, in two halves with packing between them.
 Graph findPatterns(Graph graph, const CompilerOptions& options, const StageProgress& progress);
 Graph finishGraph(Graph graph, const CompilerOptions& options, const StageProgress& progress);
 
-}  // namespace poprt::compiler
+/// All that comes before the fork.
+OptimisedModel optimise(const Job& job, const StageProgress& progress);
+
+/// The fork: lowers the graphs once for the CPU, and once for the tiles if the target has them.
+CompiledModel runBackEnds(const OptimisedModel& model, const CompilerOptions& options);
+
+}  // namespace poprt::compiler::driver

@@ -1,11 +1,11 @@
-#include "poprt/compiler/plan/dependencies.hpp"
+#include "poprt/compiler/ipu/dependencies.hpp"
 
 #include <algorithm>
 #include <numeric>
 
-#include "poprt/compiler/plan/guards.hpp"
+#include "poprt/compiler/ir/guards.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 
 bool isAlias(const Graph& graph, const Node& node) {
   return node.as<Reshape>() != nullptr && isActivation(graph[node.operands[0]]);
@@ -67,4 +67,4 @@ LiveSizes liveSizesOf(const Graph& graph, const std::function<int64_t(const Tens
   return live;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

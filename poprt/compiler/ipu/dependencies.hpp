@@ -6,7 +6,7 @@
 
 #include "poprt/compiler/ir/graph.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 
 /// A reshape of an activation is no step, and lives in its operand's memory.
 bool isAlias(const Graph& graph, const Node& node);
@@ -28,4 +28,4 @@ struct LiveSizes {
 };
 LiveSizes liveSizesOf(const Graph& graph, const std::function<int64_t(const TensorType&)>& sizeOf);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

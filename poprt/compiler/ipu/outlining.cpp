@@ -1,16 +1,16 @@
-#include "poprt/compiler/plan/outlining.hpp"
+#include "poprt/compiler/ipu/outlining.hpp"
 
 #include <algorithm>
 #include <map>
 #include <set>
 #include <unordered_map>
 
-#include "poprt/compiler/plan/dependencies.hpp"
-#include "poprt/compiler/plan/guards.hpp"
+#include "poprt/compiler/ipu/dependencies.hpp"
+#include "poprt/compiler/ir/guards.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/program/attributes.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 
 namespace {
 
@@ -217,4 +217,4 @@ OutlinedGraph outline(Graph graph, const OutlineSettings& settings) {
   return Outliner(std::move(graph), settings).outline();
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

@@ -4,7 +4,7 @@
 
 #include "poprt/compiler/ir/graph.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 
 enum class CodeUse {
   kOwn,
@@ -25,4 +25,4 @@ struct OutlineSettings {
 /// Finds blocks of steps that follow one another and differ only in the tensors that they take, and makes each a call.
 OutlinedGraph outline(Graph graph, const OutlineSettings& settings);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

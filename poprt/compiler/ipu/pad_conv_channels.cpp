@@ -1,13 +1,15 @@
-#include "poprt/compiler/passes/passes.hpp"
+#include "poprt/compiler/ipu/pad_conv_channels.hpp"
+
 #include "poprt/compiler/passes/rewriter.hpp"
 #include "runtime/base/integers.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 namespace {
 
-std::optional<Value> padChannels(Rewriter& graph, Value root) {
+std::optional<Value> padChannels(passes::Rewriter& graph, Value root) {
   const Node& node = graph[root];
-  if (node.as<Convolution>() == nullptr || node.as<Convolution>()->groups != 1) return std::nullopt;
+  if (node.as<Convolution>() == nullptr) return std::nullopt;
+  if (node.as<Convolution>()->groups != 1) return passes::decline(node, "it has several groups");
   const TensorType& input = graph.typeOf(node.operands[0]);
   constexpr int64_t kWordBytes = 8;
   const int64_t extra = roundUp(input.dim(-1), kWordBytes / input.elementSize()) - input.dim(-1);
@@ -26,6 +28,6 @@ std::optional<Value> padChannels(Rewriter& graph, Value root) {
 
 }  // namespace
 
-Graph padConvChannels(Graph graph) { return Rewriter::sweep(std::move(graph), padChannels); }
+Graph padConvChannels(Graph graph) { return passes::Rewriter::sweep(std::move(graph), padChannels); }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

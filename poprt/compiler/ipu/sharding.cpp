@@ -1,14 +1,14 @@
-#include "poprt/compiler/plan/sharding.hpp"
+#include "poprt/compiler/ipu/sharding.hpp"
 
 #include <algorithm>
 #include <map>
 #include <numeric>
 #include <ranges>
 
-#include "poprt/compiler/plan/dependencies.hpp"
-#include "poprt/compiler/plan/tile_schedule.hpp"
+#include "poprt/compiler/ipu/dependencies.hpp"
+#include "poprt/compiler/ipu/tile_schedule.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 
 namespace {
 
@@ -60,13 +60,13 @@ Graph settlePlacements(Graph graph) {
   return reordered(std::move(graph), order);
 }
 
-Partitioner::Partitioner(const Graph& graph, const sim::Chip& chip)
+Partitioner::Partitioner(const Graph& graph, const simulator::Chip& chip)
     : graph_(graph),
       chip_(chip),
       steps_(primitivesOf(graph)),
       crossingBytes_(liveSizesOf(graph, &TensorType::bytes).before),
       liveTileBytes_(
-          liveSizesOf(graph, [&](const TensorType& type) { return usualHome(chip, type).bytes(type); }).during) {
+          liveSizesOf(graph, [&](const TensorType& type) { return usualMapping(chip, type).bytes(type); }).during) {
   std::erase_if(steps_, [&](Value value) { return isAlias(graph, graph[value]); });
 }
 
@@ -76,8 +76,9 @@ void Partitioner::setCycles(std::span<const int64_t> cycles) {
 }
 
 int64_t Partitioner::cyclesToReceive(std::size_t step) const {
-  return step == 0 || step == steps_.size() ? 0
-                                            : sim::withLinks(chip_, {}, crossingBytes_[indexOf(steps_[step])]).total();
+  return step == 0 || step == steps_.size()
+             ? 0
+             : simulator::withLinks(chip_, {}, crossingBytes_[indexOf(steps_[step])]).total();
 }
 
 /// Each IPU in turn takes all that the limits allow, or stops earlier where less has to cross to the next.
@@ -117,7 +118,8 @@ int64_t Partitioner::leastTileBytes(int64_t ipus) const {
 }
 
 Partitioner::Starts Partitioner::balance(int64_t ipus, int64_t tileBytes) const {
-  const int64_t ample = cyclesBefore_.back() + sim::withLinks(chip_, {}, std::ranges::max(crossingBytes_)).total();
+  const int64_t ample =
+      cyclesBefore_.back() + simulator::withLinks(chip_, {}, std::ranges::max(crossingBytes_)).total();
   const int64_t cycles = leastThatHolds(ample, [&](int64_t most) { return fill(ipus, tileBytes, most).has_value(); });
   // Where memory is that tight, no IPU can afford to stop early.
   return fill(ipus, tileBytes, cycles).value_or(fill(ipus, tileBytes, std::nullopt).value());
@@ -145,4 +147,4 @@ Graph Partitioner::place(const Starts& starts, bool pipelined) const {
   return settlePlacements(std::move(placed));
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "poprt/compiler/ir/graph.hpp"
-#include "runtime/ipu/cycle_model.hpp"
+#include "runtime/simulator/cycle_model.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 
 /// Gives each primitive that has no placement that of its neighbours. Then puts the stages of a pipeline in order, and
 /// numbers them from 0.
@@ -20,7 +20,7 @@ class Partitioner {
   /// For each IPU that gets any steps, the first of them.
   using Starts = std::vector<std::size_t>;
 
-  Partitioner(const Graph& graph, const sim::Chip& chip);
+  Partitioner(const Graph& graph, const simulator::Chip& chip);
 
   /// The cycles of each step. Only the two functions that weigh cycles need them.
   void setCycles(std::span<const int64_t> cycles);
@@ -39,7 +39,7 @@ class Partitioner {
   int64_t cyclesToReceive(std::size_t step) const;
 
   const Graph& graph_;
-  const sim::Chip& chip_;
+  const simulator::Chip& chip_;
   std::vector<Value> steps_;
   std::vector<int64_t> cyclesBefore_;
   // For each node.
@@ -47,4 +47,4 @@ class Partitioner {
   std::vector<int64_t> liveTileBytes_;
 };
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

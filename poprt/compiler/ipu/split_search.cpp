@@ -1,124 +1,170 @@
-// Every way to share the loops among the tiles is priced by a formula for its busiest tile. Passes only ever add
-// cycles, so the ways are then taken from the cheapest on, and each is cut into passes until it fits.
-#include "poprt/compiler/plan/split_search.hpp"
+// Chooses how one step of a model is divided among the IPU's tiles.
+//
+// A step is a nest of loops; a matmul has rows, depth and columns. A Split gives two sizes for each loop:
+//
+//   perTile   how much of the loop one tile owns. The tiles form a grid over the loops.
+//   perPass   how much of that the tile handles at once. Several passes need less temporary memory, but more cycles.
+//
+// Splitting the depth, the loop that is summed over, leaves partial sums on several tiles, which must then be combined.
+//
+// The search wants the fewest cycles within a budget of temporary memory on each tile:
+//
+// 1. List the grids that the chip has tiles for, and estimate the cycles of each in a single pass. Keep the best 400.
+// 2. From the fastest on, add passes to each grid until it fits the budget, and keep the best.
+// 3. Stop at the first grid that is no faster than the best even in a single pass, since passes only add cycles.
+// 4. If no grid could be made to fit, double the budget and go back to 2.
+//
+// The cycles here are estimates from a formula for the busiest tile. The exact count comes later, for the winner alone.
+#include "poprt/compiler/ipu/split_search.hpp"
 
 #include <algorithm>
 #include <limits>
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 namespace {
 
 using namespace program;  // NOLINT(google-build-using-namespace)
-using sim::SplitStep;
+using simulator::SplitStep;
 
+// These bound the time that compiling and simulating take.
 constexpr int64_t kMaxPasses = 64;
-constexpr std::size_t kMaxWaysTried = 400;
+constexpr std::size_t kMaxGridsTried = 400;
 
-class Search {
+class SplitSearch {
  public:
-  explicit Search(const SplitStep& step)
+  explicit SplitSearch(const SplitStep& step)
       : step_(step),
         chip_(step.chip),
         rule_(step.rule),
-        loops_(static_cast<int>(rule_.loops.size())),
+        loopCount_(static_cast<int>(rule_.loops.size())),
         vertex_(chip_, step.step.primitive, step.operands, rule_) {
-    for (int loop = 0; loop < loops_; ++loop) {
+    for (int loop = 0; loop < loopCount_; ++loop) {
       grains_.push_back(vertex_.grain(loop));
-      if (loop != step.depthLoop) fastestLoop_ = loop;
+      if (loop != step.depthLoop) neighbourLoop_ = loop;
     }
   }
 
-  Split run(int64_t budget) {
-    Split split{Shape(loops_), Shape(loops_)};
-    enumerate(0, chip_.computeTiles(), split);
-    const auto tried = std::min(kMaxWaysTried, ways_.size());
-    std::ranges::partial_sort(ways_, ways_.begin() + tried);
-    // The cheapest ways may all be too large, however they are cut. The smallest is always worth a try.
-    std::iter_swap(ways_.begin() + (tried - 1),
-                   std::ranges::min_element(ways_.begin() + (tried - 1), ways_.end(), {}, &Way::bytes));
-
-    for (budget = std::max<int64_t>(budget, Home::kWordBytes);; budget *= 2) {
+  /// If nothing fits, the budget doubles until something does. The plan then overflows, and can report by how much.
+  Split fastestWithin(int64_t budget) {
+    const std::span<const Grid> grids = promisingGrids();
+    for (budget = std::max<int64_t>(budget, TileMapping::kWordBytes);; budget *= 2) {
       std::optional<Split> best;
       double bestCycles = std::numeric_limits<double>::infinity();
-      for (const Way& way : std::span(ways_).first(tried)) {
-        if (way.cycles >= bestCycles) break;
-        split.perTile = split.perPass = Shape(sizes_.begin() + way.first, sizes_.begin() + way.first + loops_);
-        if (!cutToFit(split, budget) || cycles(split) >= bestCycles) continue;
-        best = split;
-        bestCycles = cycles(split);
+      for (const Grid& grid : grids) {
+        if (grid.cycles >= bestCycles) break;
+        Split split = inOnePass(grid);
+        if (!addPassesToFit(split, budget) || estimateCycles(split) >= bestCycles) continue;
+        bestCycles = estimateCycles(split);
+        best = std::move(split);
       }
       if (best) return *best;
     }
   }
 
-  /// A gather's lookups go one at a time, and so beat a search of the whole table only if they are few.
-  Split orLookups(const Split& searching, int64_t budget) const {
+  /// A gather normally has every tile search its part of the table for every index. Instead, one tile can fetch just
+  /// the rows that it needs, by dynamic lookups. Those run one after another, and so win only if they are few. Returns
+  /// that split if it fits the budget and beats `rival`.
+  std::optional<Split> lookupsIfFaster(const Split& rival, int64_t budget) const {
     Split lookups{.looksUp = true};
     for (const Loop& loop : rule_.loops) lookups.perTile.push_back(loop.extent);
     lookups.perPass = lookups.perTile;
-    const int64_t count = rule_.loops[0].extent * rule_.loops[2].extent;
-    if (count > kMaxLookups || step_.operands[0].count() == 0 || step_.scratchBytes(lookups) > budget) return searching;
+    // A gather's data is a stack of tables, one for each position along the axes before the gathered one. Its loops
+    // are the tables, their rows, the indices, and the elements of a row. A step's result is never empty.
+    const int64_t lookupCount = rule_.loops[0].extent * rule_.loops[2].extent;
+    const TensorType& table = step_.operands[0];
+    const TensorType& indices = step_.operands[1];
+    if (lookupCount > kMaxLookups || table.count() == 0 || step_.scratchBytes(lookups) > budget) return std::nullopt;
+
     const auto toOrFromOneTile = [&](const TensorType& type) {
-      return chip_.target.syncCycles +
-             chip_.exchangeCycles(static_cast<double>(type.bytes()) / chip_.target.exchangeWordBytes);
+      return chip_.target.syncCycles + exchangeCycles(static_cast<double>(type.bytes()));
     };
-    const double total = toOrFromOneTile(step_.operands[1]) +
-                         count * sim::lookupCycles(chip_, step_.result.bytes() / count).total() +
-                         toOrFromOneTile(step_.result);
-    return total < cycles(searching) ? lookups : searching;
+    const double cycles = toOrFromOneTile(indices) +
+                          lookupCount * simulator::lookupCycles(chip_, step_.result.bytes() / lookupCount).total() +
+                          toOrFromOneTile(step_.result);
+    return cycles < estimateCycles(rival) ? std::optional(lookups) : std::nullopt;
   }
 
  private:
-  struct Way {
+  /// One choice of perTile for all loops, with its cost in a single pass. Grids sort by speed.
+  struct Grid {
     double cycles;
-    int64_t bytes;
-    std::size_t first;  // Its sizes in `sizes_`.
+    int64_t scratchBytes;
+    std::size_t firstSize;  // Where its perTile starts in `gridSizes_`. There are too many grids for a vector each.
 
-    auto operator<=>(const Way&) const = default;
+    auto operator<=>(const Grid&) const = default;
   };
 
-  /// The size of a part when `whole` of a loop is cut in `parts`.
-  int64_t sizeFor(int loop, int64_t whole, int64_t parts) const {
+  Split inOnePass(const Grid& grid) const {
+    const Shape sizes(gridSizes_.begin() + grid.firstSize, gridSizes_.begin() + grid.firstSize + loopCount_);
+    return {sizes, sizes};
+  }
+
+  /// The fastest grids, in order. All of them may be too large however many passes they get, so the last place goes to
+  /// the remaining grid that needs the least memory.
+  std::span<const Grid> promisingGrids() {
+    Split split{Shape(loopCount_), Shape(loopCount_)};
+    listGrids(0, chip_.computeTiles(), split);
+    const std::size_t count = std::min(kMaxGridsTried, grids_.size());
+    std::ranges::partial_sort(grids_, grids_.begin() + count);
+    const auto last = grids_.begin() + (count - 1);
+    std::iter_swap(last, std::ranges::min_element(last, grids_.end(), {}, &Grid::scratchBytes));
+    return std::span(grids_).first(count);
+  }
+
+  /// The size of one part when `whole` of a loop is cut into `parts`, in whole grains where there is room for that.
+  int64_t partSize(int loop, int64_t whole, int64_t parts) const {
     return std::clamp<int64_t>(roundUp(ceilDiv(whole, parts), grains_[loop]), 1, std::max<int64_t>(whole, 1));
   }
 
-  void enumerate(int loop, int64_t tiles, Split& split) {  // NOLINT(misc-no-recursion): once for each loop.
-    if (loop == loops_) {
-      ways_.push_back({cycles(split), step_.scratchBytes(split), sizes_.size()});
-      sizes_.insert(sizes_.end(), split.perTile.begin(), split.perTile.end());
+  /// Lists the grids that have the sizes in `split` for the loops before `loop`, and divide the others among `tiles`.
+  void listGrids(int loop, int64_t tiles, Split& split) {  // NOLINT(misc-no-recursion): once for each loop.
+    if (loop == loopCount_) {
+      grids_.push_back({estimateCycles(split), step_.scratchBytes(split), gridSizes_.size()});
+      gridSizes_.insert(gridSizes_.end(), split.perTile.begin(), split.perTile.end());
       return;
     }
-    // A product is worth a fine search. Other steps cost nearly the same however they are cut.
-    const int64_t coarseness = epilogueOf(step_.step.primitive) != nullptr && loops_ <= 6 ? 12 : 2;
-    int64_t previous = 0;
-    for (int64_t parts = 1; previous != sizeFor(loop, rule_.loops[loop].extent, tiles);
-         parts += 1 + parts / coarseness) {
-      const int64_t size = sizeFor(loop, rule_.loops[loop].extent, std::min(parts, tiles));
-      if (std::exchange(previous, size) == size) continue;
-      split.perTile[loop] = split.perPass[loop] = size;
-      enumerate(loop + 1, tiles / step_.parts(split, loop), split);
+    // The number of parts grows geometrically. For a matmul or a convolution it grows by a twelfth, unless there are
+    // too many loops for so fine a search. Other steps cost nearly the same however they are cut, so it grows by half.
+    const bool isProduct = epilogueOf(step_.step.primitive) != nullptr;  // Only those two have an epilogue.
+    const int64_t growthDivisor = isProduct && loopCount_ <= 6 ? 12 : 2;
+    const int64_t extent = rule_.loops[loop].extent;
+    const int64_t smallest = partSize(loop, extent, tiles);
+    for (int64_t parts = 1, previous = 0; previous != smallest; parts += 1 + parts / growthDivisor) {
+      const int64_t size = partSize(loop, extent, std::min(parts, tiles));
+      if (size == previous) continue;  // Rounding gave the same size again.
+      previous = split.perTile[loop] = split.perPass[loop] = size;
+      listGrids(loop + 1, tiles / step_.parts(split, loop), split);
     }
   }
 
-  /// Adds passes, each time along the loop where they free the most memory for their cycles.
-  bool cutToFit(Split& split, int64_t budget) const {
+  /// The split with enough more passes along a loop to make each of them smaller.
+  Split withMorePasses(Split split, int loop) const {
+    const int64_t before = split.perPass[loop];
+    for (int64_t passes = SplitStep::passes(split, loop); split.perPass[loop] >= before;) {
+      passes += 1 + passes / 4;
+      split.perPass[loop] = partSize(loop, split.perTile[loop], passes);
+    }
+    return split;
+  }
+
+  /// Greedily adds passes, each time along the loop where they cost the fewest cycles for each byte that they free.
+  /// Returns false if the split cannot be made to fit.
+  bool addPassesToFit(Split& split, int64_t budget) const {
     for (int64_t bytes = step_.scratchBytes(split); bytes > budget; bytes = step_.scratchBytes(split)) {
-      const double before = cycles(split);
+      const double cyclesBefore = estimateCycles(split);
       std::optional<Split> best;
-      double bestPrice = 0;
-      for (int loop = 0; loop < loops_; ++loop) {
+      double bestCyclesPerByte = 0;
+      for (int loop = 0; loop < loopCount_; ++loop) {
+        // Each pass finishes its part of the result, so a tile's depth cannot be divided among passes.
         if (loop == step_.depthLoop || split.perPass[loop] <= grains_[loop]) continue;
-        Split cut = split;
-        for (int64_t passes = SplitStep::passes(split, loop); cut.perPass[loop] >= split.perPass[loop];) {
-          passes += 1 + passes / 4;
-          cut.perPass[loop] = sizeFor(loop, split.perTile[loop], passes);
-        }
-        const int64_t freed = bytes - std::max(budget, step_.scratchBytes(cut));
-        if (freed <= 0 || step_.passCount(cut) > kMaxPasses) continue;
-        const double price = (cycles(cut) - before) / static_cast<double>(freed);
-        if (best && price >= bestPrice) continue;
-        best = std::move(cut);
-        bestPrice = price;
+        Split candidate = withMorePasses(split, loop);
+        const int64_t freed =
+            bytes - std::max(budget, step_.scratchBytes(candidate));  // Going below the budget gains nothing.
+        if (freed <= 0 || step_.passCount(candidate) > kMaxPasses) continue;
+        const double cyclesPerByte = (estimateCycles(candidate) - cyclesBefore) / static_cast<double>(freed);
+        if (best && cyclesPerByte >= bestCyclesPerByte) continue;
+        best = std::move(candidate);
+        bestCyclesPerByte = cyclesPerByte;
       }
       if (!best) return false;
       split = std::move(*best);
@@ -126,64 +172,78 @@ class Search {
     return true;
   }
 
-  /// The cycles to move regions of a tensor between its home and the tiles, each of which handles `elements`.
-  double transferCycles(const Split& split, const Region& region, const Home& home, int64_t elementSize,
-                        double elements) const {
-    // A tile of the home handles its whole chunk, unless the passes divide that too.
-    auto atHome = static_cast<double>(home.perTile);
+  double exchangeCycles(double bytes) const { return chip_.exchangeCycles(bytes / chip_.target.exchangeWordBytes); }
+
+  /// The cycles of one pass's exchange between the tiles that store a tensor and those that compute with it. The busier
+  /// end sets the pace: a computing tile, which moves `computingElements`, or a storing tile.
+  double transferCycles(const Split& split, const Region& region, const TileMapping& mapping, int64_t elementSize,
+                        double computingElements) const {
+    // A storing tile holds one chunk of the flat tensor, of `mapping.perTile` elements, and at worst moves all of it in
+    // each pass. Along an axis, a computing tile owns `owned` positions, each `axis.stride` elements apart, and touches
+    // `reach` of them in one pass. If all that it owns fits in a chunk, each pass needs only that fraction of the
+    // chunk.
+    auto storingElements = static_cast<double>(mapping.perTile);
     for (const Access& axis : region.axes) {
-      if (axis.loop != Access::kWhole && split.perTile[axis.loop] * axis.scale * axis.stride <= home.perTile) {
-        atHome *= static_cast<double>(axis.reach(split.perPass[axis.loop])) / (split.perTile[axis.loop] * axis.scale);
-      }
+      if (axis.loop == Access::kWhole) continue;
+      const int64_t owned = split.perTile[axis.loop] * axis.scale;
+      if (owned * axis.stride <= mapping.perTile)
+        storingElements *= static_cast<double>(axis.reach(split.perPass[axis.loop])) / owned;
     }
-    return chip_.exchangeCycles(std::max(elements, atHome) * elementSize / chip_.target.exchangeWordBytes);
+    return exchangeCycles(std::max(computingElements, storingElements) * elementSize);
   }
 
-  double cycles(const Split& split) const {
-    const sim::Target& target = chip_.target;
-    double pass = 2.0 * target.syncCycles + vertex_.cycles(split.perPass);
+  /// Each pass fetches the operands, computes a block of the result, combines any partial sums, and stores the block.
+  double estimateCycles(const Split& split) const {
+    const simulator::Target& target = chip_.target;
+    double pass = 2.0 * target.syncCycles + vertex_.cycles(split.perPass);  // One sync to fetch, and one to store.
+
     for (std::size_t operand = 0; operand < rule_.operands.size(); ++operand) {
       const Region& region = rule_.operands[operand];
-      const bool paired = step_.parts(split, fastestLoop_) % 2 == 0 && !region.follows(fastestLoop_);
-      pass += transferCycles(split, region, step_.homeOfOperand(operand), step_.operands[operand].elementSize(),
+      // Two neighbouring tiles that need the same data receive it together, at twice the rate.
+      const bool paired = step_.parts(split, neighbourLoop_) % 2 == 0 && !region.follows(neighbourLoop_);
+      pass += transferCycles(split, region, step_.mappingOfOperand(operand), step_.operands[operand].elementSize(),
                              region.mostElements(split.perPass) / (paired ? 2.0 : 1.0));
     }
 
-    const sim::Combining combining = step_.combining(split);
-    double bytes = combining.stages == 0 ? 0 : step_.blockBytes(split);
-    for (int stage = 0; stage < combining.stages; ++stage, bytes /= combining.fanIn) {
-      const double received = std::max<double>(bytes, combining.fanIn * Home::kWordBytes);
-      pass += target.syncCycles + chip_.exchangeCycles(received / target.exchangeWordBytes) + target.vertexCycles +
-              received * chip_.reduceCyclesPerByte();
+    // In each stage of combining, a tile receives a slice of `fanIn` partial sums, and keeps only their sum.
+    const simulator::Combining combining = step_.combining(split);
+    double partialBytes = combining.stages == 0 ? 0 : step_.blockBytes(split);
+    for (int stage = 0; stage < combining.stages; ++stage, partialBytes /= combining.fanIn) {
+      const double received = std::max<double>(partialBytes, combining.fanIn * TileMapping::kWordBytes);
+      pass +=
+          target.syncCycles + exchangeCycles(received) + target.vertexCycles + received * chip_.reduceCyclesPerByte();
     }
-    const double slice = static_cast<double>(rule_.result.mostElements(split.perPass)) / step_.depthParts(split);
-    pass += transferCycles(split, rule_.result, step_.homeOfResult(), step_.result.elementSize(), slice);
+
+    const double stored = static_cast<double>(rule_.result.mostElements(split.perPass)) / step_.depthParts(split);
+    pass += transferCycles(split, rule_.result, step_.mappingOfResult(), step_.result.elementSize(), stored);
     return pass * step_.passCount(split);
   }
 
   const SplitStep& step_;
-  const sim::Chip& chip_;
+  const simulator::Chip& chip_;
   const TilingRule& rule_;
-  int loops_;
-  sim::VertexModel vertex_;
-  Shape grains_;
-  int fastestLoop_ = 0;  // Neighbouring tiles differ in this one.
-  std::vector<Way> ways_;
-  Shape sizes_;
+  int loopCount_;
+  simulator::VertexModel vertex_;  // The cycles of one tile's arithmetic.
+  Shape grains_;                   // For each loop, the multiple in which a tile's arithmetic units work.
+  int neighbourLoop_ = 0;          // The loop along which neighbouring tiles differ: the last, apart from the depth.
+  std::vector<Grid> grids_;
+  Shape gridSizes_;
 };
 
 }  // namespace
 
 Split searchSplit(const SplitStep& step, int64_t budget, bool mayLookUp) {
   if (step.rule.loops.empty()) return {};
-  // Nothing beats working where the data already is.
+  // For an elementwise step, nothing beats computing each element on the tile that will store it. A small temporary is
+  // allowed for that even where the budget has no room.
   if (step.rule.isPointwise) {
-    const Shape chunk = {std::min(step.homeOfResult().perTile, step.result.count())};
-    if (Split inPlace{chunk, chunk}; step.scratchBytes(inPlace) <= std::max<int64_t>(budget, 1024)) return inPlace;
+    constexpr int64_t kNegligibleBytes = 1024;
+    const Shape chunk = {std::min(step.mappingOfResult().perTile, step.result.count())};
+    if (Split inPlace{chunk, chunk}; step.scratchBytes(inPlace) <= std::max(budget, kNegligibleBytes)) return inPlace;
   }
-  Search search(step);
-  const Split best = search.run(budget);
-  return mayLookUp ? search.orLookups(best, budget) : best;
+  SplitSearch search(step);
+  const Split best = search.fastestWithin(budget);
+  return mayLookUp ? search.lookupsIfFaster(best, budget).value_or(best) : best;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

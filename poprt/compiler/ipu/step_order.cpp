@@ -4,14 +4,14 @@
 //   - A step that makes as much as it could free is put off until another needs it.
 //
 // So `a1 a2 a3 r1 r2 r3`, where each r reduces a large a, becomes `a1 r1 a2 r2 a3 r3`.
-#include "poprt/compiler/plan/step_order.hpp"
+#include "poprt/compiler/ipu/step_order.hpp"
 
 #include <algorithm>
 #include <chrono>
 
-#include "poprt/compiler/plan/dependencies.hpp"
+#include "poprt/compiler/ipu/dependencies.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 
 namespace {
 
@@ -125,4 +125,4 @@ Graph orderForMemory(Graph graph, SearchLimits& limits) {
   return graph;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

@@ -2,7 +2,7 @@
 
 #include "poprt/compiler/ir/graph.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 
 struct SearchLimits {
   double seconds;
@@ -12,4 +12,4 @@ struct SearchLimits {
 /// Reorders the steps if that lowers the peak of live memory. Each move draws on `limits`, and so does the time.
 Graph orderForMemory(Graph graph, SearchLimits& limits);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

@@ -1,21 +1,21 @@
-#include "poprt/compiler/plan/step_planner.hpp"
+#include "poprt/compiler/ipu/step_planner.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <map>
 
-#include "poprt/compiler/pattern_switches.hpp"
-#include "poprt/compiler/plan/split_search.hpp"
-#include "poprt/compiler/plan/tile_arena.hpp"
+#include "poprt/compiler/ipu/split_search.hpp"
+#include "poprt/compiler/ipu/tile_arena.hpp"
+#include "poprt/compiler/options/pattern_switches.hpp"
 #include "runtime/base/parallel.hpp"
-#include "runtime/ipu/expand.hpp"
+#include "runtime/simulator/expand.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 
 namespace {
 
 using namespace program;  // NOLINT(google-build-using-namespace)
-using sim::SplitStep;
+using simulator::SplitStep;
 
 /// Calls `work(step)` in parallel for one step of each key, and gives each step the result for its key.
 template <typename Result>
@@ -53,16 +53,17 @@ class Splitter {
     }
   }
 
-  // How much code there is depends on the splits, and they on the room that it leaves. A guess that was too low shows.
+  /// The size of the code and the splits depend on each other, so plan first with a guess at the code's size. If the
+  /// real code is larger and the plan does not fit, plan again with the measured size.
   bool split() {
     const int64_t guess = chip_.target.tileBytes / 32;
     splitLeaving(std::vector(chip_.options.numIpus, guess));
-    const sim::MemoryMap first(chip_, plan_);
+    const simulator::MemoryMap first(chip_, plan_);
     if (first.fits() || std::ranges::max(first.codeBytes()) <= guess) return first.fits();
     std::vector<int64_t> codeBytes = first.codeBytes();
     for (int64_t& bytes : codeBytes) bytes += bytes / 8;
     splitLeaving(codeBytes);
-    return sim::MemoryMap(chip_, plan_).fits();
+    return simulator::MemoryMap(chip_, plan_).fits();
   }
 
  private:
@@ -102,7 +103,7 @@ class Splitter {
     }
   }
 
-  const sim::Chip chip_;
+  const simulator::Chip chip_;
   TilePlan& plan_;
   std::vector<FreeSpace> gaps_;
   int64_t productBytes_;
@@ -116,8 +117,8 @@ class Splitter {
 bool splitSteps(TilePlan& plan, const CompilerOptions& options) { return Splitter(plan, options).split(); }
 
 void countCycles(TilePlan& plan) {
-  const sim::Chip chip(plan);
-  const sim::MemoryMap memory(chip, plan);
+  const simulator::Chip chip(plan);
+  const simulator::MemoryMap memory(chip, plan);
   // Expanding a plan takes time in step with its size, so one that is allowed to overflow may not do so without bound.
   if (const int64_t needed = std::ranges::max(memory.tileBytes()); needed > kMaxIpus * chip.target.tileBytes) {
     fail(
@@ -132,13 +133,13 @@ void countCycles(TilePlan& plan) {
     keys.push_back(
         formatted("{}{}{}{}", SplitStep(chip, plan, step).signature(), toString(perTile), toString(perPass), looksUp));
   }
-  const sim::Expander expander(chip, plan, memory);
+  const simulator::Expander expander(chip, plan, memory);
   const auto cycles = onceForEachKey<Cycles>(keys, [&](std::size_t step) {
     Cycles sum;
-    expander.expand(step, [&](const sim::TileInstruction& instruction) { sum += cyclesOf(chip, instruction); });
+    expander.expand(step, [&](const simulator::TileInstruction& instruction) { sum += cyclesOf(chip, instruction); });
     return sum;
   });
   for (std::size_t step = 0; step < plan.steps.size(); ++step) plan.steps[step].cycles = cycles[step];
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

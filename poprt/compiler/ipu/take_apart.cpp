@@ -1,10 +1,10 @@
-#include "poprt/compiler/plan/take_apart.hpp"
+#include "poprt/compiler/ipu/take_apart.hpp"
 
 #include "poprt/compiler/ir/unpacker.hpp"
 #include "poprt/compiler/passes/passes.hpp"
 #include "poprt/compiler/passes/rewriter.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 namespace {
 
 using enum Opcode;
@@ -13,7 +13,7 @@ using enum Opcode;
 constexpr int64_t kLongestRow = 8192;
 
 /// The chip's program is static, so each request gets a row of its own, as long as the longest.
-std::optional<Value> unpackAttention(Rewriter& graph, Value root) {
+std::optional<Value> unpackAttention(passes::Rewriter& graph, Value root) {
   const Node& node = graph[root];
   const auto* packed = node.as<PackedAttention>();
   if (packed == nullptr) return std::nullopt;
@@ -26,7 +26,7 @@ std::optional<Value> unpackAttention(Rewriter& graph, Value root) {
   return rows.repack(graph.emit(packed->each, operands), node.operands[5]);
 }
 
-std::optional<Value> splitAttention(Rewriter& graph, Value root) {
+std::optional<Value> splitAttention(passes::Rewriter& graph, Value root) {
   const Node& node = graph[root];
   const auto* attention = node.as<Attention>();
   if (attention == nullptr) return std::nullopt;
@@ -126,15 +126,16 @@ std::optional<Value> splitLongRows(Builder& graph, const Node& node) {
 }  // namespace
 
 Graph takeApartForTiles(Graph graph, bool halfPartials) {
-  graph = Rewriter::sweep(Rewriter::sweep(std::move(graph), unpackAttention), splitAttention);
-  graph = Rewriter::sweep(std::move(graph), [&](Rewriter& rewriter, Value root) -> std::optional<Value> {
-    const Node& node = rewriter[root];
-    if (epilogueOf(*node.primitive()) != nullptr) return splitEpilogue(rewriter, node, halfPartials);
-    if (const auto* concat = node.as<Concat>()) return joinInRounds(rewriter, node.operands, concat->axis);
-    const std::optional<Value> split = splitLongRows(rewriter, node);
-    return split ? std::optional(rewriter.cast(*split, node.type.element)) : std::nullopt;
-  });
-  return fuseElementwise(std::move(graph));
+  graph = passes::Rewriter::sweep(passes::Rewriter::sweep(std::move(graph), unpackAttention), splitAttention);
+  graph =
+      passes::Rewriter::sweep(std::move(graph), [&](passes::Rewriter& rewriter, Value root) -> std::optional<Value> {
+        const Node& node = rewriter[root];
+        if (epilogueOf(*node.primitive()) != nullptr) return splitEpilogue(rewriter, node, halfPartials);
+        if (const auto* concat = node.as<Concat>()) return joinInRounds(rewriter, node.operands, concat->axis);
+        const std::optional<Value> split = splitLongRows(rewriter, node);
+        return split ? std::optional(rewriter.cast(*split, node.type.element)) : std::nullopt;
+      });
+  return passes::fuseElementwise(std::move(graph));
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

@@ -1,21 +1,21 @@
-#include "poprt/compiler/plan/tile_arena.hpp"
+#include "poprt/compiler/ipu/tile_arena.hpp"
 
 #include <algorithm>
 
-#include "poprt/compiler/plan/arena.hpp"
-#include "poprt/compiler/plan/tile_schedule.hpp"
-#include "runtime/ipu/memory_map.hpp"
+#include "poprt/compiler/ipu/tile_schedule.hpp"
+#include "poprt/compiler/ir/arena.hpp"
+#include "runtime/simulator/memory_map.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 namespace {
 
 class Placer {
  public:
-  Placer(const sim::Chip& chip, TilePlan& plan, bool inPlace)
+  Placer(const simulator::Chip& chip, TilePlan& plan, bool inPlace)
       : chip_(chip),
         plan_(plan),
         tensors_(plan.program.tensors),
-        lifetimes_(sim::lifetimesOf(plan)),
+        lifetimes_(simulator::lifetimesOf(plan)),
         inPlace_(inPlace),
         ipus_(chip.options.numIpus) {}
 
@@ -56,27 +56,28 @@ class Placer {
     int64_t end = 0;  // The tiles from this one on are free.
   };
   struct Ipu {
-    ArenaPlanner arena{Home::kWordBytes};
+    ArenaPlanner arena{TileMapping::kWordBytes};
     int64_t ioBytes = 0;
     std::vector<Shelf> shelves;
   };
 
-  Ipu& ipuOf(TensorIndex tensor) { return ipus_[plan_.homes[tensor].ipu]; }
-  int64_t bytesOf(TensorIndex tensor) const { return plan_.homes[tensor].bytes(tensors_[tensor].type); }
+  Ipu& ipuOf(TensorIndex tensor) { return ipus_[plan_.mappings[tensor].ipu]; }
+  int64_t bytesOf(TensorIndex tensor) const { return plan_.mappings[tensor].bytes(tensors_[tensor].type); }
 
   /// Places the tensors that keep their memory for good: those on I/O tiles, which are filled while others compute, and
   /// small ones that were moved off the first tiles, which can share an offset as long as they share no tile.
   bool pin(TensorIndex tensor) {
-    const Home& home = plan_.homes[tensor];
+    const TileMapping& mapping = plan_.mappings[tensor];
     auto& [arena, ioBytes, shelves] = ipuOf(tensor);
-    if (home.firstTile >= chip_.computeTiles()) {
+    if (mapping.firstTile >= chip_.computeTiles()) {
       tensors_[tensor].offset = std::exchange(ioBytes, ioBytes + bytesOf(tensor));
       return true;
     }
-    const int64_t end = home.firstTile + home.chunks(tensors_[tensor].type);
-    if (home.firstTile == 0 || home.perTile != kHomeGrain || end > chip_.computeTiles()) return false;
-    auto shelf = std::ranges::find_if(shelves, [&](const Shelf& candidate) { return candidate.end <= home.firstTile; });
-    if (shelf == shelves.end()) shelf = shelves.insert(shelf, {arena.allocate(kHomeGrain * sizeof(double))});
+    const int64_t end = mapping.firstTile + mapping.chunks(tensors_[tensor].type);
+    if (mapping.firstTile == 0 || mapping.perTile != kMappingGrain || end > chip_.computeTiles()) return false;
+    auto shelf =
+        std::ranges::find_if(shelves, [&](const Shelf& candidate) { return candidate.end <= mapping.firstTile; });
+    if (shelf == shelves.end()) shelf = shelves.insert(shelf, {arena.allocate(kMappingGrain * sizeof(double))});
     shelf->end = end;
     tensors_[tensor].offset = shelf->offset;
     return true;
@@ -92,25 +93,25 @@ class Placer {
       const TensorIndex owner = plan_.owners[operand];
       const TensorType& type = tensors_[owner].type;
       if (type.count() == result.count() && type.elementSize() == result.elementSize() &&
-          plan_.homes[owner] == plan_.homes[tensor] && std::ranges::count(dying, owner) > 0) {
+          plan_.mappings[owner] == plan_.mappings[tensor] && std::ranges::count(dying, owner) > 0) {
         return owner;
       }
     }
     return std::nullopt;
   }
 
-  const sim::Chip& chip_;
+  const simulator::Chip& chip_;
   TilePlan& plan_;
   std::vector<Tensor>& tensors_;
-  std::vector<sim::Lifetime> lifetimes_;
+  std::vector<simulator::Lifetime> lifetimes_;
   bool inPlace_;
   std::vector<Ipu> ipus_;
 };
 
 }  // namespace
 
-std::vector<FreeSpace> placeInTileArena(const sim::Chip& chip, TilePlan& plan, bool inPlace) {
+std::vector<FreeSpace> placeInTileArena(const simulator::Chip& chip, TilePlan& plan, bool inPlace) {
   return Placer(chip, plan, inPlace).place();
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "runtime/ipu/cycle_model.hpp"
+#include "runtime/simulator/cycle_model.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 
 /// What a step's live tensors leave of the arena: the largest gap between them, and all from `top` on.
 struct FreeSpace {
@@ -14,6 +14,6 @@ struct FreeSpace {
 
 /// Gives each activation its offset on its tiles, by liveness. With `inPlace`, elementwise results may overwrite their
 /// operands. Returns the free space on each step's IPU while it runs.
-std::vector<FreeSpace> placeInTileArena(const sim::Chip& chip, program::TilePlan& plan, bool inPlace);
+std::vector<FreeSpace> placeInTileArena(const simulator::Chip& chip, program::TilePlan& plan, bool inPlace);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

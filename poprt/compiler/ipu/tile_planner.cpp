@@ -1,22 +1,18 @@
-// Take apart, order, shard, outline, schedule, split, count.
-#include "poprt/compiler/plan/tile_planner.hpp"
+// Shard, outline, schedule, split, count.
+#include "poprt/compiler/ipu/tile_planner.hpp"
 
 #include <algorithm>
 #include <deque>
 #include <numeric>
 #include <set>
 
-#include "poprt/compiler/passes/passes.hpp"
-#include "poprt/compiler/pattern_switches.hpp"
-#include "poprt/compiler/plan/sharding.hpp"
-#include "poprt/compiler/plan/step_order.hpp"
-#include "poprt/compiler/plan/step_planner.hpp"
-#include "poprt/compiler/plan/take_apart.hpp"
-#include "poprt/compiler/plan/tile_schedule.hpp"
+#include "poprt/compiler/ipu/sharding.hpp"
+#include "poprt/compiler/ipu/step_planner.hpp"
+#include "poprt/compiler/ipu/tile_schedule.hpp"
 #include "poprt/logging.hpp"
-#include "runtime/ipu/memory_map.hpp"
+#include "runtime/simulator/memory_map.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 
 namespace {
 
@@ -45,16 +41,11 @@ struct Attempt {
 
 class Planner {
  public:
-  Planner(std::span<const Graph> graphs, const CompilerOptions& options, ConstantPool& constants)
-      : options_(options), chip_(sim::targetNamed(options.ipuVersion), planOptionsOf(options)), constants_(constants) {
-    const bool pads = patternIsOn(options, kPadConvChannel, options.enablePadConvChannel);
-    SearchLimits limits{options.timeLimitScheduler, options.swapLimitScheduler};
-    for (const Graph& graph : graphs) {
-      graphs_.push_back(
-          orderForMemory(takeApartForTiles(pads ? padConvChannels(graph) : graph, chip_.options.halfPartials), limits));
-      verify(graphs_.back());
-    }
-  }
+  Planner(std::vector<Graph> graphs, const CompilerOptions& options, ConstantPool& constants)
+      : options_(options),
+        chip_(simulator::targetNamed(options.ipuVersion), planOptionsOf(options)),
+        constants_(constants),
+        graphs_(std::move(graphs)) {}
 
   Attempt asAsked() {
     if (!options_.virtualGraphSplitRatios.empty()) {
@@ -157,7 +148,7 @@ class Planner {
   }
 
   const CompilerOptions& options_;
-  const sim::Chip chip_;
+  const simulator::Chip chip_;
   ConstantPool& constants_;
   std::vector<Graph> graphs_;
   std::deque<Partitioner> partitioners_;
@@ -166,7 +157,7 @@ class Planner {
 
 void warnOfIdleIpus(const TilePlan& plan) {
   std::set<int64_t> used = {0};
-  for (const Home& home : plan.homes) used.insert(home.ipu);
+  for (const TileMapping& mapping : plan.mappings) used.insert(mapping.ipu);
   if (std::ssize(used) < plan.options.numIpus)
     logging::warn("the model uses only {} of its {} IPUs", used.size(), plan.options.numIpus);
 }
@@ -185,14 +176,14 @@ void checkPipelineDepth(const TilePlan& plan) {
 
 }  // namespace
 
-TilePlan planTiles(std::span<const Graph> graphs, const CompilerOptions& options, ConstantPool& constants) {
-  Planner planner(graphs, options, constants);
+TilePlan planTiles(std::vector<Graph> graphs, const CompilerOptions& options, ConstantPool& constants) {
+  Planner planner(std::move(graphs), options, constants);
   auto [plan, fits] = planner.asAsked();
   checkPipelineDepth(plan);
   const auto allowed = options.engineOptions.find("debug.allowOutOfMemory");
   if (!fits && (allowed == options.engineOptions.end() || allowed->second != "true")) {
-    const sim::Chip chip(plan);
-    fail("{}", sim::MemoryMap(chip, plan).describeOverflow(planner.adviceOnIpus(plan)));
+    const simulator::Chip chip(plan);
+    fail("{}", simulator::MemoryMap(chip, plan).describeOverflow(planner.adviceOnIpus(plan)));
   }
   warnOfIdleIpus(plan);
   countCycles(plan);
@@ -200,4 +191,4 @@ TilePlan planTiles(std::span<const Graph> graphs, const CompilerOptions& options
   return std::move(plan);
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

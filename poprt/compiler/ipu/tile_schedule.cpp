@@ -1,27 +1,27 @@
-#include "poprt/compiler/plan/tile_schedule.hpp"
+#include "poprt/compiler/ipu/tile_schedule.hpp"
 
 #include <algorithm>
 #include <map>
 
-#include "poprt/compiler/plan/dependencies.hpp"
-#include "poprt/compiler/plan/guards.hpp"
+#include "poprt/compiler/ipu/dependencies.hpp"
+#include "poprt/compiler/ir/guards.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 
 namespace {
 
-Home spreadOver(const TensorType& type, int64_t ipu, int64_t firstTile, int64_t tiles) {
-  return {firstTile, std::max(kHomeGrain, roundUp(ceilDiv(type.count(), tiles), kHomeGrain)), ipu};
+TileMapping linearMapping(const TensorType& type, int64_t ipu, int64_t firstTile, int64_t tiles) {
+  return {firstTile, std::max(kMappingGrain, roundUp(ceilDiv(type.count(), tiles), kMappingGrain)), ipu};
 }
 
 class Scheduler {
  public:
-  Scheduler(const OutlinedGraph& outlined, const sim::Chip& chip, bool spreadsInputs, ConstantPool& constants,
+  Scheduler(const OutlinedGraph& outlined, const simulator::Chip& chip, bool staggersInputs, ConstantPool& constants,
             std::vector<int64_t>& constantCursors)
       : graph_(outlined.graph),
         code_(outlined.code),
         chip_(chip),
-        spreadsInputs_(spreadsInputs),
+        staggersInputs_(staggersInputs),
         constants_(constants),
         origins_(graph_.nodes.size()),
         constantCursors_(constantCursors),
@@ -93,43 +93,43 @@ class Scheduler {
   }
 
   /// Each starts where the one before ended, so that small ones do not pile up on the first tiles.
-  Home nextHome(const TensorType& type, int64_t ipu, std::vector<int64_t>& cursors) const {
-    const Home home = spreadOver(type, ipu, cursors[ipu], chip_.computeTiles());
-    cursors[ipu] = (cursors[ipu] + home.chunks(type)) % chip_.computeTiles();
-    return home;
+  TileMapping nextMapping(const TensorType& type, int64_t ipu, std::vector<int64_t>& cursors) const {
+    const TileMapping mapping = linearMapping(type, ipu, cursors[ipu], chip_.computeTiles());
+    cursors[ipu] = (cursors[ipu] + mapping.chunks(type)) % chip_.computeTiles();
+    return mapping;
   }
   bool hasIoTiles() const { return chip_.options.numIOTiles > 0; }
-  Home ioHome(const TensorType& type, int64_t ipu) const {
-    return spreadOver(type, ipu, chip_.computeTiles(), chip_.options.numIOTiles);
+  TileMapping ioMapping(const TensorType& type, int64_t ipu) const {
+    return linearMapping(type, ipu, chip_.computeTiles(), chip_.options.numIOTiles);
   }
 
-  TensorIndex addTensor(Tensor tensor, Home home) {
+  TensorIndex addTensor(Tensor tensor, TileMapping mapping) {
     program_.tensors.push_back(std::move(tensor));
-    plan_.homes.push_back(home);
+    plan_.mappings.push_back(mapping);
     return plan_.owners.emplace_back(static_cast<TensorIndex>(plan_.owners.size()));
   }
 
-  TensorIndex addStep(Step step, const TensorType& type, Home home, StepPlan planned) {
-    step.result = addTensor({type}, home);
+  TensorIndex addStep(Step step, const TensorType& type, TileMapping mapping, StepPlan planned) {
+    step.result = addTensor({type}, mapping);
     plan_.steps.push_back(std::move(planned));
     return program_.steps.emplace_back(std::move(step)).result;
   }
 
-  TensorIndex copy(const std::string& name, TensorIndex tensor, Home home, StepPlan planned,
+  TensorIndex copy(const std::string& name, TensorIndex tensor, TileMapping mapping, StepPlan planned,
                    int32_t guard = Guard::kNone) {
     const TensorType type = program_.tensors[tensor].type;
     if (type.count() == 0) return tensor;
     return addStep({.name = name, .primitive = Copy{View::whole(type.shape)}, .operands = {tensor}, .guard = guard},
-                   type, home, std::move(planned));
+                   type, mapping, std::move(planned));
   }
 
   TensorIndex receive(Value value, Placement place) {
     const Node& node = graph_[value];
     const std::size_t position = inputPositions_.at(value);
-    const Home usual = usualHome(chip_, node.type, place.ipu);
-    const Home landing = hasIoTiles()     ? ioHome(node.type, place.ipu)
-                         : spreadsInputs_ ? nextHome(node.type, place.ipu, inputCursors_)
-                                          : usual;
+    const TileMapping usual = usualMapping(chip_, node.type, place.ipu);
+    const TileMapping landing = hasIoTiles()      ? ioMapping(node.type, place.ipu)
+                                : staggersInputs_ ? nextMapping(node.type, place.ipu, inputCursors_)
+                                                  : usual;
     const TensorIndex tensor = program_.inputs[position] = addTensor({node.type}, landing);
     plan_.inputTimes[position] = std::ssize(program_.steps);
     if (!hasIoTiles() && chip_.options.rearrangeStreamsOnHost) return tensor;
@@ -141,7 +141,7 @@ class Scheduler {
     TensorIndex tensor = tensorAt(value, place);
     const TensorType& type = graph_[value].type;
     if (hasIoTiles() || !chip_.options.rearrangeAnchorsOnHost) {
-      tensor = copy(name, tensor, hasIoTiles() ? ioHome(type, place.ipu) : usualHome(chip_, type, place.ipu),
+      tensor = copy(name, tensor, hasIoTiles() ? ioMapping(type, place.ipu) : usualMapping(chip_, type, place.ipu),
                     {.purpose = Purpose::kHost, .stage = place.stage});
     }
     program_.outputs[position] = tensor;
@@ -153,8 +153,8 @@ class Scheduler {
     const Node& node = graph_[value];
     const auto [entry, isNew] = copies_.try_emplace({value, ipu});
     if (isNew) {
-      const std::string blob = node.weight() != nullptr ? node.name : constants_.addPlainOrPacked(*node.constant());
-      entry->second = addTensor({node.type, blob}, nextHome(node.type, ipu, constantCursors_));
+      const std::string blob = node.weight() != nullptr ? node.name : constants_.add(*node.constant());
+      entry->second = addTensor({node.type, blob}, nextMapping(node.type, ipu, constantCursors_));
     }
     return entry->second;
   }
@@ -162,7 +162,7 @@ class Scheduler {
   TensorIndex transfer(Value value, TensorIndex tensor, Placement to) {
     const auto [entry, isNew] = copies_.try_emplace({value, chip_.options.enablePipelining ? to.stage : to.ipu});
     if (isNew) {
-      entry->second = copy(graph_[value].name, tensor, usualHome(chip_, graph_[value].type, to.ipu),
+      entry->second = copy(graph_[value].name, tensor, usualMapping(chip_, graph_[value].type, to.ipu),
                            {.purpose = Purpose::kTransfer, .stage = to.stage}, guardOf(value));
     }
     return entry->second;
@@ -188,7 +188,7 @@ class Scheduler {
     Step step{.name = node.name, .primitive = *node.primitive(), .guard = guardOf(value)};
     for (const Value operand : node.operands) step.operands.push_back(tensorAt(operand, place));
     if (isAlias(graph_, node)) {
-      origins_[indexOf(value)] = {addTensor({node.type}, plan_.homes[step.operands[0]]), place};
+      origins_[indexOf(value)] = {addTensor({node.type}, plan_.mappings[step.operands[0]]), place};
       plan_.owners.back() = plan_.owners[step.operands[0]];
       return;
     }
@@ -196,15 +196,15 @@ class Scheduler {
     const StepPlan planned{.purpose = use == CodeUse::kCall ? Purpose::kCall : Purpose::kCompute,
                            .stage = place.stage,
                            .reusesCode = use == CodeUse::kReused};
-    origins_[indexOf(value)] = {addStep(std::move(step), node.type, usualHome(chip_, node.type, place.ipu), planned),
+    origins_[indexOf(value)] = {addStep(std::move(step), node.type, usualMapping(chip_, node.type, place.ipu), planned),
                                 place};
   }
 
   const Graph& graph_;
   const std::vector<CodeUse>& code_;
   const Guards guards_ = findGuards(graph_);
-  const sim::Chip& chip_;
-  bool spreadsInputs_;
+  const simulator::Chip& chip_;
+  bool staggersInputs_;
   ConstantPool& constants_;
   TilePlan plan_;
   Program& program_ = plan_.program;
@@ -219,17 +219,17 @@ class Scheduler {
 
 }  // namespace
 
-Home usualHome(const sim::Chip& chip, const TensorType& type, int64_t ipu) {
-  return spreadOver(type, ipu, 0, chip.computeTiles());
+TileMapping usualMapping(const simulator::Chip& chip, const TensorType& type, int64_t ipu) {
+  return linearMapping(type, ipu, 0, chip.computeTiles());
 }
 
-TilePlan scheduleForTiles(std::span<const OutlinedGraph> graphs, const sim::Chip& chip, bool spreadsInputs,
+TilePlan scheduleForTiles(std::span<const OutlinedGraph> graphs, const simulator::Chip& chip, bool staggersInputs,
                           ConstantPool& constants) {
   TilePlan plan{.target = std::string(chip.target.name), .options = chip.options};
   std::vector<int64_t> cursors(chip.options.numIpus);
   for (const OutlinedGraph& graph : graphs)
-    plan.append(Scheduler(graph, chip, spreadsInputs, constants, cursors).schedule());
+    plan.append(Scheduler(graph, chip, staggersInputs, constants, cursors).schedule());
   return plan;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

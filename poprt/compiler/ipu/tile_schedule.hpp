@@ -1,20 +1,20 @@
 #pragma once
 
-#include "poprt/compiler/plan/constant_pool.hpp"
-#include "poprt/compiler/plan/outlining.hpp"
-#include "runtime/ipu/cycle_model.hpp"
+#include "poprt/compiler/ipu/outlining.hpp"
+#include "poprt/compiler/ir/constant_pool.hpp"
+#include "runtime/simulator/cycle_model.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::ipu {
 
-/// The steps of a tile plan in order, with those that serve the host or cross between IPUs, and a home for each tensor.
-/// Offsets and splits are still to be decided. `spreadsInputs` is createHostTransferableTensorWithOffset.
-TilePlan scheduleForTiles(std::span<const OutlinedGraph> graphs, const sim::Chip& chip, bool spreadsInputs,
+/// The steps of a tile plan in order, with those that serve the host or cross between IPUs, and a mapping for each
+/// tensor. Offsets and splits are still to be decided. `staggersInputs` is createHostTransferableTensorWithOffset.
+TilePlan scheduleForTiles(std::span<const OutlinedGraph> graphs, const simulator::Chip& chip, bool staggersInputs,
                           ConstantPool& constants);
 
 /// No chunk is shorter, so that a small tensor is not ground into single elements.
-constexpr int64_t kHomeGrain = 16;
+constexpr int64_t kMappingGrain = 16;
 
-/// Activations of one size all have the same home on an IPU, so an elementwise step on them needs no exchange.
-Home usualHome(const sim::Chip& chip, const TensorType& type, int64_t ipu = 0);
+/// Activations of one size all have the same mapping on an IPU, so an elementwise step on them needs no exchange.
+TileMapping usualMapping(const simulator::Chip& chip, const TensorType& type, int64_t ipu = 0);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::ipu

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline ir {
 
 std::optional<double> Builder::scalarOf(Value value) const {
   const Constant* constant = graph_[value].constant();
@@ -190,4 +190,4 @@ Value Builder::reduce(Value value, Reduction reduction, Shape axes) {
   return value;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline ir

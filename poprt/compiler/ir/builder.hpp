@@ -8,7 +8,7 @@
 
 #include "poprt/compiler/ir/graph.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline ir {
 
 /// Adds nodes to a graph, in their simplest form: a primitive on constants is folded to a constant, a view of a view
 /// is one view, and what changes nothing adds no node. The importer and the passes both get that for free.
@@ -112,4 +112,4 @@ class Builder {
   std::map<std::pair<Value, View>, Value> foldedViews_;
 };
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline ir

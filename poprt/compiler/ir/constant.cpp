@@ -1,9 +1,9 @@
 #include "poprt/compiler/ir/constant.hpp"
 
 #include "runtime/base/text.hpp"
-#include "runtime/kernels/kernel.hpp"
+#include "runtime/cpu/kernels/kernel.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline ir {
 namespace {
 
 constexpr int64_t kLargestEagerBytes = int64_t{16} * 1024;
@@ -78,4 +78,4 @@ Bytes Constant::evaluate() const {
   return aligned ? bytes_ : Bytes::copyOf(bytes_.data(), bytes_.size());
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline ir

@@ -7,7 +7,7 @@
 #include "popef/io/bytes.hpp"
 #include "runtime/program/primitives.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline ir {
 
 // The graph is made of the same types and primitives as the program that it becomes.
 using namespace program;  // NOLINT(google-build-using-namespace)
@@ -35,8 +35,9 @@ class Constant {
 
   const TensorType& type() const { return type_; }
 
-  /// The same for copies and reshapes of one constant, for as long as it lives.
-  const void* identity() const { return recipe_ ? static_cast<const void*>(recipe_.get()) : bytes_.data(); }
+  /// The same for copies of one constant, for as long as it lives.
+  using Key = std::pair<const void*, std::string>;
+  Key key() const { return {recipe_ ? static_cast<const void*>(recipe_.get()) : bytes_.data(), toString(type_)}; }
 
   /// The bytes, aligned for their type. A recipe is followed anew each time.
   Bytes evaluate() const;
@@ -59,4 +60,4 @@ class Constant {
   int recipeSteps_ = 0;
 };
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline ir

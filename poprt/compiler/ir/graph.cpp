@@ -4,7 +4,7 @@
 
 #include "runtime/base/text.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline ir {
 namespace {
 
 void verifyNode(const Graph& graph, std::size_t index) {
@@ -95,4 +95,4 @@ void verify(const Graph& graph) {
   }
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline ir

@@ -11,7 +11,7 @@
 #include "poprt/compiler/ir/constant.hpp"
 #include "runtime/program/program.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline ir {
 
 /// The position of the node that defines the value.
 enum class Value : uint32_t {};
@@ -113,4 +113,4 @@ void verify(const Graph& graph);
 ///   output %2 "y"
 std::string toText(const Graph& graph);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline ir

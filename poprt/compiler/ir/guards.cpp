@@ -1,8 +1,8 @@
-#include "poprt/compiler/plan/guards.hpp"
+#include "poprt/compiler/ir/guards.hpp"
 
 #include <map>
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline ir {
 
 Guards findGuards(const Graph& graph) {
   std::vector<Guard> guards;
@@ -46,4 +46,4 @@ Guards findGuards(const Graph& graph) {
   return {std::move(guards), std::move(ofValue)};
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline ir

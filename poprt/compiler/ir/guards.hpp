@@ -2,7 +2,7 @@
 
 #include "poprt/compiler/ir/graph.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline ir {
 
 /// The conditions under which a graph's values are needed. A condition is given as the index of its value.
 struct Guards {
@@ -13,4 +13,4 @@ struct Guards {
 /// A value is guarded if every use of it leads to one side of a Choose, and the condition is known before it.
 Guards findGuards(const Graph& graph);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline ir

@@ -5,9 +5,9 @@
 #include <random>
 
 #include "runtime/base/text.hpp"
-#include "runtime/kernels/kernel.hpp"
+#include "runtime/cpu/kernels/kernel.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline ir {
 namespace {
 
 Constant sampleOf(const TensorType& type, std::mt19937& random) {
@@ -75,4 +75,4 @@ std::vector<Constant> interpret(const Graph& graph, const InputValues& inputs, c
   return outputs;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline ir

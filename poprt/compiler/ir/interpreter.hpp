@@ -8,7 +8,7 @@
 
 #include "poprt/compiler/ir/graph.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline ir {
 
 using InputValues = std::map<std::string, Constant>;
 using Observer = std::function<void(Value value, const Constant& result)>;
@@ -18,4 +18,4 @@ using Observer = std::function<void(Value value, const Constant& result)>;
 /// An input that is not given is seeded: normal noise for floats, any bytes for uint8 and int8, and otherwise ones.
 std::vector<Constant> interpret(const Graph& graph, const InputValues& inputs, const Observer& observe = {});
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline ir

@@ -2,7 +2,7 @@
 #include "poprt/compiler/ir/graph.hpp"
 #include "runtime/program/attributes.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline ir {
 namespace {
 
 std::string reference(Value value) { return formatted("%{}", indexOf(value)); }
@@ -47,4 +47,4 @@ std::string toText(const Graph& graph) {
   return text;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline ir

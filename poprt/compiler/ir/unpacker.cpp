@@ -1,6 +1,6 @@
 #include "poprt/compiler/ir/unpacker.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline ir {
 
 using enum Opcode;
 
@@ -25,4 +25,4 @@ Value Unpacker::repack(Value unpacked, Value places) const {
   return graph_.emit(Gather{0}, {graph_.reshape(unpacked, shape), places});
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline ir

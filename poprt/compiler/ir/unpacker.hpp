@@ -2,7 +2,7 @@
 
 #include "poprt/compiler/ir/builder.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline ir {
 
 /// Builds the moves between a pack's tokens, which lie end to end, and one row for each of its requests.
 ///
@@ -34,4 +34,4 @@ class Unpacker {
   Value sources_;
 };
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline ir

@@ -1,16 +1,15 @@
-#include "poprt/compiler/check_options.hpp"
+#include "poprt/compiler/options/check_options.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "poprt/compiler/import/rewrite_registry.hpp"
 #include "poprt/logging.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
-#include "runtime/ipu/cycle_model.hpp"
+#include "runtime/simulator/cycle_model.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline options {
 
 namespace {
 
@@ -61,7 +60,7 @@ void checkPrecision(const CompilerOptions& options) {
     fail("calibrationInputs (--calibrate) needs precision fp8, without pack");
   if (!float8) return;
   if (!options.constantWeights) fail("precision {} needs constantWeights (constant_weights)", precision);
-  if (options.ipuVersion != "cpu" && !sim::targetNamed(options.ipuVersion).hasFloat8) {
+  if (options.ipuVersion != "cpu" && !simulator::targetNamed(options.ipuVersion).hasFloat8) {
     fail("precision {} needs the target ipu21 or cpu; {} has no float8", precision, options.ipuVersion);
   }
   if (precision == "fp8" && options.partialsType == "float")
@@ -70,8 +69,8 @@ void checkPrecision(const CompilerOptions& options) {
 
 void checkOptions(const CompilerOptions& options) {
   checkSharding(options);
-  checkRewriteNames(options);
-  sim::Chip::check(sim::targetNamed(options.ipuVersion == "cpu" ? "" : options.ipuVersion), options.numIOTiles);
+  simulator::Chip::check(simulator::targetNamed(options.ipuVersion == "cpu" ? "" : options.ipuVersion),
+                         options.numIOTiles);
   checkPrecision(options);
   if (options.partialsType != "half" && options.partialsType != "float") {
     fail("partialsType (partials_type) must be half or float, not '{}'", options.partialsType);
@@ -106,4 +105,4 @@ void checkOptions(const CompilerOptions& options) {
   }
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline options

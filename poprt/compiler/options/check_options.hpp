@@ -2,12 +2,12 @@
 
 #include "poprt/compiler/compiler_options.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline options {
 
-/// Refuses, by name, each invalid value and combination.
+/// Refuses, by name, each invalid value and combination. The names of plug-ins are left to onnx::checkRewriteNames.
 void checkOptions(const CompilerOptions& options);
 
 /// The part of that which can differ between fused models.
 void checkPrecision(const CompilerOptions& options);
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline options

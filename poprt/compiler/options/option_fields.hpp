@@ -5,7 +5,7 @@
 
 #include "poprt/compiler/compiler_options.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline options {
 
 struct OptionField {
   std::string_view name;
@@ -67,4 +67,4 @@ void forEachOptionField(const auto& visit) {
   field({"packMaskInput", "pack_mask_input"}, &Options::packMaskInput);
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline options

@@ -6,7 +6,7 @@
 
 #include "poprt/compiler/compiler_options.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline options {
 
 constexpr std::string_view kPadConvChannel = "PadConvChannel";
 constexpr std::string_view kInPlace = "InPlace";
@@ -26,4 +26,4 @@ inline bool patternIsOn(const CompilerOptions& options, std::string_view name, b
   return on;
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline options

@@ -1,4 +1,4 @@
-#include "poprt/compiler/progress.hpp"
+#include "poprt/compiler/options/progress.hpp"
 
 #include <unistd.h>
 
@@ -6,7 +6,7 @@
 
 #include "poprt/logging.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline options {
 
 Progress::Progress(const CompilerOptions& options)
     : options_(options), drawsBar_(options.showCompilationProgressBar && ::isatty(STDERR_FILENO) == 1) {
@@ -32,4 +32,4 @@ void Progress::reach(int percent) {
   if (drawsBar_) std::fprintf(stderr, "\rCompiling [%-50s] %3d%%", std::string(percent / 2, '#').c_str(), percent);
 }
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline options

@@ -4,7 +4,7 @@
 
 #include "poprt/compiler/compiler_options.hpp"
 
-namespace poprt::compiler {
+namespace poprt::compiler::inline options {
 
 /// Takes the part of a stage's work that is done, from 0 to 1.
 using StageProgress = std::function<void(double)>;
@@ -28,4 +28,4 @@ class Progress {
   int percent_ = -1;
 };
 
-}  // namespace poprt::compiler
+}  // namespace poprt::compiler::inline options

@@ -1,4 +1,4 @@
-#include "poprt/compiler/import/importer.hpp"
+#include "poprt/compiler/onnx/importer.hpp"
 #include "runtime/device/linked_program.hpp"
 #include "runtime/program/tile_plan.hpp"
 #include "tests/support/models.hpp"
@@ -25,7 +25,7 @@ TEST(Chains, KeepValuesAndLeaveTheTilePlanAlone) {
     EXPECT_EQ(std::ranges::count(program.steps, true, &Step::feedsNext), chained);
     EXPECT_EQ(std::ranges::count(program.tilePlan->program.steps, true, &Step::feedsNext), 0);
     runtime::ModelRunner runner(executable);
-    const std::vector<Array> expected = interpret(compiler::importOnnx(model, outputs, {}).graph, {{"x", x}});
+    const std::vector<Array> expected = interpret(compiler::onnx::importModel(model, outputs, {}).graph, {{"x", x}});
     for (std::size_t index = 0; const Array& output : execute(runner, {x}))
       EXPECT_TRUE(isClose(output, expected.at(index++)));
   }

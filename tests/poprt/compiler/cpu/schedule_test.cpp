@@ -1,43 +1,20 @@
-#include "poprt/compiler/plan/arena.hpp"
-#include "poprt/compiler/plan/cpu_schedule.hpp"
-#include "poprt/compiler/plan/pack_weights.hpp"
+#include "poprt/compiler/cpu/schedule.hpp"
+#include "poprt/compiler/cpu/pack_weights.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace poprt::test {
 namespace {
 
-using compiler::ArenaPlanner;
 using compiler::ConstantPool;
 
 Program scheduled(const Graph& graph) {
   ConstantPool constants;
-  return scheduleForCpu(graph, constants);
+  return compiler::cpu::schedule(graph, constants);
 }
 
 Graph packed(Graph graph) {
-  ConstantPool constants;
-  return packWeights(std::move(graph), constants);
-}
-
-TEST(ArenaPlanner, NeverOverlapsAndGetsAllMemoryBack) {
-  Random random;
-  ArenaPlanner arena(64);
-  std::vector<std::pair<int64_t, int64_t>> live;
-  for (int step = 0; step < 3000 || !live.empty(); ++step) {
-    if (step < 3000 && (live.empty() || random.flip())) {
-      const int64_t bytes = random.between(1, 1000);
-      const int64_t offset = arena.allocate(bytes);
-      ASSERT_EQ(offset % 64, 0);
-      ASSERT_LE(offset + bytes, arena.peak());
-      for (const auto& [start, size] : live) ASSERT_TRUE(offset + bytes <= start || start + size <= offset);
-      live.emplace_back(offset, bytes);
-    } else {
-      const auto chosen = live.begin() + random.between(0, std::ssize(live) - 1);
-      arena.release(chosen->first, chosen->second);
-      live.erase(chosen);
-    }
-  }
-  EXPECT_EQ(arena.allocate(arena.peak()), 0);
+  compiler::cpu::PackedWeights record;
+  return compiler::cpu::packWeights(std::move(graph), record);
 }
 
 TEST(CpuSchedule, AChainNeedsTwoBuffersAndAReshapeNoStep) {
@@ -92,7 +69,7 @@ TEST(PackWeights, KeepsValuesAndStoresSharedWeightsOnce) {
   EXPECT_EQ(outlineAfter(packed, text), "matmul matmul convolution");
   std::vector<std::string> stored;
   ConstantPool constants;
-  scheduleForCpu(packed(parseGraph(text)), constants);
+  compiler::cpu::schedule(packed(parseGraph(text)), constants);
   for (const auto& [name, constant] : constants.blobs()) {
     stored.push_back(toString(constant.type().shape));
   }

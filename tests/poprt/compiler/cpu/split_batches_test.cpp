@@ -1,4 +1,4 @@
-#include "poprt/compiler/plan/split_batches.hpp"
+#include "poprt/compiler/cpu/split_batches.hpp"
 
 #include "tests/support/graphs.hpp"
 
@@ -8,7 +8,7 @@ namespace {
 /// An image takes 512 KiB, so two go at a time. `middle` makes %m from %b.
 int convolutionsAfterSplitting(int batch, const std::string& middle) {
   const std::string window = "size=[1,1] strides=[1,1] dilations=[1,1] pad_before=[0,0] pad_after=[0,0]";
-  const std::string outline = outlineAfter(compiler::splitBatches, formatted(R"(
+  const std::string outline = outlineAfter(compiler::cpu::splitBatches, formatted(R"(
     %x = input : float32[{0},2,256,256]
     %scale = input : float32[{0},1,1,1]
     %w = constant : float32[1,1,2,2]
@@ -20,7 +20,7 @@ int convolutionsAfterSplitting(int batch, const std::string& middle) {
     %y = convolution(%c, %w) {1}
     output %y
     output %a)",
-                                                                             batch, window, middle));
+                                                                                  batch, window, middle));
   int count = 0;
   for (std::size_t at = 0; (at = outline.find("convolution", at)) != std::string::npos; ++at) ++count;
   return count;

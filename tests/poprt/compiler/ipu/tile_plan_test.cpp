@@ -1,50 +1,34 @@
 // Plans are checked by running them: the tile machine must give the values and the cycles that were promised.
 #include "runtime/program/tile_plan.hpp"
 
-#include "popef/Writer.hpp"
-#include "poprt/compiler/plan/cpu_schedule.hpp"
-#include "poprt/compiler/plan/pack_weights.hpp"
-#include "poprt/compiler/plan/tile_planner.hpp"
-#include "poprt/compiler/plan/widen_halves.hpp"
+#include "poprt/compiler/driver/pipeline.hpp"
+#include "poprt/compiler/ipu/step_order.hpp"
+#include "poprt/compiler/ipu/take_apart.hpp"
+#include "poprt/compiler/ipu/tile_planner.hpp"
 #include "poprt/report/report.hpp"
-#include "runtime/device/tile_executor.hpp"
+#include "runtime/device/linked_program.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/support/models.hpp"
 
 namespace poprt::test {
 namespace {
 
-std::shared_ptr<popef::Model> modelWithConstants(const std::vector<std::pair<std::string, Array>>& blobs) {
-  const auto archive = std::make_shared<std::stringstream>();
-  popef::Writer writer(*archive);
-  for (const auto& [name, constant] : blobs) {
-    popef::TensorDataInfo info;
-    info.setName(name);
-    info.setTensorInfo(constant.type().info());
-    writer.createTensorData(info)->stream << constant.evaluate().text();
-  }
-  writer.close();
-  popef::Reader reader;
-  reader.parseStream(archive);
-  return std::make_shared<popef::Model>(popef::Model{.tensors = reader.tensors()});
-}
-
 /// A graph in text form, planned for the tiles.
 class Planned {
  public:
   explicit Planned(const std::string& text, const CompilerOptions& options = {}) : graph(parseGraph(text)) {
-    compiler::ConstantPool constants;
-    linked_.program = scheduleForCpu(widenHalves(packWeights(graph, constants)), constants);
-    plan = std::make_shared<TilePlan>(planTiles({&graph, 1}, options, constants));
+    const auto archive = std::make_shared<std::stringstream>();
+    writeArchive(compiler::driver::runBackEnds({{graph}}, options), options, *archive, [](double) {});
+    linked_ = device::link(Executable(archive).getPopefModel());
+    plan = std::make_shared<TilePlan>(*linked_.program.tilePlan);
     linked_.program.tilePlan = plan;
-    linked_.model = modelWithConstants(constants.blobs());
   }
 
   report::Report report() const { return report::makeReport("", linked_.program); }
 
   /// Runs the plan as it is now, and compares it with the graph's kernels on whole tensors.
   void expectSameValuesAndCycles(double tolerance = 1e-4,
-                                 const device::TileExecutor::Interceptor& interceptor = {}) const {
+                                 const simulator::Executor::Interceptor& interceptor = {}) const {
     Random random;  // As `interpret` seeds its inputs.
     std::vector<popef::io::Bytes> inputs;
     std::vector<const void*> inputData;
@@ -59,7 +43,8 @@ class Planned {
       outputs.emplace_back(type, popef::io::Bytes(memory, type.bytes()));
       outputData.push_back(memory.get());
     }
-    EXPECT_EQ(device::TileExecutor(linked_, interceptor).run({0, inputData, outputData}), report().cycles.total());
+    simulator::Executor executor(*plan, device::plainConstantsOf(*linked_.model), interceptor);
+    EXPECT_EQ(executor.run({plan->program.model(0), inputData, outputData}), report().cycles.total());
     for (std::size_t index = 0; const Array& expected : interpret(graph)) {
       EXPECT_TRUE(isClose(outputs[index++], expected, tolerance, tolerance));
     }
@@ -147,7 +132,7 @@ TEST(TilePlan, AnySplitGivesTheSameValues) {
     SCOPED_TRACE(formatted("seed {}:\n{}", seed, text));
     const Planned planned(text, {.rearrangeStreamsOnHost = true});
     TilePlan& plan = *planned.plan;
-    const sim::Chip chip(plan);
+    const simulator::Chip chip(plan);
     for (std::size_t index = 0; index < plan.steps.size(); ++index) {
       const TilingRule rule =
           tilingOf(plan.program.steps[index].primitive, plan.program.operandTypes(plan.program.steps[index]));
@@ -162,10 +147,10 @@ TEST(TilePlan, AnySplitGivesTheSameValues) {
       plan.steps[index].scratchOffset = plan.program.arenaBytes;
       plan.steps[index].cycles = {};
     }
-    const sim::MemoryMap memory(chip, plan);
+    const simulator::MemoryMap memory(chip, plan);
     if (!memory.fits()) continue;
     for (std::size_t index = 0; index < plan.steps.size(); ++index) {
-      sim::Expander(chip, plan, memory).expand(index, [&](const auto& next) {
+      simulator::Expander(chip, plan, memory).expand(index, [&](const auto& next) {
         plan.steps[index].cycles += cyclesOf(chip, next);
       });
     }
@@ -198,7 +183,7 @@ TEST(TilePlan, JoinsVeryManyTensorsInRounds) {
       .expectSameValuesAndCycles();
 }
 
-constexpr const char* kLayers = R"(
+constexpr const char* kLayersGraph = R"(
   %x = input : float32[64,256]
   %w = constant : float32[256,256]
   %a = matmul(%x, %w)
@@ -207,16 +192,16 @@ constexpr const char* kLayers = R"(
   output %y)";
 
 TEST(TileMachine, CatchesADroppedTransfer) {
-  const Planned planned(kLayers);
+  const Planned planned(kLayersGraph);
   int exchanges = 0;
-  planned.expectSameValuesAndCycles(1e-4, [&](const sim::TileInstruction& next) {
-    exchanges += std::holds_alternative<sim::Exchange>(next) ? 1 : 0;
+  planned.expectSameValuesAndCycles(1e-4, [&](const simulator::TileInstruction& next) {
+    exchanges += std::holds_alternative<simulator::Exchange>(next) ? 1 : 0;
   });
   ASSERT_GT(exchanges, 6);
   for (int victim = 0; victim < exchanges; ++victim) {
     int seen = 0;
-    const auto dropOne = [&](sim::TileInstruction& next) {
-      auto* exchange = std::get_if<sim::Exchange>(&next);
+    const auto dropOne = [&](simulator::TileInstruction& next) {
+      auto* exchange = std::get_if<simulator::Exchange>(&next);
       if (exchange != nullptr && seen++ == victim) exchange->messages.pop_back();
     };
     EXPECT_ERROR(planned.expectSameValuesAndCycles(1e-4, dropOne), "never sent") << victim;
@@ -224,12 +209,12 @@ TEST(TileMachine, CatchesADroppedTransfer) {
 }
 
 TEST(TileMachine, CatchesOverlappingBuffers) {
-  const Planned tensors(kLayers);
+  const Planned tensors(kLayersGraph);
   Program& program = tensors.plan->program;
   program.tensors[program.steps[2].result].offset = program.tensors[program.steps[1].result].offset;
   EXPECT_ERROR(tensors.expectSameValuesAndCycles(), "overwritten");
 
-  const Planned scratch(kLayers);
+  const Planned scratch(kLayersGraph);
   scratch.plan->steps[2].scratchOffset = 0;
   EXPECT_ERROR(scratch.expectSameValuesAndCycles(), "overwritten");
 }
@@ -237,8 +222,11 @@ TEST(TileMachine, CatchesOverlappingBuffers) {
 TEST(TilePlan, ComesFromTheGraphBeforeTheCpusTricks) {
   compiler::ConstantPool alone;
   Program withoutCpu;
-  withoutCpu.tilePlan = std::make_shared<TilePlan>(planTiles(std::array{parseGraph(kLayers)}, {}, alone));
-  EXPECT_EQ(toJson(report::makeReport("", withoutCpu)), toJson(Planned(kLayers).report()));
+  compiler::ipu::SearchLimits limits{CompilerOptions().timeLimitScheduler, CompilerOptions().swapLimitScheduler};
+  const Graph graph =
+      compiler::ipu::orderForMemory(compiler::ipu::takeApartForTiles(parseGraph(kLayersGraph), true), limits);
+  withoutCpu.tilePlan = std::make_shared<TilePlan>(compiler::ipu::planTiles({graph}, {}, alone));
+  EXPECT_EQ(toJson(report::makeReport("", withoutCpu)), toJson(Planned(kLayersGraph).report()));
 }
 
 TEST(TilePlan, AModelThatIsTooLargeFailsAsOnHardware) {
@@ -324,9 +312,9 @@ TEST(PlanOptions, AnOffsetKeepsSmallInputsOffTileZero) {
   CompilerOptions options{.groupHostSync = true, .rearrangeStreamsOnHost = true};
   const int64_t piledUp = Planned(text, options).report().maxTileBytes();
   options.createHostTransferableTensorWithOffset = true;
-  const Planned spread(text, options);
-  EXPECT_LT(spread.report().maxTileBytes(), piledUp - int64_t{190} * 64);
-  spread.expectSameValuesAndCycles();
+  const Planned staggered(text, options);
+  EXPECT_LT(staggered.report().maxTileBytes(), piledUp - int64_t{190} * 64);
+  staggered.expectSameValuesAndCycles();
 }
 
 }  // namespace

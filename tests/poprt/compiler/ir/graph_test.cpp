@@ -7,14 +7,14 @@ namespace {
 using compiler::Builder;
 using compiler::Value;
 
-constexpr const char* kText = R"(%0 = input : float32[2,3] "x"
+constexpr const char* kGraphText = R"(%0 = input : float32[2,3] "x"
 %1 = constant {0.5} : float32[] "half"
 %2 = elementwise(%0, %1) expression=max(0,1);cast.int64(2) : int64[2,3] "floor"
 %3 = copy(%2) shape=[3,2] strides=[1,3] : int64[3,2]
 output %3 "y"
 )";
 
-TEST(Graph, PrintsWhatWasParsed) { EXPECT_EQ(toText(parseGraph(kText)), kText); }
+TEST(Graph, PrintsWhatWasParsed) { EXPECT_EQ(toText(parseGraph(kGraphText)), kGraphText); }
 
 TEST(Graph, KeepsANameOnOneLine) {
   Graph graph;
@@ -23,10 +23,10 @@ TEST(Graph, KeepsANameOnOneLine) {
 }
 
 TEST(Graph, VerifierNamesTheFaultyNode) {
-  Graph wrongType = parseGraph(kText);
+  Graph wrongType = parseGraph(kGraphText);
   wrongType.nodes[2].type.shape = {6};
   EXPECT_ERROR(verify(wrongType), "%2 'floor': its type is int64[6], but should be int64[2,3]");
-  Graph wrongOrder = parseGraph(kText);
+  Graph wrongOrder = parseGraph(kGraphText);
   wrongOrder.nodes[2].operands[0] = Value{3};
   EXPECT_ERROR(verify(wrongOrder), "uses %3 before its definition");
 }

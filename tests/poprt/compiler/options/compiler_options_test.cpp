@@ -1,7 +1,7 @@
 // Goes through every field. Which way each moves its figure is tested beside the code that it steers.
 #include <set>
 
-#include "poprt/compiler/option_fields.hpp"
+#include "poprt/compiler/options/option_fields.hpp"
 #include "poprt/compiler/rewrites.hpp"
 #include "poprt/logging.hpp"
 #include "tests/support/plans.hpp"
