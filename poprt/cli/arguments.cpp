@@ -1,13 +1,15 @@
 #include "poprt/cli/arguments.hpp"
 
-#include "poprt/cli/npy.hpp"
-#include "poprt/cli/python_literal.hpp"
-#include "poprt/compiler/option_fields.hpp"
+#include "poprt/cli/formats/npy.hpp"
+#include "poprt/compiler/options/option_fields.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::cli {
 namespace {
+
+using formats::Literal;
+using formats::parseLiteral;
 
 const std::string& wordOf(const Literal& literal) {
   if (literal.kind != Literal::Kind::kWord) fail("expected a single value");
@@ -58,6 +60,12 @@ void assignFromText(std::string_view text, T& field) {
   }
 }
 
+template <typename T>
+void assignFromFlag(const Literal& value, T& field) {
+  if (value.kind == Literal::Kind::kWord) return assignFromText(value.text, field);
+  assign(value, field);
+}
+
 void asUsage(std::string_view what, const auto& read) {
   try {
     read();
@@ -68,23 +76,30 @@ void asUsage(std::string_view what, const auto& read) {
 
 }  // namespace
 
-std::map<std::string, std::string> parseAssignments(const std::vector<std::string>& items, std::string_view flag) {
-  std::map<std::string, std::string> assignments;
+Assignments parseAssignments(const std::vector<std::string>& items, std::string_view flag) {
+  Assignments assignments;
   asUsage(flag, [&] {
     for (const std::string& item : items) {
       const std::size_t sign = item.find('=');
       if (sign == 0 || sign == std::string::npos) fail("'{}' is not of the form NAME=VALUE", item);
       const std::string name = item.substr(0, sign);
-      if (!assignments.emplace(name, item.substr(sign + 1)).second) fail("'{}' is given twice", name);
+      if (!assignments.emplace(name, Literal{.text = item.substr(sign + 1)}).second) fail("'{}' is given twice", name);
     }
   });
   return assignments;
 }
 
-std::vector<int64_t> parseSizes(std::string_view text, std::string_view flag) {
+std::map<std::string, std::string> wordsOf(const Assignments& assignments, std::string_view flag) {
+  std::map<std::string, std::string> words;
+  for (const auto& [name, value] : assignments)
+    asUsage(formatted("{} {}", flag, name), [&] { words[name] = wordOf(value); });
+  return words;
+}
+
+std::vector<int64_t> parseSizes(const Literal& value, std::string_view flag) {
   std::vector<int64_t> sizes;
   asUsage(flag, [&] {
-    assignFromText(text, sizes);
+    assignFromFlag(value, sizes);
     for (const int64_t size : sizes) {
       if (size < 0) fail("a size cannot be {}", size);
     }
@@ -92,22 +107,22 @@ std::vector<int64_t> parseSizes(std::string_view text, std::string_view flag) {
   return sizes;
 }
 
-std::map<std::string, compiler::BoundInput> readTensors(const std::vector<std::string>& items, std::string_view flag) {
+std::map<std::string, compiler::BoundInput> readTensors(const Assignments& files, std::string_view flag) {
   std::map<std::string, compiler::BoundInput> tensors;
-  for (const auto& [name, path] : parseAssignments(items, flag)) {
-    const Array array = readNpy(path);
+  for (const auto& [name, path] : wordsOf(files, flag)) {
+    const formats::Array array = formats::readNpy(path);
     tensors[name] = {array.info, std::string(array.data.text())};
   }
   return tensors;
 }
 
-void setOption(compiler::CompilerOptions& options, const std::string& key, const std::string& value) {
+void setOption(compiler::CompilerOptions& options, const std::string& key, const Literal& value) {
   bool known = false;
   compiler::forEachOptionField([&](const compiler::OptionField& field, auto member) {
     if (key == field.name && key != field.key) throw UsageError(formatted("spell '{}' as '{}'", key, field.key));
     if (key != field.key) return;
     known = true;
-    asUsage("--compiler_options " + key, [&] { assignFromText(value, options.*member); });
+    asUsage("--compiler_options " + key, [&] { assignFromFlag(value, options.*member); });
   });
   if (!known) throw UsageError(formatted("--compiler_options: unknown option '{}'", key));
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "poprt/cli/formats/python_literal.hpp"
 #include "poprt/compiler/compiler_options.hpp"
 #include "poprt/error.hpp"
 
@@ -16,16 +17,23 @@ class UsageError : public Error {
   using Error::Error;
 };
 
-/// Splits each NAME=VALUE at its first equals sign. `flag` is for errors.
-std::map<std::string, std::string> parseAssignments(const std::vector<std::string>& items, std::string_view flag);
+/// The values of a flag that takes NAME=VALUE, by name. One that was typed is a word, whose text is parsed once its
+/// type is known. A configuration file can also give a list or a dictionary.
+using Assignments = std::map<std::string, formats::Literal>;
 
-/// Reads sizes such as "1,128", which may be in brackets.
-std::vector<int64_t> parseSizes(std::string_view text, std::string_view flag);
+/// Splits each NAME=VALUE at its first equals sign. `flag` is for errors.
+Assignments parseAssignments(const std::vector<std::string>& items, std::string_view flag);
+
+/// For a flag whose values are single words, such as paths.
+std::map<std::string, std::string> wordsOf(const Assignments& assignments, std::string_view flag);
+
+/// Reads sizes from a list, or from a word such as "1,128", which may be in brackets.
+std::vector<int64_t> parseSizes(const formats::Literal& value, std::string_view flag);
 
 /// Reads the .npy file of each NAME=FILE.
-std::map<std::string, compiler::BoundInput> readTensors(const std::vector<std::string>& items, std::string_view flag);
+std::map<std::string, compiler::BoundInput> readTensors(const Assignments& files, std::string_view flag);
 
 /// Sets the field that `key` names in snake_case.
-void setOption(compiler::CompilerOptions& options, const std::string& key, const std::string& value);
+void setOption(compiler::CompilerOptions& options, const std::string& key, const formats::Literal& value);
 
 }  // namespace poprt::cli

@@ -49,7 +49,7 @@ std::vector<double> sendRequests(runtime::BaseRunner& runner, runtime::InputMemo
 }  // namespace
 
 void BenchCommand::run(std::ostream& out) const {
-  const auto files = parseAssignments(inputs, "--input");
+  const auto files = wordsOf(inputs, "--input");
   const auto loadStart = Clock::now();
   const auto runner = runnerFor(archive);
   const double loadMs = millisecondsSince(loadStart);
@@ -77,9 +77,9 @@ void BenchCommand::run(std::ostream& out) const {
   // Apart from the timed requests, which it would slow down.
   std::optional<Profile> steps;
   if (profile || trace) {
-    device::Profiler profiler;  // NOLINT(misc-const-correctness): executors write to it.
+    cpu::Profiler profiler;  // NOLINT(misc-const-correctness): executors write to it.
     sendRequests(*runner, request.inputs, std::span(outputs).first(1), std::min(iterations, kMostProfiledRequests));
-    steps.emplace(profiler.steps(), device::Profiler::measurePeakFlops());
+    steps.emplace(profiler.steps(), cpu::Profiler::measurePeakFlops());
   }
   if (trace) {
     steps->writeTrace(trace->stream());

@@ -6,11 +6,11 @@
 #include "poprt/cli/allocator.hpp"
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
-#include "poprt/cli/config.hpp"
-#include "poprt/cli/lacking_flags.hpp"
+#include "poprt/cli/poprt_form/config.hpp"
+#include "poprt/cli/poprt_form/lacking_flags.hpp"
 #include "poprt/logging.hpp"
 #include "poprt/plugin.hpp"
-#include "runtime/base/formatted.hpp"
+#include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::cli {
@@ -21,18 +21,25 @@ constexpr int kWrongUsage = 2;
 constexpr int kMaxClients = 1024;
 constexpr int kMaxIterations = 100'000'000;
 
-void addInputs(CLI::App& app, std::vector<std::string>& inputs, const std::string& help) {
-  app.add_option("--input", inputs, help)->type_name("NAME=FILE");
+CLI::Option* addAssignments(CLI::App& app, const std::string& flag, Assignments& assignments, const std::string& help) {
+  const auto parse = [flag, &assignments](const std::vector<std::string>& items) {
+    assignments = parseAssignments(items, flag);
+  };
+  return app.add_option_function<std::vector<std::string>>(flag, parse, help);
+}
+
+void addInputs(CLI::App& app, Assignments& inputs, const std::string& help) {
+  addAssignments(app, "--input", inputs, help)->type_name("NAME=FILE");
 }
 
 CLI::Validator isPrecision() { return CLI::IsMember({"fp32", "fp16", "fp8", "fp8_weight"}); }
 
 void declare(CLI::App& app, ModelFlags& flags, const std::string& defaultPrecision) {
-  app.add_option("--input_shape", flags.inputShapes, "An input's whole shape")->type_name("NAME=N,N");
-  app.add_option("--dim", flags.dimensions, "A symbolic dimension's size")->type_name("NAME=N");
+  addAssignments(app, "--input_shape", flags.inputShapes, "An input's whole shape")->type_name("NAME=N,N");
+  addAssignments(app, "--dim", flags.dimensions, "A symbolic dimension's size")->type_name("NAME=N");
   app.add_option("--batch_size", flags.batchSize, "The size of each input's open first dimension")
       ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
-  app.add_option("--bind", flags.bindings, "Make an input constant, from a .npy file")->type_name("NAME=FILE");
+  addAssignments(app, "--bind", flags.bindings, "Make an input constant, from a .npy file")->type_name("NAME=FILE");
   app.add_option("--outputs", flags.outputs, "Tensors to return instead of the model's outputs")->type_name("NAME");
   app.add_option("--precision", flags.precision, "The default is " + defaultPrecision)->check(isPrecision());
   app.add_option("--fp16_skip_op_types", flags.fp16SkipOpTypes, "ONNX operator types that stay in fp32")
@@ -41,8 +48,9 @@ void declare(CLI::App& app, ModelFlags& flags, const std::string& defaultPrecisi
   app.add_option("--fp8_skip_op_names", flags.fp8SkipOpNames, "ONNX nodes that stay in fp16")
       ->delimiter(',')
       ->type_name("NAME");
-  app.add_option("--calibrate", flags.calibration, "A typical input, for the scales of fp8")->type_name("NAME=FILE");
-  app.add_option("--compiler_options", flags.compilerOptions, "Fields of CompilerOptions, in snake_case")
+  addAssignments(app, "--calibrate", flags.calibration, "A typical input, for the scales of fp8")
+      ->type_name("NAME=FILE");
+  addAssignments(app, "--compiler_options", flags.compilerOptions, "Fields of CompilerOptions, in snake_case")
       ->type_name("KEY=VALUE");
 }
 
@@ -98,7 +106,7 @@ void declare(CLI::App& app, ReportCommand& command) {
 
 void declare(CLI::App& app, InspectCommand& command) { app.add_flag("--json", command.json, "Print JSON"); }
 
-void declare(CLI::App& app, PoprtCommand& command) {
+void declare(CLI::App& app, poprt_form::Command& command) {
   app.add_option("-i,--input_model", command.model, "The ONNX file")->type_name("FILE");
   app.add_flag("--export_popef", command.exportsArchive, "Write executable.popef");
   app.add_option("--output_dir", command.outputFolder, "Where it goes; the current folder by default")
@@ -106,7 +114,7 @@ void declare(CLI::App& app, PoprtCommand& command) {
   app.add_flag("--run", command.runs, "Time the model on random data");
   app.add_flag("--show", command.shows, "List the model's inputs and outputs");
   declare(app, command.flags);
-  app.add_option("--pack_args", command.packArguments, "As --pack, with max_valid_num and segment_max_size")
+  addAssignments(app, "--pack_args", command.packArguments, "As --pack, with max_valid_num and segment_max_size")
       ->type_name("KEY=VALUE");
   for (const std::string key : {"batches_per_step", "num_io_tiles", "available_memory_proportion"}) {
     app.add_option("--" + key, command.optionFlags[key], "As in --compiler_options")->type_name("N");
@@ -129,28 +137,41 @@ void addPlugins(CLI::App& app) {
       ->type_name("FILE");
 }
 
+/// Null unless the flag takes NAME=VALUE.
+Assignments* assignmentsOf(const std::string& key, poprt_form::Command& command) {
+  ModelFlags& flags = command.flags;
+  const std::map<std::string, Assignments*> byKey = {{"input_shape", &flags.inputShapes},
+                                                     {"dim", &flags.dimensions},
+                                                     {"bind", &flags.bindings},
+                                                     {"calibrate", &flags.calibration},
+                                                     {"compiler_options", &flags.compilerOptions},
+                                                     {"pack_args", &command.packArguments}};
+  return byKey.contains(key) ? byKey.at(key) : nullptr;
+}
+
 /// The command line wins, name by name, also where one side has a flag and the other an entry of compiler_options.
-void applyConfig(const std::string& path, CLI::App& app, PoprtCommand& command) {
-  Config config = readConfig(path);
+void applyConfig(const std::string& path, CLI::App& app, poprt_form::Command& command) {
+  poprt_form::Config config = poprt_form::readConfig(path);
   command.fusedModels = std::move(config.fusedModels);
-  const auto typedOptions = parseAssignments(command.flags.compilerOptions, "--compiler_options");
+  const Assignments typedOptions = command.flags.compilerOptions;
   std::set<std::string> typedFlags;
   for (const CLI::Option* option : app.parse_order()) typedFlags.insert(option->get_single_name());
+  const auto inFile = [&] { return inQuotes(path); };
 
-  for (auto& [key, values] : config.settings) {
-    refuseIfLacking("--" + key);
+  for (const poprt_form::Setting& setting : config.settings) {
+    const std::string& key = setting.key;
+    poprt_form::refuseIfLacking("--" + key);
+    if (Assignments* assignments = assignmentsOf(key, command)) {
+      for (const auto& [name, value] : withContext(inFile, [&] { return setting.asAssignments(); })) {
+        if (key != "compiler_options" || !typedFlags.contains(name)) assignments->try_emplace(name, value);
+      }
+      continue;
+    }
     CLI::Option* option =
         key == "config_yaml" || key == "help" || key == "version" ? nullptr : app.get_option_no_throw("--" + key);
     if (option == nullptr) throw UsageError(formatted("'{}': unknown key '{}'", path, key));
-    const bool assigns = option->get_type_name().find('=') != std::string::npos;
-    if (assigns) {
-      const auto typed = parseAssignments(option->results(), "--" + key);
-      std::erase_if(values, [&](const std::string& value) {
-        const std::string name = value.substr(0, value.find('='));
-        return typed.contains(name) || (key == "compiler_options" && typedFlags.contains(name));
-      });
-    }
-    if ((typedFlags.contains(key) && !assigns) || typedOptions.contains(key) || values.empty()) continue;
+    const std::vector<std::string> values = withContext(inFile, [&] { return setting.asWords(); });
+    if (typedFlags.contains(key) || typedOptions.contains(key) || values.empty()) continue;
     if (values.size() > 1 && option->get_items_expected_max() <= 1)
       throw UsageError(formatted("'{}': key '{}' takes one value", path, key));
     try {
@@ -191,7 +212,7 @@ int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   addCommand<InspectCommand>(app, "inspect", "Check an archive and list its contents", out);
 
   app.option_defaults()->group("Without a subcommand, as in Graphcore's PopRT");
-  PoprtCommand poprtForm;
+  poprt_form::Command poprtForm;
   std::optional<std::string> configFile;
   declare(app, poprtForm);
   addPlugins(app);
@@ -203,7 +224,7 @@ int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   };
   try {
     if (arguments.empty()) throw UsageError("give a command: compile, compare, run, bench, report or inspect");
-    std::ranges::for_each(arguments, refuseIfLacking);
+    std::ranges::for_each(arguments, poprt_form::refuseIfLacking);
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));  // CLI11 takes them from the back.
     if (configFile) applyConfig(*configFile, app, poprtForm);
     if (app.get_subcommands().empty()) poprtForm.run(out);

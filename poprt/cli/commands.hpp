@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "poprt/cli/arguments.hpp"
 #include "poprt/compiler/compiler.hpp"
 
 namespace poprt::cli {
@@ -14,11 +15,11 @@ namespace poprt::cli {
 /// The flags of the commands that read an ONNX model.
 struct ModelFlags {
   std::vector<std::string> outputs;
-  std::vector<std::string> inputShapes;
-  std::vector<std::string> dimensions;
-  std::vector<std::string> bindings;
-  std::vector<std::string> calibration;
-  std::vector<std::string> compilerOptions;
+  Assignments inputShapes;
+  Assignments dimensions;
+  Assignments bindings;
+  Assignments calibration;
+  Assignments compilerOptions;
   std::vector<std::string> fp16SkipOpTypes;
   std::vector<std::string> fp8SkipOpNames;
   int64_t batchSize = 0;
@@ -53,7 +54,7 @@ struct CompileCommand {
 struct CompareCommand {
   std::string model;
   ModelFlags flags;
-  std::vector<std::string> inputs;
+  Assignments inputs;
   std::string referencePrecision = "fp32";
   double tolerance = 0.02;
   bool json = false;
@@ -63,7 +64,7 @@ struct CompareCommand {
 
 struct RunCommand {
   std::string archive;
-  std::vector<std::string> inputs;
+  Assignments inputs;
   std::string outputFolder;
 
   void run(std::ostream& out) const;
@@ -71,7 +72,7 @@ struct RunCommand {
 
 struct BenchCommand {
   std::string archive;
-  std::vector<std::string> inputs;
+  Assignments inputs;
   int iterations = 100;
   int clients = 1;
   bool randomInputs = false;  // Floats that are not given are noise, and not zeros.
@@ -93,34 +94,6 @@ struct ReportCommand {
 struct InspectCommand {
   std::string archive;
   bool json = false;
-
-  void run(std::ostream& out) const;
-};
-
-/// One entry of a configuration's model_fusion list.
-struct FusedModelFlags {
-  std::string model;
-  std::vector<std::string> inputShapes;
-  std::string precision;
-  int64_t batchSize = 0;
-};
-
-/// PopRT's own form, which has no subcommand.
-struct PoprtCommand {
-  std::string model;
-  std::vector<FusedModelFlags> fusedModels;
-  CompileFlags flags;
-  std::string outputFolder = ".";
-  bool exportsArchive = false;
-  bool runs = false;
-  bool shows = false;
-  bool hidesProgress = false;
-  std::vector<std::string> packArguments;
-  std::map<std::string, std::optional<std::string>>
-      optionFlags;  // Fields of CompilerOptions with a flag of their name.
-  int64_t batchAxis = 0;
-  std::optional<std::string> convertedModel;
-  std::optional<std::string> convertedOpset;
 
   void run(std::ostream& out) const;
 };

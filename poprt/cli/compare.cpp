@@ -4,14 +4,14 @@
 
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
-#include "poprt/compiler/comparison.hpp"
+#include "poprt/compiler/driver/comparison.hpp"
 #include "runtime/base/formatted.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::cli {
 namespace {
 
-using Differences = std::vector<compiler::Difference>;
+using Differences = std::vector<compiler::driver::Difference>;
 
 nlohmann::ordered_json toJson(const Differences& differences) {
   auto list = nlohmann::ordered_json::array();
@@ -39,8 +39,8 @@ void CompareCommand::run(std::ostream& out) const {
     if (tensor.info.dataType() != popef::DataType::U8 || tensor.info.shape().size() != 1)
       options.inputShapes.try_emplace(name, tensor.info.shape());
   }
-  const compiler::Comparison result =
-      compiler::comparePrecisions({model, flags.outputs, tensors, referencePrecision, tolerance}, options);
+  const compiler::driver::Comparison result =
+      compiler::driver::comparePrecisions({model, flags.outputs, tensors, referencePrecision, tolerance}, options);
   if (json) {
     const nlohmann::ordered_json all = {{"precision", options.precision},
                                         {"reference_precision", referencePrecision},

@@ -1,6 +1,6 @@
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
-#include "poprt/cli/sharding_list.hpp"
+#include "poprt/cli/formats/sharding_list.hpp"
 #include "runtime/base/formatted.hpp"
 
 namespace poprt::cli {
@@ -20,23 +20,21 @@ void dealOutputs(const std::vector<std::string>& outputs, std::vector<compiler::
 void ModelFlags::setFromFlag(compiler::CompilerOptions& options, const std::string& key,
                              const std::optional<std::string>& value) const {
   if (!value) return;
-  const auto assignments = parseAssignments(compilerOptions, "--compiler_options");
-  if (const auto other = assignments.find(key); other != assignments.end() && other->second != *value) {
-    throw UsageError(formatted("--{0} is {1}, but --compiler_options has {0}={2}", key, *value, other->second));
+  if (const auto other = compilerOptions.find(key); other != compilerOptions.end() && other->second.text != *value) {
+    throw UsageError(formatted("--{0} is {1}, but --compiler_options has {0}={2}", key, *value, other->second.text));
   }
-  setOption(options, key, *value);
+  setOption(options, key, {.text = *value});
 }
 
 compiler::CompilerOptions ModelFlags::options() const {
   compiler::CompilerOptions options;
-  for (const auto& [key, value] : parseAssignments(compilerOptions, "--compiler_options"))
-    setOption(options, key, value);
-  for (const auto& [name, sizes] : parseAssignments(inputShapes, "--input_shape")) {
+  for (const auto& [key, value] : compilerOptions) setOption(options, key, value);
+  for (const auto& [name, sizes] : inputShapes) {
     options.inputShapes[name] = parseSizes(sizes, "--input_shape " + name);
   }
-  for (const auto& [name, size] : parseAssignments(dimensions, "--dim")) {
+  for (const auto& [name, size] : dimensions) {
     const std::vector<int64_t> sizes = parseSizes(size, "--dim " + name);
-    if (sizes.size() != 1) throw UsageError(formatted("--dim {}: give one size, not '{}'", name, size));
+    if (sizes.size() != 1) throw UsageError(formatted("--dim {}: give one size, not {}", name, sizes.size()));
     options.dimensions[name] = sizes[0];
   }
   options.boundInputs = readTensors(bindings, "--bind");
@@ -53,8 +51,8 @@ compiler::CompilerOptions CompileFlags::compileOptions() const {
   setFromFlag(result, "ipu_version", ipuVersion);
   result.pack = result.pack || pack;
   if (shardingFile) {
-    result.shardingCuts = readShardingCuts(*shardingFile);
-    if (!parseAssignments(compilerOptions, "").contains("virtual_graph_mode")) result.virtualGraphMode = "manual";
+    result.shardingCuts = formats::readShardingCuts(*shardingFile);
+    if (!compilerOptions.contains("virtual_graph_mode")) result.virtualGraphMode = "manual";
   }
   return result;
 }

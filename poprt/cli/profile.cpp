@@ -10,7 +10,7 @@
 namespace poprt::cli {
 namespace {
 
-using Step = device::Profiler::Step;
+using Step = cpu::Profiler::Step;
 using Json = nlohmann::ordered_json;
 
 double secondsOf(const Step* step) { return std::chrono::duration<double>(step->end - step->start).count(); }

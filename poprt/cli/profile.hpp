@@ -7,13 +7,13 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "runtime/device/profiler.hpp"
+#include "runtime/cpu/profiler.hpp"
 
 namespace poprt::cli {
 
 class Profile {
  public:
-  Profile(std::vector<device::Profiler::Step> runs, double peakFlops);
+  Profile(std::vector<cpu::Profiler::Step> runs, double peakFlops);
 
   void printTable(std::ostream& out) const;
   nlohmann::ordered_json toJson() const;
@@ -23,12 +23,12 @@ class Profile {
 
  private:
   struct Row {
-    const device::Profiler::Step* step;
+    const cpu::Profiler::Step* step;
     double seconds;  // The median.
     double shareOfPeak;
   };
 
-  std::vector<device::Profiler::Step> runs_;
+  std::vector<cpu::Profiler::Step> runs_;
   double peakFlops_;
   std::vector<Row> rows_;
   double seconds_ = 0;

@@ -12,7 +12,7 @@ namespace poprt::cli {
 namespace {
 
 /// By the first file that tells, or else the longest.
-int64_t lengthOf(const std::map<std::string, Array>& arrays, const runtime::PackRunner& runner) {
+int64_t lengthOf(const std::map<std::string, formats::Array>& arrays, const runtime::PackRunner& runner) {
   const std::vector<runtime::InputDesc> longest = runner.getRequestInputs(runner.getMaxLength());
   for (std::size_t index = 0; const runtime::InputDesc& shortest : runner.getRequestInputs(1)) {
     const auto given = arrays.find(shortest.name);
@@ -34,7 +34,7 @@ Request::Request(const std::map<std::string, std::string>& files, const runtime:
     outputDescs = fused->getExecuteOutputs(model);
   }
 
-  for (const auto& [name, path] : files) arrays_[name] = readNpy(path);
+  for (const auto& [name, path] : files) arrays_[name] = formats::readNpy(path);
   if (const auto* packer = dynamic_cast<const runtime::PackRunner*>(&runner)) {
     const int64_t length = lengthOf(arrays_, *packer);
     inputDescs_ = packer->getRequestInputs(length);
@@ -46,7 +46,7 @@ Request::Request(const std::map<std::string, std::string>& files, const runtime:
     inputs[name] = {array.data.data(), array.data.size()};
     const auto expected = std::ranges::find(inputDescs_, name, &runtime::InputDesc::name);
     if (expected == inputDescs_.end()) continue;  // Unknown and missing names are left to the runner.
-    const popef::TensorInfo info = asStoredInNpy({expected->dataType, expected->shape});
+    const popef::TensorInfo info = formats::asStoredInNpy({expected->dataType, expected->shape});
     if (array.info == info) continue;
     fail("input '{}' has the wrong {}: the model takes {}, but '{}' holds {}", name,
          array.info.dataType() == info.dataType() ? "shape" : "element type", toString(info), files.at(name),

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "poprt/cli/npy.hpp"
+#include "poprt/cli/formats/npy.hpp"
 #include "poprt/runtime/runner_factory.hpp"
 
 namespace poprt::cli {
@@ -27,7 +27,7 @@ class Request {
 
  private:
   std::vector<runtime::InputDesc> inputDescs_;
-  std::map<std::string, Array> arrays_;
+  std::map<std::string, formats::Array> arrays_;
   std::string maskName_;
   std::vector<runtime::TensorMemory> memory_;
 };

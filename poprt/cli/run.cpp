@@ -11,7 +11,7 @@
 namespace poprt::cli {
 
 void RunCommand::run(std::ostream& out) const {
-  const auto files = parseAssignments(inputs, "--input");
+  const auto files = wordsOf(inputs, "--input");
   const auto runner = runnerFor(archive);
   Request request(files, *runner);
   runtime::OutputMemoryView outputs = request.allocateOutputs();
@@ -27,10 +27,10 @@ void RunCommand::run(std::ostream& out) const {
   for (const runtime::OutputDesc& output : request.outputDescs) {
     const std::string path = std::filesystem::path(outputFolder) / formatted("output_{}.npy", written.size());
     const runtime::TensorMemoryView view = outputs.at(output.name);
-    const Array array{asStoredInNpy({output.dataType, output.shape}),
-                      popef::io::Bytes::borrow(view.data, view.dataSizeBytes)};
+    const formats::Array array{formats::asStoredInNpy({output.dataType, output.shape}),
+                               popef::io::Bytes::borrow(view.data, view.dataSizeBytes)};
     popef::io::AtomicFile& file = written.emplace_back(path);
-    writeNpy(array, file.stream());
+    formats::writeNpy(array, file.stream());
     file.close();
     listing += printable(formatted("{}  {}  {}", path, toString(array.info), output.name)) + '\n';
   }

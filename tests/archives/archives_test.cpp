@@ -1,12 +1,12 @@
 // An archive of each format version, which every later release must still open and run. They are never rewritten.
-#include "poprt/cli/npy.hpp"
+#include "poprt/cli/formats/npy.hpp"
 #include "tests/support/models.hpp"
 
 namespace poprt::test {
 namespace {
 
 Array load(const std::string& path) {
-  const cli::Array array = cli::readNpy(path);
+  const cli::formats::Array array = cli::formats::readNpy(path);
   return {TensorType::from(array.info), array.data};
 }
 

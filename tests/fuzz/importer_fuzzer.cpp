@@ -1,6 +1,6 @@
 // Any bytes are refused with a poprt::Error, or compile and run.
 #include "poprt/compiler/compiler.hpp"
-#include "poprt/compiler/import/importer.hpp"
+#include "poprt/compiler/onnx/importer.hpp"
 #include "poprt/error.hpp"
 #include "poprt/logging.hpp"
 #include "tests/fuzz/serve.hpp"
@@ -17,7 +17,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   options.ipuVersion = size % 5 == 0 ? "ipu21" : "cpu";
   options.precision = std::array{"fp32", "fp32", "fp16", "fp8"}[size % 4];
   try {
-    const compiler::Graph graph = compiler::importOnnx(model, {}, options).graph;
+    const compiler::Graph graph = compiler::onnx::importModel(model, {}, options).graph;
     if (graph.nodes.size() < 1000 && std::ranges::all_of(graph.nodes, test::isSmall, &compiler::Node::type)) {
       test::serve(compiler::Compiler::compile(model, {}, options));
     }

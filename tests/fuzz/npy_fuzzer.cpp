@@ -2,21 +2,22 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "poprt/cli/npy.hpp"
+#include "poprt/cli/formats/npy.hpp"
 #include "poprt/error.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   using popef::io::Bytes;
-  poprt::cli::Array array;
+  poprt::cli::formats::Array array;
   try {
-    array = poprt::cli::parseNpy(Bytes::copyOf(data, size));
+    array = poprt::cli::formats::parseNpy(Bytes::copyOf(data, size));
   } catch (const poprt::Error&) {
     return 0;
   }
   std::ostringstream file;
   writeNpy(array, file);
-  const poprt::cli::Array again = poprt::cli::parseNpy(Bytes::copyOf(file.view().data(), file.view().size()));
+  const poprt::cli::formats::Array again =
+      poprt::cli::formats::parseNpy(Bytes::copyOf(file.view().data(), file.view().size()));
   if (again.info != array.info || again.data.text() != array.data.text()) std::abort();
   return 0;
 }

@@ -1,15 +1,15 @@
-#include "poprt/cli/npy.hpp"
+#include "poprt/cli/formats/npy.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 
-#include "poprt/cli/python_literal.hpp"
+#include "poprt/cli/formats/python_literal.hpp"
 #include "runtime/base/integers.hpp"
 #include "runtime/base/text.hpp"
-#include "runtime/kernels/kernel.hpp"
+#include "runtime/cpu/kernels/kernel.hpp"
 
-namespace poprt::cli {
+namespace poprt::cli::formats {
 namespace {
 
 using popef::DataType;
@@ -137,4 +137,4 @@ popef::TensorInfo asStoredInNpy(const popef::TensorInfo& info) {
   return {bits == 16 ? DataType::U16 : DataType::U8, bits < 8 ? Shape{info.sizeInBytes()} : info.shape()};
 }
 
-}  // namespace poprt::cli
+}  // namespace poprt::cli::formats

@@ -7,7 +7,7 @@
 #include "popef/Types.hpp"
 #include "popef/io/bytes.hpp"
 
-namespace poprt::cli {
+namespace poprt::cli::formats {
 
 /// Dense, row-major and little-endian.
 struct Array {
@@ -25,4 +25,4 @@ void writeNpy(const Array& array, std::ostream& out);
 /// shape, or flat if elements share bytes.
 popef::TensorInfo asStoredInNpy(const popef::TensorInfo& info);
 
-}  // namespace poprt::cli
+}  // namespace poprt::cli::formats

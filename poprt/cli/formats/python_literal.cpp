@@ -1,11 +1,11 @@
-#include "poprt/cli/python_literal.hpp"
+#include "poprt/cli/formats/python_literal.hpp"
 
 #include <algorithm>
 #include <utility>
 
 #include "runtime/base/fail.hpp"
 
-namespace poprt::cli {
+namespace poprt::cli::formats {
 namespace {
 
 constexpr std::string_view kSpaces = " \t\r\n";
@@ -102,4 +102,4 @@ const Literal& Literal::at(std::string_view key) const {
 
 Literal parseLiteral(std::string_view text) { return Parser(text).parseAll(); }
 
-}  // namespace poprt::cli
+}  // namespace poprt::cli::formats

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace poprt::cli {
+namespace poprt::cli::formats {
 
 struct Literal {
   /// A word is a quoted string, a number or a bare name. Tuples are lists.
@@ -22,4 +22,4 @@ struct Literal {
 
 Literal parseLiteral(std::string_view text);
 
-}  // namespace poprt::cli
+}  // namespace poprt::cli::formats

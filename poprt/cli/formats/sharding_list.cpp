@@ -1,12 +1,12 @@
-#include "poprt/cli/sharding_list.hpp"
+#include "poprt/cli/formats/sharding_list.hpp"
 
 #include <algorithm>
 
-#include "poprt/cli/yaml.hpp"
+#include "poprt/cli/formats/yaml.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 
-namespace poprt::cli {
+namespace poprt::cli::formats {
 
 namespace {
 
@@ -44,4 +44,4 @@ std::vector<compiler::ShardingCut> readShardingCuts(const std::string& path) {
   return cuts;
 }
 
-}  // namespace poprt::cli
+}  // namespace poprt::cli::formats

@@ -5,9 +5,9 @@
 
 #include "poprt/compiler/compiler_options.hpp"
 
-namespace poprt::cli {
+namespace poprt::cli::formats {
 
 /// Reads PopRT's YAML list of node, device and stage.
 std::vector<compiler::ShardingCut> readShardingCuts(const std::string& path);
 
-}  // namespace poprt::cli
+}  // namespace poprt::cli::formats

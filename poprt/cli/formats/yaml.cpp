@@ -1,4 +1,4 @@
-#include "poprt/cli/yaml.hpp"
+#include "poprt/cli/formats/yaml.hpp"
 
 #include <yaml-cpp/yaml.h>
 
@@ -8,17 +8,17 @@
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 
-namespace poprt::cli {
+namespace poprt::cli::formats {
 
 namespace {
 
 constexpr std::size_t kMaxFileBytes = std::size_t{4} << 20;
-constexpr int kMaxDepth = 16;
+constexpr int kMaxYamlDepth = 16;
 
 /// Aliases let a small file stand for any amount, so `room` bounds what comes out.
-Literal convert(const YAML::Node& node, int depth, int64_t& room) {  // NOLINT(misc-no-recursion): to kMaxDepth.
+Literal convert(const YAML::Node& node, int depth, int64_t& room) {  // NOLINT(misc-no-recursion): to kMaxYamlDepth.
   room -= 1 + std::ssize(node.Scalar());
-  if (depth > kMaxDepth) fail("it is nested past the limit of {}", kMaxDepth);
+  if (depth > kMaxYamlDepth) fail("it is nested past the limit of {}", kMaxYamlDepth);
   if (room < 0) fail("its aliases expand past the limit of {} bytes", kMaxFileBytes);
   if (node.IsScalar()) return {.text = node.Scalar()};
 
@@ -56,4 +56,4 @@ Literal readYaml(const std::string& path) {
   return withContext([&] { return inQuotes(path); }, [&] { return parse(file.text()); });
 }
 
-}  // namespace poprt::cli
+}  // namespace poprt::cli::formats

@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "poprt/cli/python_literal.hpp"
+#include "poprt/cli/formats/python_literal.hpp"
 
-namespace poprt::cli {
+namespace poprt::cli::formats {
 
 /// Reads a file of one document. A scalar is its text whether it is quoted or not, and a key without a value is an
 /// empty list.
 Literal readYaml(const std::string& path);
 
-}  // namespace poprt::cli
+}  // namespace poprt::cli::formats

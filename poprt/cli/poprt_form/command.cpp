@@ -1,16 +1,16 @@
 // `poprt --input_model M --export_popef`, in terms of the subcommands.
+#include "poprt/cli/poprt_form/command.hpp"
+
 #include <unistd.h>
 
 #include <filesystem>
 
 #include "popef/io/temporary_file.hpp"
-#include "poprt/cli/arguments.hpp"
-#include "poprt/cli/commands.hpp"
-#include "poprt/compiler/model_summary.hpp"
+#include "poprt/compiler/onnx/model_summary.hpp"
 #include "poprt/logging.hpp"
 #include "runtime/base/fail.hpp"
 
-namespace poprt::cli {
+namespace poprt::cli::poprt_form {
 
 namespace {
 
@@ -19,8 +19,8 @@ using compiler::Compiler;
 using compiler::CompilerOptions;
 using popef::io::TemporaryFile;
 
-void applyPackArguments(const std::vector<std::string>& arguments, CompilerOptions& options) {
-  for (const auto& [key, value] : parseAssignments(arguments, "--pack_args")) {
+void applyPackArguments(const Assignments& arguments, CompilerOptions& options) {
+  for (const auto& [key, value] : arguments) {
     options.pack = true;
     if (key == "max_valid_num") {
       setOption(options, "pack_max_valid_num", value);
@@ -30,15 +30,15 @@ void applyPackArguments(const std::vector<std::string>& arguments, CompilerOptio
   }
 }
 
-void checkSegmentSize(const std::vector<std::string>& packArguments, const popef::Metadata& compiled) {
-  const auto arguments = parseAssignments(packArguments, "--pack_args");
+void checkSegmentSize(const Assignments& packArguments, const popef::Metadata& compiled) {
+  const auto arguments = wordsOf(packArguments, "--pack_args");
   const auto size = arguments.find("segment_max_size");
   if (size == arguments.end() || size->second == std::to_string(compiled.pack()->rowLength)) return;
   throw UsageError(formatted("--pack_args: segment_max_size must be the length of a row, which is {}, not {}",
                              compiled.pack()->rowLength, size->second));
 }
 
-CompilerOptions optionsOf(const PoprtCommand& command) {
+CompilerOptions optionsOf(const Command& command) {
   CompilerOptions options = command.flags.compileOptions();
   for (const auto& [key, value] : command.optionFlags) command.flags.setFromFlag(options, key, value);
   if (command.hidesProgress) options.showCompilationProgressBar = false;
@@ -52,7 +52,7 @@ CompilerOptions optionsOf(const PoprtCommand& command) {
   return options;
 }
 
-void compileTo(const std::string& archive, const PoprtCommand& command, const CompilerOptions& options) {
+void compileTo(const std::string& archive, const Command& command, const CompilerOptions& options) {
   if (command.fusedModels.empty())
     return Compiler::compileAndExport(command.model, command.flags.outputs, archive, options);
   std::vector<compiler::ModelToFuse> models;
@@ -94,7 +94,7 @@ class OutputFolder {
 
 }  // namespace
 
-void PoprtCommand::run(std::ostream& out) const {
+void Command::run(std::ostream& out) const {
   if (model.empty() == fusedModels.empty())
     throw UsageError("give either --input_model, or a --config_yaml with a model_fusion list");
   if (!exportsArchive && !runs && !shows) {
@@ -108,8 +108,8 @@ void PoprtCommand::run(std::ostream& out) const {
     logging::warn("--output_model is not supported: no converted ONNX file is needed, and none is written");
   if (convertedOpset) logging::warn("--convert_version has no effect: every opset is compiled as it is");
 
-  if (shows && !model.empty()) out << compiler::summarizeModel(model);
-  for (const FusedModelFlags& each : fusedModels) out << (shows ? compiler::summarizeModel(each.model) : "");
+  if (shows && !model.empty()) out << compiler::onnx::summarizeModel(model);
+  for (const FusedModelFlags& each : fusedModels) out << (shows ? compiler::onnx::summarizeModel(each.model) : "");
   if (!exportsArchive && !runs) return;
 
   const OutputFolder folder(exportsArchive ? outputFolder : ".");
@@ -124,4 +124,4 @@ void PoprtCommand::run(std::ostream& out) const {
   BenchCommand{.archive = archive, .randomInputs = true}.run(out);
 }
 
-}  // namespace poprt::cli
+}  // namespace poprt::cli::poprt_form

@@ -1,57 +1,29 @@
-#include "poprt/cli/config.hpp"
+#include "poprt/cli/poprt_form/config.hpp"
 
 #include <algorithm>
 
-#include "poprt/cli/lacking_flags.hpp"
-#include "poprt/cli/yaml.hpp"
+#include "poprt/cli/formats/yaml.hpp"
+#include "poprt/cli/poprt_form/lacking_flags.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 
-namespace poprt::cli {
+namespace poprt::cli::poprt_form {
 
 namespace {
 
+using formats::Literal;
 using enum Literal::Kind;
-
-std::string toPython(const Literal& literal) {  // NOLINT(misc-no-recursion): readYaml bounds the depth.
-  const auto quoted = [](const std::string& text) {
-    std::string result = "'";
-    for (const char character : text)
-      result.append(character == '\'' || character == '\\' ? 1 : 0, '\\').push_back(character);
-    return result + '\'';
-  };
-  if (literal.kind == kWord) return quoted(literal.text);
-  std::vector<std::string> items;
-  items.reserve(literal.items.size());
-  for (const Literal& item : literal.items)
-    items.push_back((literal.kind == kList ? "" : quoted(literal.keys[items.size()]) + ':') + toPython(item));
-  return literal.kind == kList ? formatted("[{}]", join(items, ",")) : formatted("{{{}}}", join(items, ","));
-}
-
-/// A mapping gives one NAME=VALUE for each key that has a value.
-std::vector<std::string> valuesOf(const std::string& key, const Literal& value) {
-  if (value.kind == kWord) return {value.text};
-  std::vector<std::string> values;
-  for (std::size_t index = 0; index < value.items.size(); ++index) {
-    const Literal& item = value.items[index];
-    if (value.kind == kList && item.kind != kWord) fail("each entry of '{}' must be one value", key);
-    if (item.kind == kList && item.items.empty()) continue;
-    values.push_back((value.kind == kList ? "" : value.keys[index] + '=') +
-                     (item.kind == kWord ? item.text : toPython(item)));
-  }
-  return values;
-}
 
 FusedModelFlags fusedModelOf(const Literal& entry) {
   FusedModelFlags model;
   for (std::size_t index = 0; const std::string& key : entry.keys) {
-    const std::vector<std::string> values = valuesOf(key, entry.items[index++]);
+    const Setting setting{key, entry.items[index++]};
     if (key == "input_shape") {
-      model.inputShapes = values;
+      model.inputShapes = setting.asAssignments();
     } else if (key != "input_model" && key != "precision" && key != "batch_size") {
       refuseIfLacking("--" + key);
       fail("unknown key '{}' in model_fusion; an entry takes input_model, input_shape, precision and batch_size", key);
-    } else if (values.size() != 1) {
+    } else if (const std::vector<std::string> values = setting.asWords(); values.size() != 1) {
       fail("'{}' in model_fusion needs one value", key);
     } else if (key == "batch_size") {
       model.batchSize = parseNumber<int64_t>(values[0]).value_or(0);
@@ -66,8 +38,29 @@ FusedModelFlags fusedModelOf(const Literal& entry) {
 
 }  // namespace
 
+std::vector<std::string> Setting::asWords() const {
+  if (value.kind == kWord) return {value.text};
+  if (value.kind == kDictionary && !value.items.empty()) fail("'{}' takes values, and not keys", key);
+  std::vector<std::string> words;
+  for (const Literal& item : value.items) {
+    if (item.kind != kWord) fail("each entry of '{}' must be one value", key);
+    words.push_back(item.text);
+  }
+  return words;
+}
+
+Assignments Setting::asAssignments() const {
+  if (value.kind != kDictionary) return parseAssignments(asWords(), "--" + key);
+  Assignments assignments;
+  for (std::size_t index = 0; index < value.keys.size(); ++index) {
+    const Literal& item = value.items[index];
+    if (item.kind != kList || !item.items.empty()) assignments.emplace(value.keys[index], item);
+  }
+  return assignments;
+}
+
 Config readConfig(const std::string& path) {
-  const Literal root = readYaml(path);
+  const Literal root = formats::readYaml(path);
   Config config;
   withContext([&] { return inQuotes(path); },
               [&] {
@@ -75,7 +68,7 @@ Config readConfig(const std::string& path) {
                 for (std::size_t index = 0; const std::string& key : root.keys) {
                   const Literal& value = root.items[index++];
                   if (key != "model_fusion") {
-                    config.settings.push_back({key, valuesOf(key, value)});
+                    config.settings.push_back({key, value});
                   } else if (value.kind == kList) {
                     std::ranges::transform(value.items, std::back_inserter(config.fusedModels), fusedModelOf);
                   } else {
@@ -86,4 +79,4 @@ Config readConfig(const std::string& path) {
   return config;
 }
 
-}  // namespace poprt::cli
+}  // namespace poprt::cli::poprt_form

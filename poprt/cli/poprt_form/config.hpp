@@ -4,19 +4,27 @@
 #include <string>
 #include <vector>
 
-#include "poprt/cli/commands.hpp"
+#include "poprt/cli/poprt_form/command.hpp"
 
-namespace poprt::cli {
+namespace poprt::cli::poprt_form {
+
+/// One key and its value. Which of the two readings is right depends on the flag.
+struct Setting {
+  std::string key;
+  formats::Literal value;
+
+  /// From one value or a list of them.
+  std::vector<std::string> asWords() const;
+
+  /// From a mapping, or from words of the form NAME=VALUE. A name without a value is left out.
+  Assignments asAssignments() const;
+};
 
 struct Config {
-  struct Setting {
-    std::string key;
-    std::vector<std::string> values;  // As they would follow the flag.
-  };
   std::vector<Setting> settings;
   std::vector<FusedModelFlags> fusedModels;
 };
 
 Config readConfig(const std::string& path);
 
-}  // namespace poprt::cli
+}  // namespace poprt::cli::poprt_form

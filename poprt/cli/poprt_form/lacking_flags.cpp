@@ -1,4 +1,4 @@
-#include "poprt/cli/lacking_flags.hpp"
+#include "poprt/cli/poprt_form/lacking_flags.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include "runtime/base/formatted.hpp"
 #include "runtime/base/text.hpp"
 
-namespace poprt::cli {
+namespace poprt::cli::poprt_form {
 
 namespace {
 
@@ -47,4 +47,4 @@ void refuseIfLacking(std::string_view flag) {
   }
 }
 
-}  // namespace poprt::cli
+}  // namespace poprt::cli::poprt_form

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "poprt/cli/arguments.hpp"
-#include "poprt/cli/npy.hpp"
+#include "poprt/cli/formats/npy.hpp"
 #include "tests/support/models.hpp"
 
 namespace poprt::test {
@@ -27,12 +27,12 @@ class CommandLine : public testing::Test {
   /// Returns NAME=FILE.
   std::string input(const std::string& name, const Array& array) const {
     std::ostringstream file;
-    cli::writeNpy({array.type().info(), array.evaluate()}, file);
+    cli::formats::writeNpy({array.type().info(), array.evaluate()}, file);
     return name + '=' + folder.write(name + ".npy", file.str());
   }
 
   Array output(int index) const {
-    const cli::Array array = cli::readNpy(folder / formatted("out/output_{}.npy", index));
+    const cli::formats::Array array = cli::formats::readNpy(folder / formatted("out/output_{}.npy", index));
     return {TensorType::from(array.info), array.data};
   }
 
@@ -155,21 +155,21 @@ TEST_F(CommandLine, RunsAPackedModelAtTheLengthOfItsFiles) {
 
 TEST(Arguments, ReadEachKindOfOption) {
   CompilerOptions options;
-  cli::setOption(options, "num_io_tiles", "32");
-  cli::setOption(options, "enable_outlining", "False");
-  cli::setOption(options, "cache_path", "a b,c");
-  cli::setOption(options, "virtual_graph_split_ratios", "0.25, 0.75");
-  cli::setOption(options, "custom_patterns", "InPlace:0,PadConvChannel");
-  cli::setOption(options, "custom_transform_applier_settings", R"({"Fwd0": ['A', 'B']})");
+  cli::setOption(options, "num_io_tiles", {.text = "32"});
+  cli::setOption(options, "enable_outlining", {.text = "False"});
+  cli::setOption(options, "cache_path", {.text = "a b,c"});
+  cli::setOption(options, "virtual_graph_split_ratios", {.text = "0.25, 0.75"});
+  cli::setOption(options, "custom_patterns", {.text = "InPlace:0,PadConvChannel"});
+  cli::setOption(options, "custom_transform_applier_settings", {.text = R"({"Fwd0": ['A', 'B']})"});
   EXPECT_EQ(options.numIOTiles, 32);
   EXPECT_FALSE(options.enableOutlining);
   EXPECT_EQ(options.cachePath, "a b,c");
   EXPECT_THAT(options.virtualGraphSplitRatios, ElementsAre(0.25, 0.75));
   EXPECT_THAT(options.customPatterns, ElementsAre("InPlace:0", "PadConvChannel"));
   EXPECT_THAT(options.customTransformApplierSettings.at("Fwd0"), ElementsAre("A", "B"));
-  EXPECT_ERROR(cli::setOption(options, "stream_buffering_depth", "-1"), "not a whole number in range");
-  EXPECT_ERROR(cli::setOption(options, "engine_options", "{'a':'b'"), "expected ',' or '}'");
-  EXPECT_ERROR(cli::setOption(options, "colour", "1"), "unknown option 'colour'");
+  EXPECT_ERROR(cli::setOption(options, "stream_buffering_depth", {.text = "-1"}), "not a whole number in range");
+  EXPECT_ERROR(cli::setOption(options, "engine_options", {.text = "{'a':'b'"}), "expected ',' or '}'");
+  EXPECT_ERROR(cli::setOption(options, "colour", {.text = "1"}), "unknown option 'colour'");
 }
 
 TEST_F(CommandLine, ComparesPrecisionsAndFindsWhereTheyFirstPartWays) {

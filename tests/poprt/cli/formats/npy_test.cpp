@@ -1,4 +1,4 @@
-#include "poprt/cli/npy.hpp"
+#include "poprt/cli/formats/npy.hpp"
 
 #include "poprt/error.hpp"
 #include "tests/support/basics.hpp"
@@ -12,12 +12,14 @@ std::string npyFile(const std::string& header, const std::string& data) {
   return "\x93NUMPY\x01\x00"s + static_cast<char>(header.size()) + '\0' + header + data;
 }
 
-cli::Array parse(const std::string& file) { return cli::parseNpy(popef::io::Bytes::copyOf(file.data(), file.size())); }
+cli::formats::Array parse(const std::string& file) {
+  return cli::formats::parseNpy(popef::io::Bytes::copyOf(file.data(), file.size()));
+}
 
 TEST(Npy, ReadsEitherOrderAndEitherEndianness) {
   // Each element is two letters, so the expected order can be read off.
   const auto read = [](const std::string& descr, const std::string& fortran, const std::string& data) {
-    const cli::Array array =
+    const cli::formats::Array array =
         parse(npyFile("{'descr': '" + descr + "', 'fortran_order': " + fortran + ", 'shape': (2, 3), }  \n", data));
     EXPECT_EQ(toString(array.info), "int16[2,3]");
     return std::string(array.data.text());
@@ -36,7 +38,7 @@ TEST(Npy, ReadsOtherWritersHeaders) {
 
 TEST(Npy, WritesWhatNumPyDoes) {
   std::ostringstream out;
-  cli::writeNpy({{popef::DataType::BOOL, {2}}, popef::io::Bytes::borrow("\1\0", 2)}, out);
+  cli::formats::writeNpy({{popef::DataType::BOOL, {2}}, popef::io::Bytes::borrow("\1\0", 2)}, out);
   std::string header = "{'descr': '|b1', 'fortran_order': False, 'shape': (2,), }";
   header.resize(117, ' ');
   EXPECT_EQ(out.str(), npyFile(header + '\n', "\1\0"s));

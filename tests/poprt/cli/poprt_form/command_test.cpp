@@ -99,6 +99,18 @@ TEST_F(PoprtForm, YamlReadsAlikeHoweverItWasSaved) {
   EXPECT_THAT(withConfig("# Nothing."), HasSubstr("it is empty"));
 }
 
+TEST_F(PoprtForm, YamlGivesListsAndMappingsAsTheyAre) {
+  const std::string start = "input_model: " + model + "\nexport_popef: true\ninput_shape: {x: [3, 4, 2]}\n";
+  withConfig(start + R"(compiler_options: {opaque_blobs: {"a', b": "[\\x]\n'\""}})");
+  EXPECT_THAT(Executable(archive).getOpaqueBlobs(), ElementsAre(testing::Pair("a', b", "[\\x]\n'\"")));
+  EXPECT_THAT(Executable(archive).getPopefModel()->metadata.anchors()[0].tensorInfo().shape(), ElementsAre(3, 4, 2));
+
+  EXPECT_THAT(withConfig(start + "compiler_options: {cache_path: [a]}"),
+              HasSubstr("cache_path: expected a single value"));
+  EXPECT_THAT(withConfig(start + "bind: {x: [a]}"), HasSubstr("--bind x: expected a single value"));
+  EXPECT_THAT(withConfig(start + "outputs: {a: b}"), HasSubstr("config.yaml': 'outputs' takes values"));
+}
+
 TEST_F(PoprtForm, AFusionListGivesEachModelItsOwnSettings) {
   const std::string entry = "  - input_model: " + model + "\n    input_shape: ['x=";
   withConfig("export_popef: true\nprecision: fp16\nmodel_fusion:\n" + entry + "1,4,2']\n" + entry +
