@@ -41,6 +41,27 @@ cmake -S . -B build -DCMAKE_PREFIX_PATH="$prefix" >/dev/null
 cmake --build build --parallel 2 >/dev/null
 expect_digits build/quickstart .
 
+echo "CMake's versions and components"
+finds() {
+  mkdir -p probe
+  printf '%s\n' 'cmake_minimum_required(VERSION 3.19)' 'project(probe C)' "find_package(poprt $* REQUIRED)" >probe/CMakeLists.txt
+  cmake -S probe -B probe/build -U poprt_DIR -DCMAKE_PREFIX_PATH="$prefix" >probe/log 2>&1
+}
+version=$(pkg-config --modversion poprt)
+for request in "$version EXACT" "0.1...$version" "$version...<99" "COMPONENTS runtime compiler OPTIONAL_COMPONENTS tiles"; do
+  finds "$request" || fail "find_package refuses $request"
+done
+for request in 99 "0.1 EXACT" 0.0.1...0.1 "0.1...<$version" 98...99 "COMPONENTS runtime tiles"; do
+  if finds "$request"; then fail "find_package accepts $request"; fi
+done
+grep -q "no component 'tiles'" probe/log || fail "an unknown component is not named"
+
+echo "Versioned sonames, and no glibc past 2.28"
+[[ $(readelf --dynamic plain) =~ NEEDED[^$'\n']*libpoprt_runtime\.so\.[0-9] ]] || fail "the soname has no version"
+newest=$(find "$prefix" -type f \( -name '*.so.*' -o -name poprt \) -exec readelf --version-info {} + |
+  grep -oE 'Name: GLIBC_[0-9.]+' | cut -d_ -f2 | sort -V | tail -n 1)
+[[ $(printf '%s\n' "$newest" 2.28 | sort -V | tail -n 1) == 2.28 ]] || fail "the install needs glibc $newest"
+
 echo "Beside the system's Protobuf, linked before and after"
 build "protobuf poprt" quickstart.cpp uses_protobuf.cpp -o protobuf_first
 build "poprt protobuf" quickstart.cpp uses_protobuf.cpp -o protobuf_last

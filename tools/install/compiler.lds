@@ -1,5 +1,5 @@
 /* What libpoprt_compiler.so exports. */
-POPRT_1 {
+POPRT_PUBLIC {
   global:
     _ZN5poprt8compiler8Compiler*;
     _ZN5poprt6plugin*; _ZNK5poprt6plugin*;
@@ -11,6 +11,6 @@ POPRT_1 {
 POPRT_PRIVATE {
   global:
     _ZN5poprt6report*;
-    _ZN5poprt8compiler17comparePrecisions*;
-    _ZN5poprt8compiler14summarizeModel*;
+    _ZN5poprt8compiler6driver17comparePrecisions*;
+    _ZN5poprt8compiler4onnx14summarizeModel*;
 };

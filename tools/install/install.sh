@@ -20,11 +20,19 @@ bundle=$stage/lib/poprt
 mkdir -p "$bundle"
 
 install -D bin/poprt "$stage/bin/poprt"
-install libpoprt_runtime.so libpoprt_compiler.so "$stage/lib"
-ours=("$stage/bin/poprt" "$stage"/lib/*.so)
+for library in libpoprt_runtime.so libpoprt_compiler.so; do
+  install "$library.$POPRT_SOVERSION" "$stage/lib"
+  ln -s "$library.$POPRT_SOVERSION" "$stage/lib/$library" # For the linker. Programs load the versioned name.
+done
+ours=("$stage/bin/poprt" "$stage"/lib/*.so."$POPRT_SOVERSION")
 install -D -m 644 LICENSE "$stage/share/doc/poprt/LICENSE"
 for header in $POPRT_HEADERS; do
-  install -D -m 644 "$header" "$stage/include/${header/#runtime\/*\//poprt/}"
+  case $header in
+    runtime/*) installed=poprt/${header##*/} ;;
+    poprt/compiler/*) installed=poprt/compiler/${header##*/} ;;
+    *) installed=$header ;;
+  esac
+  install -D -m 644 "$header" "$stage/include/$installed"
 done
 
 # Bundle each library of the environment that is needed, directly or not.
@@ -91,7 +99,7 @@ mkdir -p "$stage/lib/pkgconfig" "$stage/lib/cmake/poprt"
 for template in tools/install/*.in; do
   name=$(basename "$template" .in)
   folder=$([[ $name == *.pc ]] && echo pkgconfig || echo cmake/poprt)
-  sed "s/@VERSION@/$POPRT_VERSION/" "$template" >"$stage/lib/$folder/$name"
+  sed "s/@VERSION@/$POPRT_VERSION/; s/@SOVERSION@/$POPRT_SOVERSION/" "$template" >"$stage/lib/$folder/$name"
 done
 
 # Files are replaced and not rewritten, so programs that are running an earlier install carry on.

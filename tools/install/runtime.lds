@@ -1,5 +1,5 @@
 /* What libpoprt_runtime.so exports, by the prefixes of mangled names. */
-POPRT_1 {
+POPRT_PUBLIC {
   global:
     _ZN5popef*; _ZNK5popef*; _ZT[ISV]N5popef*;
     _ZN5poprt7runtime*; _ZNK5poprt7runtime*; _ZT[ISV]N5poprt7runtime*;
@@ -21,9 +21,9 @@ POPRT_PRIVATE {
     _ZN5poprt7runtime6detail*; _ZNK5poprt7runtime6detail*; _ZT[ISV]N5poprt7runtime6detail*;
     _ZN5poprt4base*;
     _ZN5poprt6device4link*; _ZN5poprt6device13verifyWeights*;
-    _ZN5poprt6device8Profiler*;
+    _ZN5poprt3cpu8Profiler*;
     _ZN5poprt3ipu6detail*; _ZNK5poprt3ipu6detail*;
-    _ZN5poprt3sim*; _ZNK5poprt3sim*;
+    _ZN5poprt9simulator*; _ZNK5poprt9simulator*;
     _ZN5poprt7kernels8evaluate*;
     _ZN5poprt7program*; _ZNK5poprt7program*;
 };
