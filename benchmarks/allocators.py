@@ -51,10 +51,12 @@ def main() -> None:
                     }
                 )
             row = {"Model": label}
-            for allocator in commands:
-                elapsed, peak = (statistics.median(turn[allocator][part] for turn in turns) for part in (0, 1))
-                ratio = statistics.median(turn[allocator][0] / turn["tbbmalloc"][0] for turn in turns)
-                row[allocator] = f"{elapsed:.0f} ms (**{ratio:.2f}**), {peak / 1e6:.0f} MB"
+            for allocator in [other for other in commands if other != "tbbmalloc"]:
+                elapsed, peak = (
+                    statistics.median(turn[allocator][part] / turn["tbbmalloc"][part] for turn in turns)
+                    for part in (0, 1)
+                )
+                row[allocator] = f"**{elapsed:.2f}**, {peak:.2f}"
             rows.append(row)
     print_table(rows)
 

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +58,16 @@ def open_vino(model: Path, feed: Feed, threads: int) -> tuple[str, Any]:
     return openvino.__version__.split("-")[0], lambda: request.infer(feed, share_inputs=True, share_outputs=True)
 
 
-def race(poprt: Poprt, name: str, batch: int, pairs: int) -> tuple[dict[str, str], float, bool]:
-    """Returns a row of the table, our latency over the faster peer's, and whether our outputs are right."""
+@dataclass
+class Race:
+    row: dict[str, str]
+    ratio: float  # Our latency over the faster peer's.
+    is_right: bool
+    flops: float
+    peak_gflops: float
+
+
+def race(poprt: Poprt, name: str, batch: int, pairs: int) -> Race:
     model = fetch_models.fetch(name)
     peer = session(model, poprt.threads, optimise=True)
     feed = seeded_feed(peer, batch)
@@ -80,14 +88,12 @@ def race(poprt: Poprt, name: str, batch: int, pairs: int) -> tuple[dict[str, str
         "Model": name,
         "Batch": str(batch),
         "Error": f"{error:.1e}",
-        "At the peak ms": f"{flops / profile['peak_gflops'] / 1e6:.1f}",
         "PopRT ms": f"{statistics.median(ours):.1f}",
         f"ORT {onnxruntime.__version__} ms": f"{statistics.median(first):.1f}",
         f"OpenVINO {version} ms": f"{statistics.median(second):.1f}",
         "Over the faster": f"**{ratio:.2f}**",
-        "Peak GFLOP/s": f"{profile['peak_gflops']:.0f}",
     }
-    return row, ratio, error < TOLERANCE
+    return Race(row, ratio, error < TOLERANCE, flops, profile["peak_gflops"])
 
 
 def kilobytes(process: subprocess.Popen[bytes], file: str, *fields: str) -> int:
@@ -157,12 +163,12 @@ def main() -> int:
         poprt = Poprt(settings.poprt, Path(folder), settings.threads)
         if settings.only != "costs":
             results = [race(poprt, name, batch, settings.pairs) for name in names for batch in settings.batches]
-            print_table([row for row, _, _ in results])
-            print(
-                f"\nThe geometric mean is {statistics.geometric_mean(ratio for _, ratio, _ in results):.2f}.",
-                flush=True,
-            )
-            right = all(agrees for _, _, agrees in results)
+            # A busy machine can only lower a measurement of the peak, so the highest serves for all rows.
+            peak = max(result.peak_gflops for result in results)
+            print_table([result.row | {"At the peak ms": f"{result.flops / peak / 1e6:.1f}"} for result in results])
+            mean = statistics.geometric_mean(result.ratio for result in results)
+            print(f"\nThe geometric mean is {mean:.2f}, and the peak {peak:.0f} GFLOP/s.", flush=True)
+            right = all(result.is_right for result in results)
         if settings.only != "latency":
             print_table([costs(poprt, name, settings.pairs) for name in names])
     return 0 if right else 1
