@@ -1,4 +1,8 @@
-"""Runs clang-tidy on the sources that have changed, or whose headers have, since they last passed. See tools/lint."""
+"""Runs clang-tidy on the sources that have changed, or whose headers have, since they last passed. See tools/lint.
+
+The sources of a Bazel package are checked as one translation unit, for the reason that unity.bzl gives. They are
+joined, and not included, because some checks look only at the main file.
+"""
 
 import argparse
 import functools
@@ -8,10 +12,29 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-INCLUDE_FOLDERS = [Path("."), Path("bazel-bin"), *sorted(Path("bazel-bin").glob("runtime/*/_virtual_includes/public"))]
+PUBLIC_FOLDERS = ["runtime/*/_virtual_includes/public", "poprt/compiler/*/_virtual_includes/public"]
+INCLUDE_FOLDERS = [
+    Path("."),
+    Path("bazel-bin"),
+    *sorted(folder for pattern in PUBLIC_FOLDERS for folder in Path("bazel-bin").glob(pattern)),
+]
+
+# A program's entry point, or a file that includes itself for each of Highway's targets.
+STANDS_ALONE = re.compile(r"^int main\(|LLVMFuzzerTestOneInput|HWY_TARGET_INCLUDE", re.MULTILINE)
+
+
+def units_of(sources: list[Path]) -> list[list[Path]]:
+    """Groups the sources by package. The largest units come first, so that no core ends up waiting for one."""
+    units = defaultdict(list)
+    for source in sources:
+        package = next(folder for folder in source.parents if (folder / "BUILD.bazel").exists())
+        units[source if package == Path(".") or STANDS_ALONE.search(source.read_text()) else package].append(source)
+    return sorted(units.values(), key=lambda unit: -sum(source.stat().st_size for source in unit))
 
 
 @functools.cache
@@ -20,12 +43,40 @@ def direct_includes(file: Path) -> list[Path]:
     return [folder / name for name in names for folder in [file.parent, *INCLUDE_FOLDERS] if (folder / name).is_file()]
 
 
-def fingerprint(source: Path, settings: str) -> str:
-    files = [source]
+def fingerprint(unit: list[Path], settings: str) -> str:
+    files = list(unit)
     for file in files:
         files += [header for header in direct_includes(file) if header not in files]
-    files += [config for folder in source.parents[:-1] if (config := folder / ".clang-tidy").exists()]
     return hashlib.sha256(b"\0".join([settings.encode(), *(file.read_bytes() for file in files)])).hexdigest()
+
+
+def join_sources(unit: list[Path]) -> tuple[str, list[str]]:
+    """Returns the text of the unit, and the FILE:LINE that each of its lines comes from."""
+    lines, origins = [], []
+    included_earlier: set[str] = set()
+    for source in unit:
+        own = source.read_text().splitlines()
+        # A header that two files include is no duplicate, so the second one's line is left blank.
+        lines += ["" if line in included_earlier else line for line in own]
+        origins += [f"{source}:{number}" for number in range(1, len(own) + 1)]
+        included_earlier |= {line for line in own if line.startswith("#include")}
+    return "\n".join(lines) + "\n", origins
+
+
+def findings_in(unit: list[Path], config: str, flags: list[str]) -> str | None:
+    """Returns what clang-tidy says, with the sources' own names and line numbers, or None if the unit passes."""
+    text, origins = join_sources(unit)
+    with tempfile.TemporaryDirectory() as folder:
+        joined = Path(folder) / "unit.cpp"
+        joined.write_text(text)
+        joined.with_name(".clang-tidy").write_text(config)
+        command = ["clang-tidy", "--quiet", str(joined), "--", *flags, f"-iquote{unit[0].parent}"]
+        result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode == 0:
+        return None
+    return re.sub(
+        rf"{re.escape(str(joined))}:(\d+)", lambda at: origins[int(at[1]) - 1], result.stdout or result.stderr
+    )
 
 
 def compiler_flags(environment: Path) -> list[str]:
@@ -51,21 +102,20 @@ def main() -> int:
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
     flags = [*compiler_flags(arguments.environment), f"-isystem{arguments.peer}/include/onnxruntime/core/session"]
-    settings = repr([shutil.which("clang-tidy"), flags, Path(".clang-tidy").read_text()])
 
-    def passes(source: Path) -> bool:
-        stamp = arguments.cache / fingerprint(source, settings)
+    def passes(unit: list[Path]) -> bool:
+        config = subprocess.check_output(["clang-tidy", "--dump-config", unit[0], "--"], text=True)
+        stamp = arguments.cache / fingerprint(unit, repr([shutil.which("clang-tidy"), flags, config]))
         if stamp.exists():
             return True
-        result = subprocess.run(["clang-tidy", "--quiet", source, "--", *flags], capture_output=True, text=True)
-        if result.returncode != 0:
-            print(result.stdout or result.stderr, flush=True)
+        if (findings := findings_in(unit, config, flags)) is not None:
+            print(findings, flush=True)
             return False
         stamp.touch()
         return True
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(passes, [file for file in arguments.files if file.suffix == ".cpp"]))
+        results = list(pool.map(passes, units_of([file for file in arguments.files if file.suffix == ".cpp"])))
     return 0 if all(results) else 1
 
 

@@ -1,4 +1,4 @@
-#include "poprt/compiler/import/importer.hpp"
+#include "poprt/compiler/onnx/importer.hpp"
 #include "tests/random/generator.hpp"
 #include "tests/support/models.hpp"
 
@@ -22,7 +22,7 @@ TEST(RandomGraphs, OptimisedResultsEqualUnoptimisedOnes) {
     const std::string text = randomGraph(seed);
     SCOPED_TRACE(formatted("seed {}: {}", seed, text));
     const std::string model = onnxModel(text);
-    const compiler::Graph unoptimised = compiler::importOnnx(model, {}, {}).graph;
+    const compiler::Graph unoptimised = compiler::onnx::importModel(model, {}, {}).graph;
     Random random(seed);
     std::vector<Array> inputs;
     compiler::InputValues named;

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "runtime/kernels/kernel.hpp"
+#include "runtime/cpu/kernels/kernel.hpp"
 #include "runtime/program/narrow_types.hpp"
 
 namespace poprt::test {
