@@ -15,6 +15,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "runtime/program/tensor_type.hpp"
 

@@ -18,7 +18,9 @@ class Planned {
  public:
   explicit Planned(const std::string& text, const CompilerOptions& options = {}) : graph(parseGraph(text)) {
     const auto archive = std::make_shared<std::stringstream>();
-    writeArchive(compiler::driver::runBackEnds({{graph}}, options), options, *archive, [](double) {});
+    compiler::driver::OptimisedModel model{{graph}};
+    model.graphs[0].name = "g";
+    writeArchive(compiler::driver::runBackEnds(model, options), options, *archive, [](double) {});
     linked_ = device::link(Executable(archive).getPopefModel());
     plan = std::make_shared<TilePlan>(*linked_.program.tilePlan);
     linked_.program.tilePlan = plan;
