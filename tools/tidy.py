@@ -24,8 +24,10 @@ INCLUDE_FOLDERS = [
     *sorted(folder for pattern in PUBLIC_FOLDERS for folder in Path("bazel-bin").glob(pattern)),
 ]
 
-# A program's entry point, or a file that includes itself for each of Highway's targets.
-STANDS_ALONE = re.compile(r"^int main\(|LLVMFuzzerTestOneInput|HWY_TARGET_INCLUDE", re.MULTILINE)
+# The entry point of a program or a plug-in, or a file that includes itself for each of Highway's targets.
+STANDS_ALONE = re.compile(
+    r"^int main\(|LLVMFuzzerTestOneInput|void poprtRegisterPlugin\(\) \{|HWY_TARGET_INCLUDE", re.MULTILINE
+)
 
 
 def units_of(sources: list[Path]) -> list[list[Path]]:
@@ -43,8 +45,12 @@ def direct_includes(file: Path) -> list[Path]:
     return [folder / name for name in names for folder in [file.parent, *INCLUDE_FOLDERS] if (folder / name).is_file()]
 
 
+def configs_of(unit: list[Path]) -> list[Path]:
+    return [config for folder in unit[0].parents if (config := folder / ".clang-tidy").exists()]
+
+
 def fingerprint(unit: list[Path], settings: str) -> str:
-    files = list(unit)
+    files = [*unit, *configs_of(unit)]
     for file in files:
         files += [header for header in direct_includes(file) if header not in files]
     return hashlib.sha256(b"\0".join([settings.encode(), *(file.read_bytes() for file in files)])).hexdigest()
@@ -63,13 +69,16 @@ def join_sources(unit: list[Path]) -> tuple[str, list[str]]:
     return "\n".join(lines) + "\n", origins
 
 
-def findings_in(unit: list[Path], config: str, flags: list[str]) -> str | None:
+def findings_in(unit: list[Path], flags: list[str]) -> str | None:
     """Returns what clang-tidy says, with the sources' own names and line numbers, or None if the unit passes."""
     text, origins = join_sources(unit)
     with tempfile.TemporaryDirectory() as folder:
-        joined = Path(folder) / "unit.cpp"
+        # The unit stands where its first source does, in a tree that has the same configuration files.
+        joined = folder / unit[0]
+        joined.parent.mkdir(parents=True, exist_ok=True)
         joined.write_text(text)
-        joined.with_name(".clang-tidy").write_text(config)
+        for config in configs_of(unit):
+            shutil.copy(config, folder / config)
         command = ["clang-tidy", "--quiet", str(joined), "--", *flags, f"-iquote{unit[0].parent}"]
         result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode == 0:
@@ -104,11 +113,10 @@ def main() -> int:
     flags = [*compiler_flags(arguments.environment), f"-isystem{arguments.peer}/include/onnxruntime/core/session"]
 
     def passes(unit: list[Path]) -> bool:
-        config = subprocess.check_output(["clang-tidy", "--dump-config", unit[0], "--"], text=True)
-        stamp = arguments.cache / fingerprint(unit, repr([shutil.which("clang-tidy"), flags, config]))
+        stamp = arguments.cache / fingerprint(unit, repr([shutil.which("clang-tidy"), flags]))
         if stamp.exists():
             return True
-        if (findings := findings_in(unit, config, flags)) is not None:
+        if (findings := findings_in(unit, flags)) is not None:
             print(findings, flush=True)
             return False
         stamp.touch()

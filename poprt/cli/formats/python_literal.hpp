@@ -7,7 +7,7 @@
 
 namespace poprt::cli::formats {
 
-struct Literal {
+struct Literal {  // NOLINT(misc-no-recursion): a copy goes only as deep as its parser allowed.
   /// A word is a quoted string, a number or a bare name. Tuples are lists.
   enum class Kind { kWord, kList, kDictionary };
 
