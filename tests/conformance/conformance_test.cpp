@@ -1,10 +1,12 @@
 // Runs ONNX's backend tests and our own cases/. Each must give the expected values in both simulators, or be refused.
 // refused.txt and random.txt list the refusals. Any other fails the test, and so does a listed one that passes.
 #include <map>
+#include <set>
 
 #include <onnx/onnx_pb.h>
 
 #include "tests/support/models.hpp"
+#include "tests/support/trials.hpp"
 
 namespace poprt::test {
 namespace {
@@ -78,23 +80,36 @@ std::map<std::string, std::string> expectedRefusals(const fs::path& suite) {
   return expected;
 }
 
+/// In a sample, the first and then every eighth of the cases whose names start alike, as in test_attention_.
+std::vector<fs::path> casesIn(const fs::path& folder) {
+  const std::set<fs::path> sorted(fs::directory_iterator(folder), fs::directory_iterator{});
+  std::map<std::string, int> seen;
+  std::vector<fs::path> cases;
+  for (const fs::path& path : sorted) {
+    const std::string name = path.filename();
+    const std::string family = name.substr(0, name.find('_', std::size("test_")));
+    if (fs::is_directory(path) && (!onlyASampleRuns() || seen[family]++ % 8 == 0)) cases.push_back(path);
+  }
+  return cases;
+}
+
 void runSuite(const fs::path& folder) {
   std::map<std::string, std::string> expected = expectedRefusals(folder.filename());
   int passed = 0;
   int withBoundInputs = 0;
-  for (const auto& entry : fs::directory_iterator(folder)) {
-    if (!entry.is_directory()) continue;
-    const std::string name = folder.filename() / entry.path().filename();
+  for (const fs::path& path : casesIn(folder)) {
+    const std::string name = folder.filename() / path.filename();
     SCOPED_TRACE(name);
     std::optional<std::string> refusal;
-    EXPECT_NO_THROW(refusal = runCase(entry.path() / "model.onnx", entry.path() / "test_data_set_0", withBoundInputs));
+    EXPECT_NO_THROW(refusal = runCase(path / "model.onnx", path / "test_data_set_0", withBoundInputs));
     passed += refusal ? 0 : 1;
     const auto listed = expected.extract(name);
     if (refusal && (!listed || !refusal->starts_with(listed.mapped())))
       ADD_FAILURE() << "refused " << name << ' ' << *refusal;
     if (!refusal && listed) ADD_FAILURE() << "passes, so take it off the list: " << name;
   }
-  EXPECT_THAT(expected, testing::IsEmpty()) << "these do not exist";
+  for (const auto& [name, reason] : expected)
+    EXPECT_TRUE(fs::exists(folder.parent_path() / name)) << name << " is listed";
   EXPECT_GT(passed, 0);
   std::cout << folder.filename() << ": " << passed << " pass, " << withBoundInputs << " of them with inputs bound\n";
 }

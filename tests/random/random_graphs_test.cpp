@@ -1,6 +1,7 @@
 #include "poprt/compiler/onnx/importer.hpp"
 #include "tests/random/generator.hpp"
 #include "tests/support/models.hpp"
+#include "tests/support/trials.hpp"
 
 namespace poprt::test {
 namespace {
@@ -18,7 +19,7 @@ CompilerOptions optionsFor(uint64_t seed) {
 }
 
 TEST(RandomGraphs, OptimisedResultsEqualUnoptimisedOnes) {
-  for (uint64_t seed = 0; seed < 200; ++seed) {
+  for (int seed = 0; seed < trialsOf(200); ++seed) {
     const std::string text = randomGraph(seed);
     SCOPED_TRACE(formatted("seed {}: {}", seed, text));
     const std::string model = onnxModel(text);

@@ -9,6 +9,7 @@
 #include "runtime/device/linked_program.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/support/models.hpp"
+#include "tests/support/trials.hpp"
 
 namespace poprt::test {
 namespace {
@@ -117,7 +118,7 @@ CompilerOptions randomOptions(Random& random) {
 }
 
 TEST(TilePlan, RandomStepsRunAsPlanned) {
-  for (int seed = 0; seed < 150 && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < trialsOf(150) && !HasFailure(); ++seed) {
     Random random(seed);
     const bool half = random.between(0, 3) == 0;
     const std::string text = randomStep(random, half ? "float16" : "float32") + "\noutput %y";
@@ -128,7 +129,7 @@ TEST(TilePlan, RandomStepsRunAsPlanned) {
 
 // The planner would choose few of these splits, and each must be a correct program all the same.
 TEST(TilePlan, AnySplitGivesTheSameValues) {
-  for (int seed = 0; seed < 150 && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < trialsOf(150) && !HasFailure(); ++seed) {
     Random random(seed);
     const std::string text = randomStep(random, "float32") + "\noutput %y";
     SCOPED_TRACE(formatted("seed {}:\n{}", seed, text));

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "tests/support/models.hpp"
+#include "tests/support/trials.hpp"
 
 namespace poprt::test {
 namespace {
@@ -43,12 +44,12 @@ TEST(OnnxFile, CompilesOrRefusesDamagedBytes) {
   ASSERT_EQ(refusalOf(model), "(no error)");
   Random random;
   int refused = 0;
-  for (int trial = 0; trial < 2000; ++trial) {
+  for (int trial = 0; trial < trialsOf(2000); ++trial) {
     std::string damaged = model;
     damaged[random.between(0, std::ssize(model) - 1)] = static_cast<char>(random.between(0, random.flip() ? 8 : 255));
     refused += refusalOf(damaged) == "(no error)" ? 0 : 1;
   }
-  EXPECT_GT(refused, 1000);
+  EXPECT_GT(refused, trialsOf(1000));
 }
 
 class ExternalData : public testing::Test {

@@ -3,6 +3,7 @@
 #include <hwy/targets.h>
 
 #include "tests/support/tensors.hpp"
+#include "tests/support/trials.hpp"
 
 namespace poprt::test {
 
@@ -10,7 +11,7 @@ namespace poprt::test {
 inline void onEachTarget(int trials, const std::function<void(Random&)>& trial) {
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
-    for (int seed = 0; seed < trials && !testing::Test::HasFailure(); ++seed) {
+    for (int seed = 0; seed < trialsOf(trials) && !testing::Test::HasFailure(); ++seed) {
       SCOPED_TRACE(formatted("{}, seed {}", hwy::TargetName(target), seed));
       Random random(seed);
       trial(random);
