@@ -64,6 +64,7 @@ class LightRunner::State final : public detail::Dispatcher {
         advance<const std::byte>(batch.inputs, tensors.inputs);
         advance<std::byte>(batch.outputs, tensors.outputs);
       }
+      request.deliverHeldOutputs();
     } catch (...) {
       recorder_.noteRequest({.failed = true});
       throw;

@@ -41,6 +41,7 @@ std::shared_ptr<Server> serverForRows(const std::shared_ptr<Executable>& executa
   if (config.runnerType == RunnerType::ModelFusionRunner && !batcher->signature().isFused()) {
     fail("a ModelFusionRunner needs an archive of fused models, but model '{}' is not one", model->name());
   }
+  batcher->shareWhereProven(model);
   return std::make_shared<Server>(model, std::move(batcher), settingsOf(config));
 }
 

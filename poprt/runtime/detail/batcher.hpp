@@ -1,6 +1,7 @@
 // How requests become batches. The Server owns time and threads; a Batcher owns the layout of the bytes.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -15,10 +16,22 @@ namespace poprt::runtime::detail {
 using Clock = std::chrono::steady_clock;
 
 struct Request {
-  model_runtime::Batch buffers;             // The caller's.
-  int64_t size = 0;                         // In the batcher's unit, such as rows.
-  std::vector<int64_t> paddedLengths;       // For a pack: the tokens that each input holds, with any padding.
-  std::vector<std::vector<char>> setAside;  // Inputs that the request's own outputs would overwrite too soon.
+  model_runtime::Batch buffers;        // The caller's.
+  int64_t size = 0;                    // In the batcher's unit, such as rows.
+  std::vector<int64_t> paddedLengths;  // For a pack: the tokens that each input holds, with any padding.
+
+  /// Memory that stands in for one of the caller's outputs until the whole request has succeeded.
+  struct HeldOutput {
+    std::shared_ptr<std::byte> memory;
+    std::size_t size = 0;
+    void* destination = nullptr;
+  };
+  std::vector<HeldOutput> heldBack;
+
+  void deliverHeldOutputs() const {
+    for (const HeldOutput& output : heldBack)
+      std::copy_n(output.memory.get(), output.size, static_cast<std::byte*>(output.destination));
+  }
 };
 
 /// A request in the queue.

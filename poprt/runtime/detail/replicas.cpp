@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <system_error>
 
 #include "poprt/logging.hpp"
 #include "runtime/device/linked_program.hpp"
@@ -11,7 +12,7 @@ namespace {
 
 using Cure = DeviceState::Cure;
 
-/// Nothing if the exception is a request's own fault.
+/// Nothing if the device is sound: the request was at fault, or the host was short of memory or threads.
 std::optional<Cure> cureFor(const std::exception_ptr& exception) {
   try {
     std::rethrow_exception(exception);
@@ -23,6 +24,12 @@ std::optional<Cure> cureFor(const std::exception_ptr& exception) {
     return Cure::kNone;
   } catch (const Error&) {
     return std::nullopt;
+  } catch (const std::bad_alloc&) {
+    return std::nullopt;
+  } catch (const std::system_error& error) {
+    const bool passes =
+        error.code() == std::errc::resource_unavailable_try_again || error.code() == std::errc::not_enough_memory;
+    return passes ? std::nullopt : std::optional(Cure::kNone);
   } catch (...) {
     return Cure::kNone;
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "poprt/logging.hpp"
+#include "poprt/runtime/detail/row_independence.hpp"
 #include "runtime/program/tensor_type.hpp"
 
 namespace poprt::runtime::detail {
@@ -33,6 +35,18 @@ RowBatcher::RowBatcher(const popef::Metadata& metadata, const RuntimeConfig& con
   if (config.batchingDim != RuntimeConfig().batchingDim) axis_ = config.batchingDim;
   for (const Signature::Model& tensors : signature_.models()) models_.push_back(layOut(tensors));
   keepFillers(config.flushByName);
+}
+
+void RowBatcher::shareWhereProven(const std::shared_ptr<const popef::Model>& archive) {
+  if (!axis_) return;
+  const device::LinkedProgram linked = device::link(archive);
+  for (std::size_t model = 0; model < models_.size(); ++model) {
+    if (models_[model].rows == 1) continue;
+    const std::optional<std::string> place = findWhereRowsMayMix(linked, model, static_cast<int64_t>(*axis_));
+    models_[model].sharesBatches = !place;
+    if (place)
+      logging::warn("each request gets batches of its own, because {} may mix the rows of batchingDim", *place);
+  }
 }
 
 RowBatcher::Model RowBatcher::layOut(const Signature::Model& tensors) {
@@ -118,25 +132,23 @@ Request RowBatcher::accept(const InputMemoryView& inputs, const OutputMemoryView
   const Signature::Model& tensors = signature_.models()[model];
   collect("input", inputs, tensors.inputs, models_[model].inputs, request.buffers.inputs);
   collect("output", outputs, tensors.outputs, models_[model].outputs, request.buffers.outputs);
-  if (request.size > 1 && !isOneBatch(request)) setAsideOverwrittenInputs(request);
+  if (request.size > 1 && !isOneBatch(request)) holdBackOutputs(request);
   return request;
 }
 
-// A request in several batches writes its first rows before it reads its last.
-void RowBatcher::setAsideOverwrittenInputs(Request& request) const {
-  const Model& model = models_[request.buffers.model];
-  for (std::size_t input = 0; input < model.inputs.size(); ++input) {
-    const auto* begin = static_cast<const char*>(request.buffers.inputs[input]);
-    const char* end = begin + request.size * model.inputs[input].rowBytes();
-    for (std::size_t output = 0; output < model.outputs.size(); ++output) {
-      const auto* written = static_cast<const char*>(request.buffers.outputs[output]);
-      const std::less<> before;
-      if (before(written, end) && before(begin, written + request.size * model.outputs[output].rowBytes())) {
-        request.buffers.inputs[input] = request.setAside.emplace_back(begin, end).data();
-        break;
-      }
-    }
+// A request in several batches would write its first rows before it has read its last, which may be in the same memory,
+// or may yet fail.
+void RowBatcher::holdBackOutputs(Request& request) const {
+  for (std::size_t index = 0; const Layout& layout : models_[request.buffers.model].outputs) {
+    void*& buffer = request.buffers.outputs[index++];
+    const auto size = static_cast<std::size_t>(request.size * layout.rowBytes());
+    request.heldBack.push_back({popef::io::allocate(size), size, buffer});
+    buffer = request.heldBack.back().memory.get();
   }
+}
+
+bool RowBatcher::isFull(const Batch& batch) const {
+  return batch.used == capacity(batch.model) || (batch.used > 0 && !models_[batch.model].sharesBatches);
 }
 
 int64_t RowBatcher::place(Batch& batch, Piece piece) const {
@@ -146,7 +158,7 @@ int64_t RowBatcher::place(Batch& batch, Piece piece) const {
 }
 
 bool RowBatcher::staysInPlace(const Batch& batch, const Layout& layout) const {
-  return batch.pieces.size() == 1 && isFull(batch) && layout.outer == 1;
+  return batch.pieces.size() == 1 && batch.used == capacity(batch.model) && layout.outer == 1;
 }
 
 void RowBatcher::gather(const Batch& batch, Padding padding, std::byte* staging, model_runtime::Batch& run) const {

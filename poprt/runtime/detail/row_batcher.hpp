@@ -10,12 +10,15 @@ class RowBatcher final : public Batcher {
  public:
   RowBatcher(const popef::Metadata& metadata, const RuntimeConfig& config);
 
+  /// Lets requests share the batches of each model whose rows cannot change one another. Until then, none do.
+  void shareWhereProven(const std::shared_ptr<const popef::Model>& archive);
+
   const Signature& signature() const override { return signature_; }
   Request accept(const InputMemoryView& inputs, const OutputMemoryView& outputs) const override;
   int64_t capacity(std::size_t model) const override { return models_[model].rows; }
   bool isOneBatch(const Request& request) const override { return request.size == capacity(request.buffers.model); }
   int64_t place(Batch& batch, Piece piece) const override;
-  bool isFull(const Batch& batch) const override { return batch.used == capacity(batch.model); }
+  bool isFull(const Batch& batch) const override;
   int64_t stagingBytes() const override { return stagingBytes_; }
   void gather(const Batch& batch, Padding padding, std::byte* staging, model_runtime::Batch& run) const override;
   void scatter(const Batch& batch, const model_runtime::Batch& run) const override;
@@ -32,6 +35,7 @@ class RowBatcher final : public Batcher {
   };
   struct Model {
     int64_t rows = 1;
+    bool sharesBatches = false;
     std::vector<Layout> inputs;
     std::vector<Layout> outputs;
   };
@@ -39,7 +43,7 @@ class RowBatcher final : public Batcher {
   Model layOut(const Signature::Model& tensors);
   void keepFillers(const std::pair<InputMemoryView, OutputMemoryView>& flushByName);
   int64_t countRows(std::size_t model, const InputMemoryView& inputs) const;
-  void setAsideOverwrittenInputs(Request& request) const;
+  void holdBackOutputs(Request& request) const;
   void pad(const Batch& batch, Padding padding, const Layout& layout, std::byte* staged) const;
 
   /// Whether the device can use the request's own buffer.

@@ -4,6 +4,7 @@
 
 #include "popef/io/bytes.hpp"
 #include "runtime/base/fail.hpp"
+#include "runtime/base/integers.hpp"
 
 namespace poprt::runtime::detail {
 namespace {
@@ -83,7 +84,13 @@ OutputFutureMemoryView Server::submit(Request request, Clock::time_point submitt
   try {
     std::unique_lock lock(mutex_);
     while (placed < size) {
-      room_.wait(lock, hasRoom);
+      if (!hasRoom()) {
+        const auto batches = static_cast<std::size_t>(ceilDiv(size - placed, batcher_->capacity(model)));
+        blockedBatches_ += batches;
+        maxDepth_ = std::max(maxDepth_, depth());
+        room_.wait(lock, hasRoom);
+        blockedBatches_ -= batches;
+      }
       // Whole batches go ahead on their own. Only a remainder looks for company.
       Batch whole{.model = model};
       Batch& batch = size - placed >= batcher_->capacity(model) ? whole : partFilled_[model];
@@ -111,7 +118,8 @@ void Server::close(Batch& batch) {
 }
 
 std::size_t Server::depth() const {
-  return ring_.size() + std::ranges::count_if(partFilled_, [](const Batch& batch) { return !batch.pieces.empty(); });
+  return blockedBatches_ + ring_.size() +
+         std::ranges::count_if(partFilled_, [](const Batch& batch) { return !batch.pieces.empty(); });
 }
 
 Clock::time_point Server::dueTime(const Batch& partFilled) const {
@@ -191,11 +199,24 @@ std::vector<std::exception_ptr> Server::run(Replicas::Lease& lease, const Batch&
   const bool hasOneSuspect = batch.pieces.size() == 1 && batch.used == batcher_->capacity(batch.model);
   if (!failures.front() || lease.hasFault() || hasOneSuspect) return failures;
 
-  // Some value in the batch is bad. Each request runs alone, so that only the one that sent it fails.
-  for (std::size_t index = 0; index < batch.pieces.size(); ++index) {
-    Batch alone{.model = batch.model};
-    batcher_->place(alone, batch.pieces[index]);
-    failures[index] = attempt(lease, alone, Padding::kOwnValues, staging);
+  // Some value in the batch is bad. Halving the batch again and again finds the request that sent it in few runs.
+  std::vector<std::span<const Piece>> suspects;
+  const auto suspectHalves = [&](std::span<const Piece> pieces) {
+    suspects.push_back(pieces.subspan(pieces.size() / 2));
+    if (pieces.size() > 1) suspects.push_back(pieces.first(pieces.size() / 2));
+  };
+  for (suspectHalves(batch.pieces); !suspects.empty();) {
+    const std::span<const Piece> pieces = suspects.back();
+    suspects.pop_back();
+    Batch part{.model = batch.model};
+    // Oddly, first fit may need more rows for some of a pack's requests than for all of them.
+    const bool fits = std::ranges::all_of(pieces, [&](const Piece& piece) { return batcher_->place(part, piece) > 0; });
+    const std::exception_ptr failure = fits ? attempt(lease, part, Padding::kOwnValues, staging) : nullptr;
+    if (pieces.size() > 1 && (failure || !fits)) {
+      suspectHalves(pieces);
+    } else {
+      std::fill_n(failures.begin() + (pieces.data() - batch.pieces.data()), pieces.size(), failure);
+    }
   }
   return failures;
 }
@@ -221,6 +242,7 @@ void Server::finish(const Piece& piece, const std::exception_ptr& failure) {
     ticket.unfinished -= piece.count;
     if (ticket.unfinished > 0) return;
   }
+  if (!ticket.failure) ticket.deliverHeldOutputs();
   const Clock::time_point now = Clock::now();
   recorder_.noteRequest({ticket.submitted, ticket.started.value_or(now), now, ticket.size, ticket.failure != nullptr});
   ticket.results.deliver(ticket.failure);

@@ -79,6 +79,7 @@ class Server final : public Dispatcher {
   std::condition_variable room_;
   std::vector<Batch> partFilled_;  // For each model.
   std::deque<Batch> ring_;
+  std::size_t blockedBatches_ = 0;  // Of the callers who wait for room in the ring.
   std::size_t maxDepth_ = 0;
   bool closing_ = false;
   std::vector<std::thread> workers_;

@@ -136,6 +136,30 @@ TEST(Batching, ABadRequestFailsAlone) {
   EXPECT_EQ(runner.getStatistics().failedRequests, 1);
 }
 
+TEST(Batching, ABadRequestIsFoundInFewRuns) {
+  const auto model = Compiler::compile(onnxModel(R"(g (int64[32] x, int64[32] divisor) => (int64[32] y) {
+    one = Div(divisor, divisor)
+    y = Add(one, x) })"),
+                                       {});
+  ModelRunner runner(model, {.timeoutNS = kNever, .batchingDim = 0});
+  std::vector<Rows> requests;
+  while (requests.size() < 32) requests.emplace_back(1, std::ssize(requests));
+  requests[11].divisor[0] = 0;
+  for (Rows& rows : requests) rows.send(runner);
+  EXPECT_ERROR(requests[11].future.get(), "integer division by zero");
+  requests.erase(requests.begin() + 11);
+  EXPECT_TRUE(std::ranges::all_of(requests, &Rows::succeeds));
+  EXPECT_EQ(runner.getStatistics().batches, 5);  // Of 16, 8, 4, 2 and 1 good requests.
+}
+
+TEST(Batching, ARequestThatFailsInALaterBatchWritesNothing) {
+  ModelRunner runner(rowModel());
+  Rows rows(12);
+  rows.divisor[5] = 0;
+  EXPECT_ERROR(rows.run(runner), "integer division by zero");
+  EXPECT_THAT(rows.y, testing::Each(-1));
+}
+
 TEST(Batching, AFullRingBlocksProducers) {
   for (const int64_t size : {1, 3}) {
     const Watched watched;
@@ -145,11 +169,12 @@ TEST(Batching, AFullRingBlocksProducers) {
     for (Rows& rows : std::span(requests).first(size + 1)) rows.send(runner);  // One runs, and the others wait.
     auto blocked = std::async(std::launch::async, [&] { requests.back().send(runner); });
     EXPECT_EQ(blocked.wait_for(30ms), std::future_status::timeout);
-    EXPECT_EQ(runner.getStatistics().queueDepth, size);
+    while (std::cmp_less_equal(runner.getStatistics().queueDepth, size)) std::this_thread::yield();
+    EXPECT_EQ(runner.getStatistics().queueDepth, size + 1);  // With the batch of the caller who is blocked.
     watched->hold(false);
     blocked.get();
     EXPECT_TRUE(std::ranges::all_of(requests, &Rows::succeeds));
-    EXPECT_EQ(runner.getStatistics().maxQueueDepth, size);
+    EXPECT_EQ(runner.getStatistics().maxQueueDepth, size + 1);
   }
 }
 

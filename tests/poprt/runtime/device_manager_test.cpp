@@ -82,6 +82,18 @@ TEST(Faults, EachKindHasItsOwnCure) {
   }
 }
 
+TEST(Faults, AHostThatIsShortOfMemoryOrThreadsFailsOneRequest) {
+  ModelRunner runner(rowModel());
+  const auto expectToPass = [&]<typename Shortage>(const Shortage& shortage) {
+    Rows rows(4);
+    runner.getDevices().at(0)->injectFault(shortage, 0);
+    EXPECT_THROW(rows.run(runner), Shortage);
+    EXPECT_TRUE(rows.send(runner).succeeds());
+  };
+  expectToPass(std::bad_alloc());
+  expectToPass(std::system_error(std::make_error_code(std::errc::resource_unavailable_try_again)));
+}
+
 TEST(Faults, QueuedRequestsFailUnlessTheDeviceResets) {
   for (const bool autoReset : {false, true}) {
     const Watched watched;

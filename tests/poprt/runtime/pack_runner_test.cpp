@@ -129,12 +129,12 @@ TEST(PackRunner, PrefetchingLetsASecondPackWait) {
     });
     EXPECT_EQ(client.wait_for(30ms), std::future_status::timeout);
     watched->awaitBatch(1);
-    while (runner.getStatistics().queueDepth < (prefetches ? 2 : 1)) std::this_thread::yield();
+    while (runner.getStatistics().queueDepth < (prefetches ? 3 : 2)) std::this_thread::yield();
     watched->hold(false);
     client.get();
     EXPECT_THROW(requests[1].results(), ApplicationRuntimeError);
     EXPECT_TRUE(isClose(requests[3].results()[1], floats({}, {10})));
-    EXPECT_EQ(runner.getStatistics().maxQueueDepth, prefetches ? 2 : 1);
+    EXPECT_EQ(runner.getStatistics().maxQueueDepth, prefetches ? 3 : 2);  // With the blocked client's.
   }
 }
 
