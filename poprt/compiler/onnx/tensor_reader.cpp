@@ -16,6 +16,20 @@ bool liesIn(const fs::path& path, const fs::path& folder) {
   return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
+/// Hugging Face's cache shows a repository's files as links in CACHE/models--NAME/snapshots/. They lead to the
+/// repository's blobs, and from there perhaps to a store that all repositories share.
+bool isBlobOfSnapshot(const fs::path& path, fs::path folder) {
+  for (; folder.has_relative_path(); folder = folder.parent_path()) {
+    const fs::path repository = folder.parent_path();
+    if (folder.filename() != "snapshots" || repository.filename().string().find("--") == std::string::npos) continue;
+    const fs::path store = repository.parent_path() / "blobs";
+    std::error_code ignored;
+    return liesIn(path, repository / "blobs") ||
+           (liesIn(path, store) && fs::exists(store / ".huggingface-shared-blobs", ignored));
+  }
+  return false;
+}
+
 Constant fromTypedField(const TensorType& type, const ::onnx::TensorProto& tensor) {
   if (isNarrow(type.element) || type.element == DataType::F16) {  // Each number holds raw bits.
     const TensorType raw{type.elementSize() == 2 ? DataType::U16 : DataType::U8, {tensor.int32_data_size()}};
@@ -66,7 +80,8 @@ Bytes TensorReader::readExternal(const ::onnx::TensorProto& tensor, uint64_t siz
     if (!number)
       fail("the {} of its external data is '{}', which is not a number of bytes", entry.key(), entry.value());
     if (entry.key() == "offset") offset = *number;
-    if (entry.key() == "length" && *number != size)
+    // Some writers give a length of 0 where they mean none.
+    if (entry.key() == "length" && *number != size && *number != 0)
       fail("it takes {} bytes, but its external data has {}", size, *number);
   }
   const Bytes& file = mapExternal(location);
@@ -90,11 +105,11 @@ const Bytes& TensorReader::mapExternal(const std::string& location) {
 
   std::error_code error;
   const fs::path folder = fs::canonical(fs::absolute(*modelPath_, error).parent_path(), error);
-  // Hugging Face's cache links the model and its data alike into one other folder.
+  // The model and its data alike may be links into one other folder.
   const fs::path linkedFolder = fs::canonical(*modelPath_, error).parent_path();
   const fs::path path = fs::canonical(folder / relative, error);
   if (error) fail("external data '{}' is missing from '{}': {}", location, folder.string(), error.message());
-  if (!liesIn(path, folder) && !liesIn(path, linkedFolder)) failAsOutside();
+  if (!liesIn(path, folder) && !liesIn(path, linkedFolder) && !isBlobOfSnapshot(path, folder)) failAsOutside();
 
   const Bytes file = mapModelFile(path);
   if (popef::io::isGitLfsPointer(file)) fail("external data '{}': {}", location, popef::io::kGitLfsAdvice);

@@ -76,6 +76,29 @@ TEST_F(ExternalData, MayBeLinkedAlongWithItsModel) {
   EXPECT_EQ(refusalOf(folder / "snapshot/m.onnx"), "(no error)");
 }
 
+TEST_F(ExternalData, MayLieInHuggingFacesSharedStore) {
+  namespace fs = std::filesystem;
+  const std::string snapshot = folder / "hub/models--a--b/snapshots/1/onnx";
+  fs::create_directories(snapshot);
+  folder.write("hub/blobs/.huggingface-shared-blobs", "1\n");
+  fs::create_symlink(folder.write("hub/models--a--b/blobs/small", modelWithExternalData({{"location", "w.bin"}})),
+                     snapshot + "/m.onnx");
+  const std::string blob = folder / "hub/models--a--b/blobs/large";
+  fs::create_symlink(blob, snapshot + "/w.bin");
+  fs::create_symlink(folder.write("hub/blobs/ab/abcd", bytes), blob);
+  EXPECT_TRUE(isClose(compileAndRun(snapshot + "/m.onnx", {weights})[0], floats({4}, {2, 4, 6, 8})));
+
+  fs::remove(blob);
+  fs::create_symlink(folder.write("hub/token", bytes), blob);
+  EXPECT_THAT(refusalOf(snapshot + "/m.onnx"), HasSubstr("outside the model's folder"));
+}
+
+TEST_F(ExternalData, MayHaveALengthOfZero) {
+  folder.write("model/w.bin", bytes);
+  const std::string model = modelWith({{"location", "w.bin"}, {"length", "0"}});
+  EXPECT_TRUE(isClose(compileAndRun(model, {weights})[0], floats({4}, {2, 4, 6, 8})));
+}
+
 TEST_F(ExternalData, MustLieInTheModelsFolder) {
   const std::string outside = folder.write("model-2/w.bin", bytes);
   folder.write("model/other", "");
