@@ -10,6 +10,7 @@
 #include "poprt/compiler/driver/pipeline.hpp"
 #include "poprt/compiler/onnx/rewrite_registry.hpp"
 #include "poprt/compiler/options/check_options.hpp"
+#include "poprt/logging.hpp"
 #include "poprt/report/report.hpp"
 #include "runtime/base/text.hpp"
 
@@ -90,7 +91,8 @@ class Compilation {
   CompiledModel model_;
 };
 
-/// The job's archive from the engine cache, where it is compiled first if it is missing. Null if the job is not cached.
+/// The job's archive from the engine cache, where it is compiled first if it is missing. Null if the job is not cached,
+/// or the cache cannot take it.
 std::shared_ptr<Executable> throughCache(const Job& job) {
   const std::optional<CacheEntry> entry = CacheEntry::of(job);
   if (!entry) return nullptr;
@@ -99,10 +101,16 @@ std::shared_ptr<Executable> throughCache(const Job& job) {
     Progress(job.options).stage(0, 100)(1);
     return hit;
   }
-  const TemporaryFile archive(entry->folder());
-  std::shared_ptr<Executable> executable = Compilation(job).writeAndMap(archive);
-  entry->store(archive);
-  return executable;
+  Compilation compilation(job);
+  try {
+    const TemporaryFile archive(entry->folder());
+    std::shared_ptr<Executable> executable = compilation.writeAndMap(archive);
+    entry->store(archive);
+    return executable;
+  } catch (const popef::Error& error) {
+    logging::warn("compiling again without the engine cache: {}", error.what());
+    return nullptr;
+  }
 }
 
 }  // namespace

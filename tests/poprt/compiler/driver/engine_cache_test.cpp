@@ -73,6 +73,18 @@ TEST_F(EngineCache, RebuildsADamagedEntry) {
   }
 }
 
+TEST_F(EngineCache, AFullOneDoesNotFailTheCompilation) {
+  std::ostringstream plain;
+  Compiler::compileAndExport(model, {}, plain);
+  std::ostringstream archive;
+  {
+    const FileSizeLimit limit(100);
+    Compiler::compileAndExport(model, {}, archive, options);
+  }
+  EXPECT_EQ(archive.str(), plain.str());
+  EXPECT_THAT(cache.names(), ElementsAre());
+}
+
 TEST_F(EngineCache, RacersAllGetTheModelAndLeaveOneEntry) {
   std::vector<std::future<bool>> racers(6);
   for (auto& racer : racers) racer = std::async(std::launch::async, [&] { return compiles(options, 1); });
