@@ -1,6 +1,7 @@
 #include "poprt/compiler/compiler.hpp"
 
 #include "poprt/compiler/driver/export.hpp"
+#include "poprt/logging.hpp"
 
 namespace poprt::compiler {
 namespace {
@@ -52,7 +53,8 @@ std::shared_ptr<Executable> Compiler::compileFused(const std::vector<ModelToFuse
 }
 
 std::string Compiler::compileAndGetSummaryReport(const std::string& model, const std::vector<std::string>& outputs,
-                                                 const CompilerOptions& options, bool /*resetProfile*/) {
+                                                 const CompilerOptions& options, bool resetProfile) {
+  if (!resetProfile) logging::warn("resetProfile has no effect: each report starts with a fresh profile");
   return driver::summarize({{Source{model, outputs}}, options});
 }
 

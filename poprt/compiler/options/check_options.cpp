@@ -1,9 +1,11 @@
 #include "poprt/compiler/options/check_options.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
+#include "poprt/compiler/options/option_fields.hpp"
 #include "poprt/logging.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
@@ -12,6 +14,25 @@
 namespace poprt::compiler::inline options {
 
 namespace {
+
+void warnOfOptionsWithoutEffect(const CompilerOptions& options) {
+  constexpr auto kOnlyForPopart =
+      std::to_array<std::string_view>({"transitiveClosureOptimizationThreshold", "enableEfficientOverlapIOTopoCons"});
+  constexpr auto kOnlyForTiles = std::to_array<std::string_view>(
+      {"partialsType", "availableMemoryProportion", "use128BitConvUnitLoad", "enableMultiStageReduce",
+       "enableFastReduce", "enablePadConvChannel", "batchesPerStep", "numIOTiles", "enablePrefetchDatastreams",
+       "streamBufferingDepth", "groupHostSync", "rearrangeStreamsOnHost", "rearrangeAnchorsOnHost",
+       "createHostTransferableTensorWithOffset", "timeLimitScheduler", "swapLimitScheduler", "enableOutlining",
+       "outlineThreshold", "subgraphCopyingStrategy"});
+  const CompilerOptions defaults;
+  forEachOptionField([&](const OptionField& field, auto member) {
+    if (options.*member == defaults.*member) return;
+    if (std::ranges::count(kOnlyForPopart, field.name) > 0)
+      logging::warn("{} ({}) has no effect", field.name, field.key);
+    if (options.ipuVersion == "cpu" && std::ranges::count(kOnlyForTiles, field.name) > 0)
+      logging::warn("{} ({}) has no effect on the cpu target, which has no tiles", field.name, field.key);
+  });
+}
 
 void checkSplitRatios(const CompilerOptions& options) {
   const std::vector<float>& ratios = options.virtualGraphSplitRatios;
@@ -96,6 +117,7 @@ void checkOptions(const CompilerOptions& options) {
   if (options.serializeIr == options.serializedIrDest.empty()) {
     fail("serializeIr (serialize_ir) and serializedIrDest (serialized_ir_dest) must be set together");
   }
+  warnOfOptionsWithoutEffect(options);
   for (const auto& [name, value] : options.engineOptions) {
     if (name != "debug.allowOutOfMemory") {
       logging::warn("engine option '{}' is unknown, and has no effect", name);

@@ -117,8 +117,8 @@ TEST_F(EveryOption, HasItsEffectOrIsKnownToHaveNone) {
   changes(&O::engineOptions, {{"debug.colour", "blue"}}, kNegation);
   changes(&O::compilationProgressLogger, [](int, int) {}, kNegation);
   changes(&O::showCompilationProgressBar, false, kNegation, {}, false);  // This is no terminal.
-  changes(&O::transitiveClosureOptimizationThreshold, 0, wideBranches(4), {}, false);
-  changes(&O::enableEfficientOverlapIOTopoCons, true, kLayers, {.numIOTiles = 32}, false);
+  changes(&O::transitiveClosureOptimizationThreshold, 0, kNegation);     // These two give only a warning.
+  changes(&O::enableEfficientOverlapIOTopoCons, true, kNegation);
 
   const compiler::BoundInput zeros{{DataType::F32, {2}}, std::string(8, '\0')};
   changes(&O::inputShapes, {{"x", {5, 2}}}, kOpen, {.inputShapes = {{"x", {4, 2}}}});
@@ -140,6 +140,18 @@ TEST_F(EveryOption, HasItsEffectOrIsKnownToHaveNone) {
   compiler::forEachOptionField([&](const compiler::OptionField& field, auto) {
     EXPECT_TRUE(visited.contains(std::string(field.name))) << field.name;
   });
+}
+
+TEST(CompilerOptions, OneThatIsSetToNoEffectGetsAWarning) {
+  std::vector<std::string> log;
+  logging::setSink([&](logging::Level, const std::string& message) { log.push_back(message); });
+  Compiler::compile(kNegation, {}, {.enableFastReduce = true});
+  Compiler::compile(kNegation, {}, {.ipuVersion = "cpu"});
+  Compiler::compile(kNegation, {}, {.ipuVersion = "cpu", .enableFastReduce = true});
+  Compiler::compileAndGetSummaryReport(kNegation, {}, {}, false);
+  logging::setSink(nullptr);
+  EXPECT_THAT(log,
+              ElementsAre(HasSubstr("(enable_fast_reduce) has no effect"), HasSubstr("resetProfile has no effect")));
 }
 
 TEST(CompilerOptions, NonStableSoftmaxIsTheSameUntilItOverflows) {
