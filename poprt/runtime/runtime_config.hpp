@@ -32,7 +32,7 @@ struct RuntimeConfig {
   bool validateIOParams = true;
 
   /// The axis of every input and output along which a request may have any size. Rows of different callers then share
-  /// batches, so the model must treat rows apart. By default, a request is a whole number of batches, end to end.
+  /// batches, if they are proven apart. By default, a request is a whole number of batches, end to end.
   uint32_t batchingDim = std::numeric_limits<uint32_t>::max();
 
   /// Whether loading checks the weights against their checksums. The rest of an archive is always checked.

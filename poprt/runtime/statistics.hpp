@@ -15,7 +15,7 @@ struct RunnerStatistics {
   uint64_t simulatedCycles = 0;  ///< Of those batches, as the devices counted them, without host transfers.
   uint64_t deviceResets = 0;
 
-  uint64_t queueDepth = 0;  ///< Batches that are waiting now, part-filled ones too.
+  uint64_t queueDepth = 0;  ///< Batches that are waiting now, with part-filled ones and those of blocked callers.
   uint64_t maxQueueDepth = 0;
 
   /// Wall-clock time from the call to the result, of the requests that succeeded, to within 2%.
