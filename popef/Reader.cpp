@@ -4,12 +4,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <format>
 #include <iterator>
 
 #include "popef/descriptors.hpp"
-#include "popef/io/bytes.hpp"
+#include "popef/io/input_file.hpp"
 #include "popef/layout.hpp"
 
 namespace popef {
@@ -46,6 +47,10 @@ class BytesStream : private std::streambuf, public std::istream {
 
   io::Bytes bytes_;
 };
+
+bool startsAsArchive(const io::Bytes& bytes) {
+  return bytes.text().starts_with(std::string_view(format::kMagic.data(), format::kMagic.size()));
+}
 
 /// Takes the parts of an archive in order, and checks each before it is used.
 class Cursor {
@@ -112,6 +117,15 @@ class Cursor {
   io::Bytes archive_;
   std::size_t offset_ = 0;
 };
+
+/// Whether the operator has promised that no archive is written into while it is in use.
+bool operatorAsksToShare() {
+  const char* setting = std::getenv("POPRT_SHARE_WEIGHTS");
+  const std::string_view text = setting == nullptr ? "" : setting;
+  if (!text.empty() && text != "0" && text != "1")
+    throw Error(std::format("POPRT_SHARE_WEIGHTS must be 0 or 1, not '{}'", text));
+  return text == "1";
+}
 
 template <typename T>
 void moveToEnd(std::vector<T>& from, std::vector<T>& to) {
@@ -220,7 +234,12 @@ Reader& Reader::operator=(Reader&&) noexcept = default;
 Reader::~Reader() = default;
 
 void Reader::parseFile(const std::string& path) {
-  blobs_->parse(io::mapFile(path), std::format("archive '{}'", path), true);
+  const io::InputFile file(path);
+  const std::string source = std::format("archive '{}'", path);
+  if (operatorAsksToShare() || file.isImmutable()) return blobs_->parse(file.map(), source, true);
+  // The start of a file that is no archive is enough to refuse it, however large the rest.
+  const io::Bytes start = file.read(0, std::min(file.size(), sizeof(FilePrefix)));
+  blobs_->parse(startsAsArchive(start) ? file.readShared() : start, source, false);
 }
 
 void Reader::parseStream(const std::shared_ptr<std::istream>& in, std::streamoff size) {

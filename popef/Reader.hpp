@@ -67,7 +67,8 @@ class Reader {
   Reader& operator=(Reader&&) noexcept;
   ~Reader();
 
-  /// Maps the file, so that tensor data is read only when it is used.
+  /// Copies the file into memory, so that nothing that happens to it later changes its blobs. It is mapped instead, and
+  /// so shared between processes, if it cannot change or if the environment has POPRT_SHARE_WEIGHTS=1.
   void parseFile(const std::string& path);
 
   /// Copies `size` bytes from the stream's position into memory, or all that remain if `size` is 0.

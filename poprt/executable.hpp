@@ -23,10 +23,10 @@ class Executable {
   Executable(Executable&&) = default;
   Executable& operator=(Executable&&) = default;
 
-  /// Maps an archive.
+  /// Reads an archive, as popef::Reader::parseFile does.
   explicit Executable(const std::string& popefPath);
 
-  /// Maps a model whose blobs are spread over several archives.
+  /// Reads a model whose blobs are spread over several archives.
   explicit Executable(const std::vector<std::string>& popefPaths);
 
   /// Reads `size` bytes from the stream, or all that remain if `size` is 0.

@@ -11,11 +11,27 @@
 #include "popef/Types.hpp"
 
 namespace popef::io {
+namespace {
 
+/// A path in `folder` that no other process will choose.
 std::filesystem::path uniquePathIn(const std::filesystem::path& folder) {
   std::random_device random;
   return folder / std::format(".poprt-{:08x}{:08x}.tmp", random(), random());
 }
+
+/// Where a file that does not exist yet would be made: a link may lead there.
+std::filesystem::path endOfLinks(const std::string& path, std::error_code& error) {
+  constexpr int kMostLinks = 40;  // As in Linux.
+  std::filesystem::path end = std::filesystem::absolute(path, error);
+  std::error_code missing;
+  for (int links = 0; !error && std::filesystem::is_symlink(end, missing); ++links) {
+    end = end.parent_path() / std::filesystem::read_symlink(end, error);
+    if (links == kMostLinks) error = std::make_error_code(std::errc::too_many_symbolic_link_levels);
+  }
+  return end;
+}
+
+}  // namespace
 
 AtomicFile::AtomicFile(const std::string& path) : path_(path) {
   stream_.exceptions(std::ios::badbit);  // Lets the errors of xsputn() through.
@@ -28,7 +44,7 @@ AtomicFile::AtomicFile(const std::string& path) : path_(path) {
   }
 
   std::error_code error;
-  destination_ = exists ? std::filesystem::canonical(path, error) : std::filesystem::absolute(path, error);
+  destination_ = exists ? std::filesystem::canonical(path, error) : endOfLinks(path, error);
   if (error) throw Error(std::format("cannot write '{}': {}", path, error.message()));
 
   // A file without a name vanishes even if the process is killed. Not every system offers them.
@@ -50,6 +66,9 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::close() {
   if (!file_) return;
+  // Otherwise the rename could reach the disk before the data, and a power cut would lose both files. EINVAL comes from
+  // a file system that cannot sync.
+  if (!destination_.empty() && ::fsync(file_.get()) != 0 && errno != EINVAL) failWithErrno();
   if (temporary_.empty() && !destination_.empty()) {
     temporary_ = uniquePathIn(destination_.parent_path());
     const std::string unnamed = std::format("/proc/self/fd/{}", file_.get());
@@ -61,8 +80,12 @@ void AtomicFile::close() {
 
 void AtomicFile::commit() {
   close();
-  if (!destination_.empty() && ::rename(temporary_.c_str(), destination_.c_str()) != 0) failWithErrno();
+  if (destination_.empty()) return;
+  if (::rename(temporary_.c_str(), destination_.c_str()) != 0) failWithErrno();
   temporary_.clear();
+  // This makes the rename last. If it fails, a power cut at worst brings the old file back.
+  const FileDescriptor folder(::open(destination_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (folder) ::fsync(folder.get());
 }
 
 std::streamsize AtomicFile::xsputn(const char* data, std::streamsize size) {
@@ -74,6 +97,8 @@ std::streamsize AtomicFile::xsputn(const char* data, std::streamsize size) {
     if (written < 0 && errno != EINTR) failWithErrno();
     if (written > 0) done += written;
   }
+  // The disk starts on a large block while the next is being made, which leaves little for close() to wait for.
+  if (size >= (1 << 20)) ::sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
   return size;
 }
 

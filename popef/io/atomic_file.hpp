@@ -8,7 +8,7 @@
 
 namespace popef::io {
 
-/// A file that takes its place only when it is complete.
+/// A file that takes its place only when it is complete, and on the disk.
 ///
 /// Until commit(), whatever is at the path stays as it is, and afterwards a process that has the old file mapped keeps
 /// it. Writes are not buffered, and throw popef::Error when they fail. Devices and pipes are written directly.
@@ -36,8 +36,5 @@ class AtomicFile : private std::streambuf {
   FileDescriptor file_;
   std::ostream stream_{this};
 };
-
-/// A path in `folder` that no other process will choose.
-std::filesystem::path uniquePathIn(const std::filesystem::path& folder);
 
 }  // namespace popef::io

@@ -1,18 +1,9 @@
 #include "popef/io/bytes.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <format>
 #include <istream>
 #include <new>
-#include <system_error>
-
-#include "popef/Types.hpp"
-#include "popef/io/file_descriptor.hpp"
+#include <utility>
 
 namespace popef::io {
 
@@ -26,23 +17,6 @@ Bytes Bytes::copyOf(const void* data, std::size_t size) {
   const std::shared_ptr<std::byte> copy = allocate(size);
   std::copy_n(static_cast<const std::byte*>(data), size, copy.get());
   return {copy, size};
-}
-
-Bytes mapFile(const std::string& path) {
-  const auto failure = [&](const std::string& cause) {
-    return Error(std::format("cannot read '{}': {}", path, cause));
-  };
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status{};
-  if (!file || ::fstat(file.get(), &status) != 0) throw failure(std::generic_category().message(errno));
-  if (!S_ISREG(status.st_mode)) throw failure(S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file");
-
-  const auto size = static_cast<std::size_t>(status.st_size);
-  if (size == 0) return {};
-  void* data = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (data == MAP_FAILED) throw failure(std::generic_category().message(errno));
-  return {{static_cast<std::byte*>(data), [size](std::byte* mapped) { ::munmap(mapped, size); }}, size};
 }
 
 Bytes readStream(std::istream& in, std::size_t limit) {

@@ -51,8 +51,6 @@ std::vector<T> copyElements(const void* data, std::size_t count) {
   return elements;
 }
 
-Bytes mapFile(const std::string& path);
-
 /// Reads to the end of the stream, or `limit` bytes if that comes first.
 Bytes readStream(std::istream& in, std::size_t limit);
 

@@ -4,7 +4,9 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <cerrno>
 
+#include "popef/io/atomic_file.hpp"
 #include "poprt/compiler/onnx/model_contents.hpp"
 #include "poprt/compiler/onnx/rewrite_registry.hpp"
 #include "poprt/compiler/options/option_fields.hpp"
@@ -59,11 +61,12 @@ class Key {
     text_.append(reinterpret_cast<const char*>(&number), sizeof(number));
   }
 
-  void add(const popef::io::Bytes& bytes) {
-    constexpr std::size_t kPiece = std::size_t{4} << 20;
+  void add(const onnx::ModelBytes& bytes) {
+    constexpr std::size_t kPiece = std::size_t{1} << 19;
     std::vector<XXH128_hash_t> hashes(ceilDiv(bytes.size(), kPiece));
     base::parallelFor(std::ssize(hashes), [&](int64_t piece, int) {
-      hashes[piece] = XXH3_128bits(bytes.data() + piece * kPiece, std::min(kPiece, bytes.size() - piece * kPiece));
+      const auto data = bytes.slice(piece * kPiece, std::min(kPiece, bytes.size() - piece * kPiece)).read();
+      hashes[piece] = XXH3_128bits(data.data(), data.size());
     });
     add(bytes.size());
     for (const XXH128_hash_t& hash : hashes) addAll(hash.low64, hash.high64);
@@ -94,7 +97,7 @@ void addOptions(const CompilerOptions& options, Key& key) {
     if (std::ranges::count(kWithoutBearing, field.name) == 0) key.addAll(options.*member);
   });
   key.addAll(options.inputShapes, options.dimensions, options.batchSize, options.boundInputs, options.calibrationInputs,
-             options.shardingCuts);
+             options.fp8InputRanges, options.shardingCuts);
 }
 
 }  // namespace
@@ -125,14 +128,23 @@ std::optional<CacheEntry> CacheEntry::of(const Job& job) {
   const std::filesystem::path folder = options.cachePath.empty() ? "session_cache" : options.cachePath;
   std::error_code error;
   std::filesystem::create_directories(folder, error);
-  if (error) fail("cannot use cachePath (cache_path) '{}': {}", folder.string(), error.message());
+  // On a full disk, store() warns in its turn.
+  if (error && error.value() != ENOSPC && error.value() != EDQUOT)
+    fail("cannot use cachePath (cache_path) '{}': {}", folder.string(), error.message());
   entry.path_ = folder / (key.hash() + ".popef");
   return entry;
 }
 
-void CacheEntry::store(const popef::io::TemporaryFile& archive) const {
+bool CacheEntry::store(const std::function<void(std::ostream&)>& write) const try {
+  popef::io::AtomicFile file(path_);
+  write(file.stream());
   // A model that has changed while it was compiled must not be kept under its old key.
-  if (const auto again = of(job_); again && again->path_ == path_) archive.keepAs(path_);
+  if (const auto again = of(job_); !again || again->path_ != path_) return false;
+  file.commit();
+  return true;
+} catch (const popef::Error& error) {
+  logging::warn("the archive is not kept in the engine cache: {}", error.what());
+  return false;
 }
 
 std::shared_ptr<Executable> CacheEntry::load() const {
@@ -140,7 +152,6 @@ std::shared_ptr<Executable> CacheEntry::load() const {
   try {
     auto executable = std::make_shared<Executable>(path_.string());
     device::verifyWeights(*executable->getPopefModel());
-    logging::info("taking '{}' from the engine cache", path_.string());
     return executable;
   } catch (const popef::Error& error) {
     logging::warn("rebuilding an entry of the engine cache: {}", error.what());

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 
-#include "popef/io/temporary_file.hpp"
 #include "poprt/compiler/driver/job.hpp"
 #include "poprt/executable.hpp"
 
@@ -18,13 +18,14 @@ class CacheEntry {
   static std::optional<CacheEntry> of(const Job& job);
 
   const std::vector<std::string>& modelFiles() const { return modelFiles_; }
-  std::filesystem::path folder() const { return path_.parent_path(); }
+  const std::filesystem::path& path() const { return path_; }
 
   /// The archive, with every byte checked. Null if it is missing or damaged.
   std::shared_ptr<Executable> load() const;
 
-  /// Makes an archive in folder() the entry. Processes that race each build the same bytes, and the last rename wins.
-  void store(const popef::io::TemporaryFile& archive) const;
+  /// Returns false, with a warning, if the cache cannot take it. Processes that race each build the same bytes, and the
+  /// last rename wins.
+  bool store(const std::function<void(std::ostream&)>& write) const;
 
  private:
   explicit CacheEntry(const Job& job) : job_(job) {}

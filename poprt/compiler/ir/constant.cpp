@@ -27,6 +27,8 @@ void checkCost(const Primitive& primitive, OperandTypes operands, const TensorTy
   if (std::holds_alternative<MatMul>(primitive)) termsEach = operands[0].dim(-1);
   if (std::holds_alternative<Convolution>(primitive)) termsEach = operands[1].countBefore(operands[1].rank() - 1);
   if (const auto* pool = std::get_if<Pool>(&primitive)) termsEach = product(pool->window.size);
+  if (const auto* pool = std::get_if<PoolPositions>(&primitive)) termsEach = product(pool->window.size);
+  if (const auto* align = std::get_if<RoiAlign>(&primitive)) termsEach = align->typicalSamples(operands[0]);
   if (std::holds_alternative<Attention>(primitive)) termsEach = operands[1].dim(1);
   if (static_cast<double>(termsEach) * static_cast<double>(result.count()) > kMaxFoldedMultiplies) {
     fail("folding a constant of {} is past the limit of 2^38 operations", toString(result));
@@ -40,6 +42,14 @@ Constant::Constant(TensorType type, Bytes bytes) : type_(std::move(type)), bytes
   if (std::cmp_not_equal(bytes_.size(), type_.bytes())) {
     fail("{} takes {} bytes, but its data has {}", toString(type_), type_.bytes(), bytes_.size());
   }
+}
+
+Constant Constant::deferred(const TensorType& type, Recipe recipe) {
+  if (type.bytes() <= kLargestEagerBytes) return {type, recipe()};
+  Constant constant;
+  constant.type_ = type;
+  constant.recipe_ = std::make_shared<Recipe>(std::move(recipe));
+  return constant;
 }
 
 Constant Constant::fold(const std::string& nodeName, const Primitive& primitive, std::vector<Constant> operands) {

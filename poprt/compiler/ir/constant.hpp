@@ -30,6 +30,11 @@ class Constant {
     return {type, {data, static_cast<std::size_t>(type.bytes())}};
   }
 
+  using Recipe = std::function<Bytes()>;
+
+  /// The bytes that `recipe` gives, aligned for their type. It is followed at once if they are few.
+  static Constant deferred(const TensorType& type, Recipe recipe);
+
   /// The result of a primitive. A large one stays a recipe, so that compiling holds only one of them at a time.
   static Constant fold(const std::string& nodeName, const Primitive& primitive, std::vector<Constant> operands);
 
@@ -52,7 +57,7 @@ class Constant {
   }
 
  private:
-  using Recipe = std::function<Bytes()>;
+  Constant() = default;
 
   TensorType type_;
   Bytes bytes_;

@@ -7,17 +7,17 @@
 
 #include <onnx/onnx_pb.h>
 
-#include "popef/io/bytes.hpp"
+#include "poprt/compiler/onnx/model_bytes.hpp"
 
 namespace poprt::compiler::onnx {
 
 /// A parsed model whose weights are still where they were in the file.
 struct OnnxFile {
-  popef::io::Bytes bytes;
+  ModelBytes bytes;
   ::onnx::ModelProto proto;
 
   /// The `raw_data` of each of the graph's initializers, which `proto` lacks.
-  std::vector<std::optional<popef::io::Bytes>> rawData;
+  std::vector<std::optional<ModelBytes>> rawData;
 
   /// Nothing if the model came as bytes.
   std::optional<std::filesystem::path> path;
@@ -25,8 +25,5 @@ struct OnnxFile {
   /// Takes a path or serialized bytes.
   static OnnxFile read(const std::string& model);
 };
-
-/// popef::io::mapFile, failing with a poprt::Error.
-popef::io::Bytes mapModelFile(const std::string& path);
 
 }  // namespace poprt::compiler::onnx

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "poprt/compiler/onnx/onnx_file.hpp"
 #include "poprt/compiler/onnx/operators/onnx_node.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/program/narrow_types.hpp"
@@ -46,6 +45,13 @@ Constant fromTypedField(const TensorType& type, const ::onnx::TensorProto& tenso
   }
 }
 
+Constant constantFrom(const TensorType& type, const ModelBytes& raw) {
+  // Data of the wrong size is refused at once.
+  if (!raw.isInFile() || std::cmp_not_equal(raw.size(), type.info().sizeInBytes()))
+    return constantFromRawBytes(type, raw.read());
+  return Constant::deferred(type, [type, raw] { return constantFromRawBytes(type, raw.read()).evaluate(); });
+}
+
 }  // namespace
 
 Constant constantFromRawBytes(const TensorType& type, const Bytes& bytes) {
@@ -58,19 +64,55 @@ Constant constantFromRawBytes(const TensorType& type, const Bytes& bytes) {
   return {type, Bytes(unpacked, type.bytes())};
 }
 
-Constant TensorReader::read(const ::onnx::TensorProto& tensor, const std::optional<Bytes>& rawData) {
+Constant TensorReader::read(const ::onnx::TensorProto& tensor, const std::optional<ModelBytes>& rawData) {
   const TensorType type{elementTypeOf(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
   checkType(type);
   if (tensor.has_segment()) fail("tensors in segments are not supported");
   if (tensor.data_location() == ::onnx::TensorProto::EXTERNAL) {
-    return constantFromRawBytes(type, readExternal(tensor, type.info().sizeInBytes()));
+    return constantFrom(type, findExternal(tensor, type.info().sizeInBytes()));
   }
-  if (rawData) return constantFromRawBytes(type, *rawData);
+  if (rawData) return constantFrom(type, *rawData);
   if (!tensor.has_raw_data()) return fromTypedField(type, tensor);
   return constantFromRawBytes(type, Bytes::copyOf(tensor.raw_data().data(), tensor.raw_data().size()));
 }
 
-Bytes TensorReader::readExternal(const ::onnx::TensorProto& tensor, uint64_t size) {
+Constant TensorReader::read(const ::onnx::SparseTensorProto& tensor) {
+  constexpr int64_t kMaxDenseBytes = int64_t{1} << 31;
+  for (const ::onnx::TensorProto* part : {&tensor.values(), &tensor.indices()}) {
+    if (part->data_location() == ::onnx::TensorProto::EXTERNAL)
+      fail("a sparse tensor with external data is not supported");
+  }
+  const Constant values = read(tensor.values());
+  const TensorType type{values.type().element, {tensor.dims().begin(), tensor.dims().end()}};
+  checkType(type);
+  if (type.bytes() > kMaxDenseBytes)
+    fail("a sparse tensor of {} is past the limit of {} bytes", toString(type), kMaxDenseBytes);
+  const auto dense = popef::io::allocate(type.bytes());
+  std::fill_n(dense.get(), type.bytes(), std::byte{0});
+  const int64_t count = values.type().count();
+  if (count == 0) return {type, Bytes(dense, type.bytes())};
+
+  // An index is one position in the flat tensor, or a coordinate for each axis.
+  const Constant indices = read(tensor.indices());
+  const Shape extents = indices.type().rank() == 1 ? Shape{type.count()} : type.shape;
+  if (!isInteger(indices.type().element) || indices.type().count() != count * std::ssize(extents))
+    fail("a sparse tensor has {} values, but indices of {}", count, toString(indices.type()));
+  const Shape coordinates = indices.values<int64_t>();
+  const Bytes source = values.evaluate();
+  auto coordinate = coordinates.begin();
+  for (int64_t index = 0; index < count; ++index) {
+    int64_t position = 0;
+    for (const int64_t extent : extents) {
+      if (*coordinate < 0 || *coordinate >= extent) fail("a sparse tensor's index {} is out of range", *coordinate);
+      position = position * extent + *coordinate++;
+    }
+    std::copy_n(source.data() + index * type.elementSize(), type.elementSize(),
+                dense.get() + position * type.elementSize());
+  }
+  return {type, Bytes(dense, type.bytes())};
+}
+
+ModelBytes TensorReader::findExternal(const ::onnx::TensorProto& tensor, uint64_t size) {
   std::string location;
   uint64_t offset = 0;
   for (const ::onnx::StringStringEntryProto& entry : tensor.external_data()) {
@@ -84,7 +126,7 @@ Bytes TensorReader::readExternal(const ::onnx::TensorProto& tensor, uint64_t siz
     if (entry.key() == "length" && *number != size && *number != 0)
       fail("it takes {} bytes, but its external data has {}", size, *number);
   }
-  const Bytes& file = mapExternal(location);
+  const ModelBytes& file = openExternal(location);
   if (offset > file.size() || size > file.size() - offset) {
     fail("external data '{}' is truncated: it has {} bytes, and {} are needed from byte {}", location, file.size(),
          size, offset);
@@ -92,8 +134,8 @@ Bytes TensorReader::readExternal(const ::onnx::TensorProto& tensor, uint64_t siz
   return file.slice(offset, size);
 }
 
-const Bytes& TensorReader::mapExternal(const std::string& location) {
-  if (const auto mapped = files_.find(location); mapped != files_.end()) return mapped->second;
+const ModelBytes& TensorReader::openExternal(const std::string& location) {
+  if (const auto known = files_.find(location); known != files_.end()) return known->second;
   if (location.empty() || location.find('\0') != std::string::npos) fail("its external data has no valid location");
   if (!modelPath_)
     fail("external data '{}' lies beside the model, so give the model's path and not its bytes", location);
@@ -111,8 +153,8 @@ const Bytes& TensorReader::mapExternal(const std::string& location) {
   if (error) fail("external data '{}' is missing from '{}': {}", location, folder.string(), error.message());
   if (!liesIn(path, folder) && !liesIn(path, linkedFolder) && !isBlobOfSnapshot(path, folder)) failAsOutside();
 
-  const Bytes file = mapModelFile(path);
-  if (popef::io::isGitLfsPointer(file)) fail("external data '{}': {}", location, popef::io::kGitLfsAdvice);
+  const ModelBytes file = ModelBytes::ofFile(path, &model_);
+  if (file.isGitLfsPointer()) fail("external data '{}': {}", location, popef::io::kGitLfsAdvice);
   return files_[location] = file;
 }
 

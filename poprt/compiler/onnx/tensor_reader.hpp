@@ -7,24 +7,29 @@
 #include <onnx/onnx_pb.h>
 
 #include "poprt/compiler/ir/constant.hpp"
+#include "poprt/compiler/onnx/onnx_file.hpp"
 
 namespace poprt::compiler::onnx {
 
-/// Turns a model's TensorProtos into constants. Each file of external data is mapped once.
+/// Turns a model's TensorProtos into constants. A large one stays in its file until it is evaluated.
 class TensorReader {
  public:
-  explicit TensorReader(std::optional<std::filesystem::path> modelPath) : modelPath_(std::move(modelPath)) {}
+  explicit TensorReader(const OnnxFile& file) : modelPath_(file.path), model_(file.bytes) {}
 
   /// `rawData` stands in for the tensor's field of that name.
-  Constant read(const ::onnx::TensorProto& tensor, const std::optional<Bytes>& rawData = std::nullopt);
+  Constant read(const ::onnx::TensorProto& tensor, const std::optional<ModelBytes>& rawData = std::nullopt);
 
-  const Bytes& mapExternal(const std::string& location);
+  /// As a dense tensor.
+  Constant read(const ::onnx::SparseTensorProto& tensor);
+
+  const ModelBytes& openExternal(const std::string& location);
 
  private:
-  Bytes readExternal(const ::onnx::TensorProto& tensor, uint64_t size);
+  ModelBytes findExternal(const ::onnx::TensorProto& tensor, uint64_t size);
 
   std::optional<std::filesystem::path> modelPath_;
-  std::map<std::string, Bytes> files_;
+  ModelBytes model_;
+  std::map<std::string, ModelBytes> files_;
 };
 
 /// A constant from bytes in ONNX's raw form, where any byte but 0 is a true bool.
