@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "poprt/runtime/detail/device_state.hpp"
+#include "runtime/base/per_process.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/device/simulated_device.hpp"
 #include "runtime/simulator/target.hpp"
@@ -26,10 +27,7 @@ int64_t ipuCountFromEnvironment() {
 
 class Pool {
  public:
-  static Pool& instance() {
-    static auto& pool = *new Pool(ipuCountFromEnvironment());  // Never destroyed: static runners may outlast it.
-    return pool;
-  }
+  static Pool& instance() { return base::perProcess<Pool>(); }
 
   int64_t size() const { return size_; }
 
@@ -46,6 +44,7 @@ class Pool {
       taken_.insert(ipus.begin(), ipus.end());
     }
     const auto release = [this, ipus](const model_runtime::Device* attached) {
+      if (this != &instance()) return;  // It was inherited through fork(), perhaps in the middle of a batch.
       delete attached;
       const std::scoped_lock lock(mutex_);
       for (const int64_t ipu : ipus) taken_.erase(ipu);
@@ -54,9 +53,7 @@ class Pool {
   }
 
  private:
-  explicit Pool(int64_t size) : size_(size) {}
-
-  int64_t size_;
+  int64_t size_ = ipuCountFromEnvironment();
   std::mutex mutex_;
   std::set<int64_t> taken_;
 };

@@ -4,9 +4,22 @@
 #include "runtime/base/fail.hpp"
 
 namespace poprt::runtime {
+namespace {
+
+/// fork() copies a dispatcher without its threads, and with whatever locks they held. Destroying that copy would wait
+/// for them for ever, so the child keeps it.
+std::shared_ptr<detail::Dispatcher> keptIfInherited(std::shared_ptr<detail::Dispatcher> dispatcher) {
+  detail::Dispatcher* const pointer = dispatcher.get();
+  auto* owner = new std::shared_ptr(std::move(dispatcher));
+  return {pointer, [owner](const detail::Dispatcher* ending) {
+            if (!ending->isInherited()) delete owner;
+          }};
+}
+
+}  // namespace
 
 DeviceRunner::DeviceRunner(std::string_view kind, std::shared_ptr<detail::Dispatcher> dispatcher)
-    : kind_(kind), dispatcher_(std::move(dispatcher)) {}
+    : kind_(kind), dispatcher_(keptIfInherited(std::move(dispatcher))) {}
 
 BaseRunner& DeviceRunner::operator=(BaseRunner&& other) {
   auto* runner = dynamic_cast<DeviceRunner*>(&other);
@@ -49,6 +62,8 @@ void DeviceRunner::resetDevices() { dispatcher().replicas().reset(); }
 
 detail::Dispatcher& DeviceRunner::dispatcher() const {
   if (!dispatcher_) fail("this {} has been moved from", kind_);
+  if (dispatcher_->isInherited())
+    fail("this {} was made before fork(); make a new one in this process, from the same Executable", kind_);
   return *dispatcher_;
 }
 

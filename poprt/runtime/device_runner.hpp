@@ -15,7 +15,7 @@ class Dispatcher;
 }
 
 /// What ModelRunner, PackRunner and LightRunner have in common. Each can be moved but not copied, and finishes its
-/// queued requests before it is destroyed.
+/// queued requests before it is destroyed. In the child of a fork(), an inherited runner throws if it is used.
 class DeviceRunner : public BaseRunner {
  public:
   /// The other runner must be of the same kind: a PackRunner, for example, cannot be assigned to a ModelRunner.
@@ -48,7 +48,7 @@ class DeviceRunner : public BaseRunner {
   DeviceRunner(std::string_view kind, std::shared_ptr<detail::Dispatcher> dispatcher);
   DeviceRunner(DeviceRunner&&) = default;
 
-  /// Throws if the runner has been moved from.
+  /// Throws if the runner has been moved from, or inherited through fork().
   detail::Dispatcher& dispatcher() const;
 
  private:

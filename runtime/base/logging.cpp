@@ -10,6 +10,8 @@
 #include <optional>
 
 #include "runtime/base/fail.hpp"
+#include "runtime/base/host_state.hpp"
+#include "runtime/base/per_process.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::logging {
@@ -18,6 +20,7 @@ namespace {
 constexpr std::array kLevelNames = {"TRACE", "DEBUG", "INFO", "WARN", "ERR", "CRITICAL", "OFF"};
 
 std::optional<Level> levelNamed(const char* name) {
+  const base::StandardLocale locale;  // In Turkish, "info" is not the lower case of "INFO".
   for (std::size_t level = 0; level < kLevelNames.size(); ++level) {
     if (::strcasecmp(name, kLevelNames[level]) == 0) return static_cast<Level>(level);
   }
@@ -38,8 +41,10 @@ Level levelFromEnvironment() {
 
 struct Logger {
   std::atomic<Level> level = levelFromEnvironment();
-  std::recursive_mutex mutex;  // Recursive, so that a sink may log.
   std::function<void(Level, const std::string&)> sink = writeToStderr;
+
+  /// Recursive, so that a sink may log.
+  static std::recursive_mutex& mutex() { return base::perProcessMutex<Logger, std::recursive_mutex>(); }
 };
 
 Logger& logger() {
@@ -60,13 +65,13 @@ void setLogLevel(const std::string& name) {
 }
 
 void setSink(std::function<void(Level, const std::string&)> sink) {
-  const std::scoped_lock lock(logger().mutex);
+  const std::scoped_lock lock(Logger::mutex());
   logger().sink = sink ? std::move(sink) : writeToStderr;
 }
 
 void write(Level level, const std::string& message) {
   if (level < getLogLevel() || level == Level::Off) return;
-  const std::scoped_lock lock(logger().mutex);
+  const std::scoped_lock lock(Logger::mutex());
   logger().sink(level, message);
 }
 

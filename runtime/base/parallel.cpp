@@ -6,19 +6,22 @@
 #include "runtime/base/parallel.hpp"
 
 #include <immintrin.h>
-#include <sched.h>
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <deque>
 #include <exception>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "runtime/base/cpu_quota.hpp"
 #include "runtime/base/fail.hpp"
+#include "runtime/base/per_process.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/base/thread_pool.hpp"
 
@@ -29,7 +32,7 @@ constexpr int kMaxThreads = 256;
 constexpr std::size_t kCacheLineBytes = 64;
 
 int threadCountFromEnvironment() {
-  const int available = std::min(availableCpus(), kMaxThreads);
+  const int available = std::min({availableCpus(), cpuQuota().value_or(kMaxThreads), kMaxThreads});
   const char* text = std::getenv("POPRT_NUM_THREADS");
   if (text == nullptr || *text == '\0') return available;
   const auto count = parseNumber<int>(text);
@@ -37,25 +40,33 @@ int threadCountFromEnvironment() {
   return std::min(*count, available);
 }
 
-/// Waits without sleeping. It yields now and then, in case the thread that it waits for needs its core.
-void spinUntil(const auto& condition) {
-  constexpr int kPausesPerYield = 256;
+/// Waits without sleeping, and calls `nowAndThen` every few microseconds.
+void spinUntil(const auto& condition, const auto& nowAndThen) {
+  constexpr int kPausesPerCall = 256;
   for (unsigned turn = 1; !condition(); ++turn) {
-    if (turn % kPausesPerYield == 0) {
-      std::this_thread::yield();
+    if (turn % kPausesPerCall == 0) {
+      nowAndThen();
     } else {
       _mm_pause();
     }
   }
 }
 
-/// Moves the calling thread off a core, by forbidding that core for a moment.
-void leaveCore(int core) {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
-  cpu_set_t others = allowed;
-  CPU_CLR(core, &others);
-  if (sched_setaffinity(0, sizeof(others), &others) == 0) sched_setaffinity(0, sizeof(allowed), &allowed);
+/// A helper holds no work while it waits, so that is the best time to give its core to a thread that needs it.
+void waitAsHelper(const auto& condition) {
+  spinUntil(condition, [] { std::this_thread::yield(); });
+}
+
+/// A leader never yields: on a busy host, its request would lose a whole time slice. But a long wait suggests that a
+/// helper has lost its core. Naps leave this core free meanwhile, and the scheduler favours a thread that wakes.
+void waitAsLeader(const auto& condition) {
+  using namespace std::chrono_literals;
+  std::optional<std::chrono::steady_clock::time_point> start;
+  spinUntil(condition, [&] {
+    const auto now = std::chrono::steady_clock::now();
+    start = start.value_or(now);
+    if (now - *start > 2ms) std::this_thread::sleep_for(50us);
+  });
 }
 
 /// How many loop bodies this thread is inside. A loop that starts within another stays on its thread.
@@ -100,7 +111,7 @@ class Team {
     enlistHelpers(workers);
     work(0);
     ++epoch_;  // Closes it.
-    spinUntil([this] { return helpersInside_ == 0; });
+    waitAsLeader([this] { return helpersInside_ == 0; });
     if (!failed_) return;
     failed_ = false;
     std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -120,8 +131,6 @@ class Team {
 
   struct Helper final : PoolTask {
     void run() override {
-      // Linux may wake a thread on the core of the one that woke it, and leave the two to share it for a long time.
-      if (sched_getcpu() == leadersCore) leaveCore(leadersCore);
       team->helpUntilDismissed(worker);
       enlisted = false;
     }
@@ -130,7 +139,6 @@ class Team {
     // The leader writes these only while the helper is not enlisted.
     Team* team = nullptr;
     int worker = 0;
-    int leadersCore = 0;
   };
 
   /// A helper that is just leaving is not enlisted again for this loop. The others do its part, and the next loop will
@@ -143,9 +151,9 @@ class Team {
       helper.enlisted = true;
       helper.team = this;
       helper.worker = worker;
-      helper.leadersCore = sched_getcpu();
-      enqueue(helper, threadCount());
-      std::this_thread::yield();  // If the helper has woken on this core, this lets it run and move away.
+      if (enqueue(helper, threadCount() - 1)) continue;
+      helper.enlisted = false;  // The host has no thread to spare. The next loop asks again.
+      return;
     }
   }
 
@@ -153,7 +161,7 @@ class Team {
     const auto isDismissed = [&] { return worker >= size_; };
     const auto isOpen = [](uint64_t epoch) { return epoch % 2 == 1; };
     for (uint64_t lastJoined = 0;;) {
-      spinUntil([&] { return isDismissed() || (isOpen(epoch_) && epoch_ != lastJoined); });
+      waitAsHelper([&] { return isDismissed() || (isOpen(epoch_) && epoch_ != lastJoined); });
       if (isDismissed()) return;
       ++helpersInside_;
       if (const uint64_t epoch = epoch_; isOpen(epoch)) {  // See invariant 3.
@@ -198,13 +206,9 @@ class Team {
 /// So teams are reused, and never destroyed.
 class IdleTeams {
  public:
-  static IdleTeams& instance() {
-    static auto& teams = *new IdleTeams;
-    return teams;
-  }
-
   Team* take() {
     const std::scoped_lock lock(mutex_);
+    idle_.reserve(all_.size() + 1);  // So that giveBack, which a destructor calls, cannot fail.
     if (idle_.empty()) return &all_.emplace_back();
     Team* team = idle_.back();
     idle_.pop_back();
@@ -223,7 +227,13 @@ class IdleTeams {
 };
 
 /// How many threads are within a BusyThread. They divide the cores among them.
-std::atomic<int> busyThreads = 0;
+std::atomic<int>& busyThreads() {
+  struct Count {
+    std::atomic<int> threads = 0;
+  };
+  return perProcess<Count>().threads;
+}
+
 /// How many BusyThread objects this thread has.
 thread_local int busyDepth = 0;
 /// The team that this thread leads, from its first parallel loop until its outermost BusyThread ends.
@@ -237,26 +247,26 @@ int threadCount() {
 }
 
 BusyThread::BusyThread() {
-  if (busyDepth++ == 0) ++busyThreads;
+  if (busyDepth++ == 0) ++busyThreads();
 }
 
 BusyThread::~BusyThread() {
   if (--busyDepth > 0) return;
-  --busyThreads;
+  --busyThreads();
   if (ownTeam == nullptr) return;
   ownTeam->shrinkTo(1);
-  IdleTeams::instance().giveBack(std::exchange(ownTeam, nullptr));
+  perProcess<IdleTeams>().giveBack(std::exchange(ownTeam, nullptr));
 }
 
 void runLoop(int64_t count, LoopBody body) {
   if (count > 1 && loopDepth == 0) {
     const BusyThread busy;  // If the caller has none of its own, the team lasts for this loop alone.
     // Rounding up leaves no core unused. Helpers beyond the size of the pool simply do not arrive.
-    const int64_t cores = ceilDiv(threadCount(), busyThreads.load());
+    const int64_t cores = ceilDiv(threadCount(), std::max(1, busyThreads().load()));
     // Another thread may have become busy since the last loop, and needs the cores that our helpers spin on.
     if (ownTeam != nullptr) ownTeam->shrinkTo(static_cast<int>(cores));
     if (cores > 1) {
-      if (ownTeam == nullptr) ownTeam = IdleTeams::instance().take();
+      if (ownTeam == nullptr) ownTeam = perProcess<IdleTeams>().take();
       return ownTeam->run(count, static_cast<int>(std::min(count, cores)), body);
     }
   }

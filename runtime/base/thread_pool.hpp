@@ -1,4 +1,7 @@
-// The process's worker threads, which are those of one oneTBB arena. Only parallel.cpp uses them.
+// The process's worker threads. Only parallel.cpp uses them.
+//
+// The pool is our own because oneTBB's has no workers after fork(), and never recovers from a thread that fails to
+// start.
 #pragma once
 
 namespace poprt::base {
@@ -14,8 +17,10 @@ class PoolTask {
   ~PoolTask() = default;
 };
 
-/// Runs a task later on a thread of the pool. All that the caller has written is visible to the task, which must stay
-/// alive until it has run. The first call makes a pool for `threads` threads, of which the caller counts as one.
-void enqueue(PoolTask& task, int threads);
+/// Runs a task later on a thread of the pool, which grows on demand to `mostThreads`. All that the caller has written
+/// is visible to the task, which must stay alive until it has run.
+///
+/// Returns false, and drops the task, if the host cannot spare a thread or memory just now.
+bool enqueue(PoolTask& task, int mostThreads) noexcept;
 
 }  // namespace poprt::base

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "runtime/base/host_state.hpp"
 #include "runtime/cpu/executor.hpp"
 #include "runtime/device/linked_program.hpp"
 #include "runtime/simulator/executor.hpp"
@@ -26,6 +27,7 @@ class SimulatedDevice final : public model_runtime::Device {
   int64_t numIpus() const override { return numIpus_; }
 
   void load(std::shared_ptr<const popef::Model> model) override {
+    const base::StandardFloatMode mode;
     unload();
     try {
       const LinkedProgram& linked = linked_.emplace(link(std::move(model)));
@@ -50,6 +52,7 @@ class SimulatedDevice final : public model_runtime::Device {
 
   void run(const model_runtime::Batch& batch) override {
     if (!linked_) fail("no model is loaded on the device");
+    const base::StandardFloatMode mode;
     const program::TilePlan* plan = linked_->program.tilePlan.get();
     if (tiles_) {
       cycles_ += tiles_->run(invocationOf(plan->program, batch));

@@ -17,7 +17,10 @@ cp -R "$root"/examples/{digits,plugins,dynamic_lookup.cpp} "$work"
 "$("$root/tools/environment" build)/bin/python" -c '
 import sys, onnx.parser
 onnx.save(onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 18]>
-  g (float[rows,tokens] x) => (float[rows,tokens] y) { y = Neg(x) }"""), sys.argv[1])' "$work/negate.onnx"
+  g (float[rows,tokens] x) => (float[rows,tokens] y) { y = Neg(x) }"""), sys.argv[1])
+onnx.save(onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 18]>
+  g (float[262144] x) => (float[262144] swish, float[262144] tiny) <float small = {{{2.0**-70}}}> {{
+    swish = HardSwish(x)  factor = Mul(small, small)  tiny = Mul(x, factor) }}"""), sys.argv[2])' "$work/negate.onnx" "$work/host.onnx"
 cd "$work"
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
 
@@ -80,6 +83,11 @@ build poprt api.cpp -o api
 ./api model.onnx negate.onnx
 build poprt_runtime dynamic_lookup.cpp -o dynamic_lookup
 ./dynamic_lookup >/dev/null
+
+echo "In a host with a decimal comma and flush-to-zero"
+localedef -i de_DE -f ISO-8859-1 "$work/de_DE"
+build poprt host_state.cpp -o host_state
+LOCPATH=$work ./host_state host.onnx de_DE
 
 echo "Plug-ins"
 cmake -S plugins -B plugins/build -DCMAKE_PREFIX_PATH="$prefix" >/dev/null

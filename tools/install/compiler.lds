@@ -12,5 +12,6 @@ POPRT_PRIVATE {
   global:
     _ZN5poprt6report*;
     _ZN5poprt8compiler6driver17comparePrecisions*;
+    _ZN5poprt8compiler6driver8reportOn*;
     _ZN5poprt8compiler4onnx14summarizeModel*;
 };

@@ -53,7 +53,7 @@ allocator=$stage/lib/poprt-allocator
 mkdir "$allocator"
 mv "$bundle"/libtbbmalloc* "$allocator"
 
-# The host may have its own Protobuf, oneTBB and so on, and two versions that share names crash. So ours get private
+# The host may have its own Protobuf, Abseil and so on, and two versions that share names crash. So ours get private
 # symbols and file names. The C++ runtime keeps its own: the process must have just one, and ours is the newer.
 shared=("$bundle"/libstdc++.so.* "$bundle"/libgcc_s.so.*)
 private=()

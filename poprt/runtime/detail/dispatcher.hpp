@@ -2,6 +2,7 @@
 
 #include "poprt/runtime/detail/replicas.hpp"
 #include "poprt/runtime/detail/signature.hpp"
+#include "runtime/base/per_process.hpp"
 
 namespace poprt::runtime::detail {
 
@@ -19,6 +20,13 @@ class Dispatcher {
   virtual const Signature& signature() const = 0;
   virtual Replicas& replicas() = 0;
   virtual RunnerStatistics statistics() const = 0;
+
+  /// Whether it was made by the parent of this process, before fork().
+  bool isInherited() const { return maker_ != &base::perProcess<Process>(); }
+
+ private:
+  struct Process {};
+  const Process* maker_ = &base::perProcess<Process>();
 };
 
 }  // namespace poprt::runtime::detail

@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "poprt/logging.hpp"
+#include "runtime/base/per_process.hpp"
 #include "runtime/device/linked_program.hpp"
 
 namespace poprt::runtime::detail {
@@ -54,17 +55,12 @@ void checkSuits(const popef::Metadata& metadata, const model_runtime::Device& de
 struct ClaimedDevices {
   std::mutex mutex;
   std::set<const model_runtime::Device*> devices;
-
-  static ClaimedDevices& instance() {
-    static auto& claimed = *new ClaimedDevices;  // Never destroyed: static runners may outlast it.
-    return claimed;
-  }
 };
 
 }  // namespace
 
 Replicas::Claim::Claim(model_runtime::Device& device) : device_(device) {
-  ClaimedDevices& claimed = ClaimedDevices::instance();
+  auto& claimed = base::perProcess<ClaimedDevices>();
   const std::scoped_lock lock(claimed.mutex);
   if (!claimed.devices.insert(&device).second) {
     fail("the device is in use by another runner or replica; destroy that runner first, or stop() a LightRunner");
@@ -73,7 +69,7 @@ Replicas::Claim::Claim(model_runtime::Device& device) : device_(device) {
 
 Replicas::Claim::~Claim() {
   device_.unload();
-  ClaimedDevices& claimed = ClaimedDevices::instance();
+  auto& claimed = base::perProcess<ClaimedDevices>();
   const std::scoped_lock lock(claimed.mutex);
   claimed.devices.erase(&device_);
 }

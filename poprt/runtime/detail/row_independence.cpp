@@ -51,7 +51,8 @@ bool keepsApart(const Step& step, std::size_t operand, int64_t axis, int64_t ran
   if (const auto* convolution = std::get_if<program::Convolution>(&primitive))
     return axis == 0 && (operand == 0 || (convolution->epilogue.residual && operand + 1 == step.operands.size()));
   if (is.operator()<program::Softmax, program::LayerNorm, program::TopPositions>()) return axis != rank - 1;
-  if (is.operator()<program::Pool>()) return axis == 0;
+  if (is.operator()<program::Pool, program::PoolPositions>()) return axis == 0;
+  if (is.operator()<program::Fourier>()) return axis < rank - 2;
   // Its batch or its heads, which are axis 1 of a mask.
   if (is.operator()<program::Attention>()) return axis == 0 || axis == (operand < 3 ? 2 : 1);
   return is.operator()<program::Elementwise, program::Reinterpret, program::Choose>();

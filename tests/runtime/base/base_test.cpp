@@ -1,3 +1,6 @@
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <thread>
 
@@ -6,8 +9,28 @@
 #include "runtime/base/parallel.hpp"
 #include "tests/support/basics.hpp"
 
+namespace {
+thread_local int yieldsOfThisThread = 0;
+}
+
+/// Takes the C library's place in this test program, to count the calls.
+extern "C" int sched_yield() noexcept {  // NOLINT(readability-identifier-naming)
+  ++yieldsOfThisThread;
+  return static_cast<int>(::syscall(SYS_sched_yield));
+}
+
 namespace poprt::test {
 namespace {
+
+// On a busy host, a thread that yields loses a whole time slice.
+TEST(ParallelFor, TheCallerNeverYields) {
+  yieldsOfThisThread = 0;
+  for (int loop = 0; loop < 5; ++loop) {
+    base::parallelFor(
+        4, [](int64_t, int worker) { std::this_thread::sleep_for(std::chrono::milliseconds(worker == 0 ? 1 : 8)); });
+  }
+  EXPECT_EQ(yieldsOfThisThread, 0);
+}
 
 TEST(ParallelFor, VisitsEachIndexOnceWithAWorkerToItself) {
   const auto check = [] {
