@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 
+#include "runtime/base/per_process.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt {
@@ -19,7 +20,9 @@ struct Registry {
     return registry;
   }
 
-  std::recursive_mutex mutex;  // A library registers while it is being loaded.
+  /// Recursive, because a library registers while it is being loaded.
+  static std::recursive_mutex& mutex() { return base::perProcessMutex<Registry, std::recursive_mutex>(); }
+
   std::map<std::string, plugin::Operator> operators;
   std::set<void*> libraries;
 };
@@ -36,14 +39,14 @@ void plugin::registerOperator(Operator definition) {
     fail("the cyclesPerElement of operator '{}' must be from 0 to {}", name, kMaxCyclesPerElement);
 
   Registry& registry = Registry::instance();
-  const std::scoped_lock lock(registry.mutex);
+  const std::scoped_lock lock(Registry::mutex());
   if (!registry.operators.emplace(name, std::move(definition)).second)
     fail("operator '{}' is already registered", name);
 }
 
 void plugin::loadLibrary(const std::string& path) {
   Registry& registry = Registry::instance();
-  const std::scoped_lock lock(registry.mutex);
+  const std::scoped_lock lock(Registry::mutex());
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored))
     fail("cannot load plug-in '{}': there is no such file", path);
   // Without a slash, the loader would search the system's folders.
@@ -64,7 +67,7 @@ namespace program {
 
 const plugin::Operator* findCustomOperator(const std::string& name) {
   Registry& registry = Registry::instance();
-  const std::scoped_lock lock(registry.mutex);
+  const std::scoped_lock lock(Registry::mutex());
   const auto found = registry.operators.find(name);
   return found == registry.operators.end() ? nullptr : &found->second;
 }

@@ -287,9 +287,44 @@ TensorType Pool::infer(OperandTypes operands) const {
   return {operands[0].element, window.slideOver(operands[0], operands[0].dim(-1))};
 }
 
+TensorType PoolPositions::infer(OperandTypes operands) const {
+  const Shape shape = Pool{Reduction::kMax, window}.infer(operands).shape;
+  if (product(window.size) > INT32_MAX) fail("a window of {} has too many positions", toString(window.size));
+  return {DataType::S32, shape};
+}
+
+int64_t RoiAlign::typicalSamples(const TensorType& pixels) const {
+  return samples > 0 ? samples * samples : ceilDiv(height, 2 * bins[0]) * ceilDiv(pixels.dim(1), 2 * bins[1]);
+}
+
+TensorType RoiAlign::infer(OperandTypes operands) const {
+  expectCount(operands, 3);
+  expectFloats(operands.first(1));
+  const TensorType& pixels = operands[0];
+  const int64_t boxes = operands[2].count();
+  if (pixels.rank() != 3 || pixels.dim(1) < 1 || height < 1 || !allWithin(Shape{before, after}, 0, kMaxElements) ||
+      (before + pixels.dim(0) + after) % height != 0)
+    fail("{} does not hold images of {} rows", toString(pixels), height);
+  if (operands[1] != TensorType{DataType::F32, {boxes, 4}} || operands[2] != TensorType{DataType::S64, {boxes}})
+    fail("the boxes {} do not suit their images' numbers, {}", toString(operands[1]), toString(operands[2]));
+  if (bins.size() != 2 || !allWithin(bins, 1, kMaxElements)) fail("a box cannot have {} bins", toString(bins));
+  if (samples < 0 || samples > kMaxSamples)
+    fail("the sampling ratio must be from 0 to {}, not {}", kMaxSamples, samples);
+  return {pixels.element, {boxes, bins[0], bins[1], pixels.dim(2)}};
+}
+
+TensorType Fourier::infer(OperandTypes operands) const {
+  expectCount(operands, 1);
+  const TensorType& signals = operands[0];
+  if (!isFloat(signals.element) || signals.rank() < 2 || signals.dim(-1) != 2)
+    fail("{} does not hold complex numbers", toString(signals));
+  if (signals.dim(-2) > kMaxLength) fail("a transform has at most {} points, not {}", kMaxLength, signals.dim(-2));
+  return signals;
+}
+
 TensorType Attention::infer(OperandTypes operands) const {
-  if (operands.size() != 4) expectCount(operands, 3);
-  expectFloats(operands);
+  if (operands.size() != 4 && operands.size() != 5) expectCount(operands, 3);
+  expectFloats(operands.first(3));
   for (const TensorType& operand : operands) {
     if (operand.rank() != 4) fail("attention takes tensors of rank 4, not {}", toString(operand));
   }
@@ -299,17 +334,18 @@ TensorType Attention::infer(OperandTypes operands) const {
   const int64_t keys = operands[1].dim(1);
   expectShape("key", operands[1], {batch, keys, heads, query.dim(3)});
   expectShape("value", operands[2], {batch, keys, heads, operands[2].dim(3)});
-  if (operands.size() == 4) {
+  for (const TensorType& mask : operands.subspan(3)) {
+    if (mask.element != DataType::F32) expectFloats(std::array{query, mask});
     const Shape scores = {batch, heads, query.dim(1), keys};
-    if (broadcastShapes(operands[3].shape, scores) != scores || operands[3].dim(3) != keys) {
-      fail("the mask {} does not suit scores of {}", toString(operands[3].shape), toString(scores));
+    if (broadcastShapes(mask.shape, scores) != scores || mask.dim(3) != keys) {
+      fail("the mask {} does not suit scores of {}", toString(mask.shape), toString(scores));
     }
   }
   return {operands[0].element, {batch, query.dim(1), heads, operands[2].dim(3)}};
 }
 
 TensorType PackedAttention::infer(OperandTypes operands) const {
-  if (operands.size() != 7) expectCount(operands, 6);
+  if (operands.size() != 7 && operands.size() != 8) expectCount(operands, 6);
   const int64_t tokens = operands[5].count();
   expectShape("lengths", operands[4], operands[3].shape);
   for (const TensorType& table : operands.subspan(3, 3)) {
@@ -321,7 +357,7 @@ TensorType PackedAttention::infer(OperandTypes operands) const {
     if (operand.rank() != 3 || operand.dim(0) != tokens) fail("{} does not hold {} tokens", toString(operand), tokens);
     ofOneRequest.push_back({operand.element, {1, longest, operand.dim(1), operand.dim(2)}});
   }
-  if (operands.size() == 7) ofOneRequest.push_back(operands[6]);
+  ofOneRequest.insert(ofOneRequest.end(), operands.begin() + 6, operands.end());
   const TensorType result = each.infer(ofOneRequest);
   return {result.element, {tokens, result.dim(2), result.dim(3)}};
 }

@@ -298,8 +298,56 @@ struct Pool {
   TensorType infer(OperandTypes operands) const;
 };
 
-/// (query [B,S,H,D], key [B,T,H,D], value [B,T,H,E], optional mask that broadcasts to [B,H,S,T]) -> [B,S,H,E].
-/// For each batch row and head: softmax(scale * query * key^T + mask) * value.
+/// (input [batch, spatial..., C]): which of each window's taps, in row-major order, has the first largest element, as
+/// int32. NaN is larger than all else, and padding takes no part.
+struct PoolPositions {
+  static constexpr std::string_view kName = "pool_positions";
+  Window window;
+
+  void describe(auto& attribute) { window.describe(attribute); }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// (pixels [rows, W, C], float32 boxes [R, 4], int64 images [R]) -> [R, bins..., C]: the mean of bilinear samples in
+/// each bin of each box. The rows are those of all images, end to end. A box is left, top, right and bottom, in pixels.
+struct RoiAlign {
+  static constexpr std::string_view kName = "roi_align";
+  static constexpr int64_t kMaxSamples = 1024;
+  int64_t height = 0;  // Of one image.
+  Shape bins;
+  int64_t samples = 0;      // Along each side of a bin. With 0, as many as it spans pixels.
+  bool widensThin = false;  // A box is taken to be at least one pixel wide and high.
+  int64_t before = 0;       // As in Gather, for the rows.
+  int64_t after = 0;
+
+  /// The samples in one bin, for estimates of cost. Where they depend on the box, it spans half of each side.
+  int64_t typicalSamples(const TensorType& pixels) const;
+
+  void describe(auto& attribute) {
+    attribute("height", height);
+    attribute("bins", bins);
+    attribute("samples", samples);
+    attribute("widens_thin", widensThin);
+    attribute("before", before);
+    attribute("after", after);
+  }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// (signals [..., N, 2]): the discrete Fourier transform of each, with no scaling. The last axis has the real and the
+/// imaginary part.
+struct Fourier {
+  static constexpr std::string_view kName = "fourier";
+  static constexpr int64_t kMaxLength = int64_t{1} << 26;
+  bool inverse = false;
+
+  void describe(auto& attribute) { attribute("inverse", inverse); }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// (query [B,S,H,D], key [B,T,H,D], value [B,T,H,E], optional mask, optional keep) -> [B,S,H,E].
+/// For each batch row and head: softmax(scale * query * key^T + mask) * value. A score counts as 0 where `keep` is 0.
+/// Both of those broadcast to [B,H,S,T], and may be float32 beside float16 operands.
 struct Attention {
   static constexpr std::string_view kName = "attention";
   float scale = 1;
@@ -315,11 +363,12 @@ struct Attention {
 };
 
 /// Attention within each request of a pack, whose tokens lie end to end:
-/// (query [T,H,D], key [T,H,D], value [T,H,E], starts [M], lengths [M], places [T], optional mask) -> [T,H,E].
+/// (query [T,H,D], key [T,H,D], value [T,H,E], starts [M], lengths [M], places [T], optional mask and keep)
+/// -> [T,H,E].
 ///
 /// The tables are int32. They end where a request does not start at the end of the one before, and tokens past that
-/// give no useful result. A token's place is its request times `longest`, plus its position. The mask broadcasts to
-/// [1,H,longest,longest], and is read by position.
+/// give no useful result. A token's place is its request times `longest`, plus its position. The masks broadcast to
+/// [1,H,longest,longest], and are read by position.
 struct PackedAttention {
   static constexpr std::string_view kName = "packed_attention";
   Attention each;
@@ -345,9 +394,9 @@ struct Custom {
   TensorType infer(OperandTypes operands) const;
 };
 
-using Primitive =
-    std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax, LayerNorm, MatMul,
-                 Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose, Scatter, TopPositions, Custom>;
+using Primitive = std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax,
+                               LayerNorm, MatMul, Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose,
+                               Scatter, TopPositions, Custom, PoolPositions, RoiAlign, Fourier>;
 
 std::string_view nameOf(const Primitive& primitive);
 

@@ -298,13 +298,49 @@ TilingRule ruleOf(const Convolution& convolution, OperandTypes operands, const T
   return rule;
 }
 
-TilingRule ruleOf(const Pool& pool, OperandTypes operands, const TensorType& result) {
+template <typename Pooling>
+TilingRule overWindows(const Pooling& pool, OperandTypes operands, const TensorType& result) {
   TilingRule rule = overResult(result.shape, pool, 1);
   const Shape loops = identityPermutation(result.rank());
   addHalo(rule.operands.emplace_back(dense(operands[0].shape, {loops.begin(), loops.end()})), pool.window);
   rule.part = [pool](const TilingRule& self, Ranges ranges) {
-    return Part{Pool{pool.reduction, windowFor(pool.window, self.operands[0], ranges)}, 1};
+    Pooling local = pool;
+    local.window = windowFor(pool.window, self.operands[0], ranges);
+    return Part{local, 1};
   };
+  return rule;
+}
+
+TilingRule ruleOf(const Pool& pool, OperandTypes operands, const TensorType& result) {
+  return overWindows(pool, operands, result);
+}
+
+TilingRule ruleOf(const PoolPositions& pool, OperandTypes operands, const TensorType& result) {
+  return overWindows(pool, operands, result);
+}
+
+// A box may lie anywhere, so each part of the rows adds its share to every box.
+TilingRule ruleOf(const RoiAlign& align, OperandTypes operands, const TensorType& result) {
+  const int64_t rows = operands[0].dim(0);
+  return {.loops = {{result.dim(0)}, {result.dim(3)}, {rows, kDepth}},
+          .operands = {dense(operands[0].shape, {2, kWhole, 1}), dense(operands[1].shape, {0, kWhole}),
+                       dense(operands[2].shape, {0})},
+          .result = dense(result.shape, {0, kWhole, kWhole, 1}),
+          .part =
+              [align, rows](const TilingRule&, Ranges ranges) {
+                RoiAlign local = align;
+                local.before += ranges[2].begin;
+                local.after += rows - ranges[2].end;
+                return Part{local, 3};
+              },
+          .combine = Reduction::kSum};
+}
+
+TilingRule ruleOf(const Fourier& fourier, OperandTypes /*operands*/, const TensorType& result) {
+  const int64_t signals = result.countBefore(result.rank() - 2);
+  TilingRule rule = overResult({signals}, fourier, 1);
+  rule.result = dense({signals, result.dim(-2), 2}, {0, kWhole, kWhole});
+  rule.operands = {rule.result};
   return rule;
 }
 

@@ -38,6 +38,15 @@ class VectorWork {
   double operator()(const Pool& pool) const {
     return target_.multiplyAdd.of(inHalf_) * product(pool.window.size) * count();
   }
+  double operator()(const PoolPositions& pool) const {  // ASSUMED: twice the work of finding the largest alone.
+    return 2 * (*this)(Pool{Reduction::kMax, pool.window});
+  }
+  double operator()(const RoiAlign& align) const {  // ASSUMED: a multiply-add for each of a sample's four pixels.
+    return target_.multiplyAdd.of(inHalf_) * 4 * align.typicalSamples(input_) * count();
+  }
+  double operator()(const Fourier& /*fourier*/) const {  // ASSUMED: the textbook's 5 n log2 n operations.
+    return 2.5 * std::log2(result_.dim(-2) + 1) * additions();
+  }
   // The exchange has done a copy's work.
   double operator()(const Copy& /*copy*/) const { return 0; }
   double operator()(const Reshape& /*reshape*/) const { return 0; }
@@ -159,7 +168,9 @@ VertexModel::VertexModel(const Chip& chip, const Primitive& primitive, OperandTy
     return;
   }
 
-  if (std::holds_alternative<Gather>(primitive)) unpricedLoop_ = rule.depthLoop().value_or(Access::kWhole);
+  // Each part of the depth goes through all the indices, or all the boxes.
+  if (std::holds_alternative<Gather>(primitive) || std::holds_alternative<RoiAlign>(primitive))
+    unpricedLoop_ = rule.depthLoop().value_or(Access::kWhole);
   cyclesPerIteration_ = std::visit(VectorWork(chip, operands, result, inHalf_), primitive);
   if (cyclesPerIteration_ == 0) setupCycles_ = 0;
   for (int loop = 0; loop < std::ssize(rule.loops); ++loop) {

@@ -85,7 +85,10 @@ class Outliner {
         continue;
       const auto [ipu, stage] = node.placement.value_or(Placement());
       std::string key = formatted("{} {} {}", ipu, stage, nameOf(*node.primitive()));
-      for (const auto& [name, text] : attributesOf(*node.primitive())) key += formatted(" {}={}", name, text);
+      // The scale of a float8 product is data, and no part of its code. So calibration changes no plan.
+      Primitive code = *node.primitive();
+      if (Epilogue* epilogue = epilogueOf(code)) epilogue->scale = 1;
+      for (const auto& [name, text] : attributesOf(code)) key += formatted(" {}={}", name, text);
       for (const Value operand : node.operands)
         key += toString(graph_[operand].type) + (isActivation(graph_[operand]) ? ' ' : '!');
       const auto [entry, isNew] = latest.try_emplace(std::move(key), position);

@@ -1,5 +1,8 @@
 #include "poprt/compiler/ipu/take_apart.hpp"
 
+#include <cmath>
+#include <numbers>
+
 #include "poprt/compiler/ir/unpacker.hpp"
 #include "poprt/compiler/passes/passes.hpp"
 #include "poprt/compiler/passes/rewriter.hpp"
@@ -20,10 +23,20 @@ std::optional<Value> unpackAttention(passes::Rewriter& graph, Value root) {
   const Unpacker rows(graph, node.operands[3], node.operands[4], packed->longest);
   std::vector<Value> operands = {rows.unpack(node.operands[0]), rows.unpack(node.operands[1]),
                                  rows.unpack(node.operands[2])};
-  const Value mask = node.operands.size() == 7 ? node.operands[6] : graph.scalarLike(root, 0);
+  const Value mask = node.operands.size() > 6 ? node.operands[6] : graph.scalarLike(root, 0);
   operands.push_back(graph.apply(kSelect, {graph.reshape(rows.isToken(), {rows.count(), 1, 1, packed->longest}), mask,
-                                           graph.scalarLike(root, -std::numeric_limits<double>::infinity())}));
+                                           graph.scalarLike(mask, -std::numeric_limits<double>::infinity())}));
+  if (node.operands.size() > 7) operands.push_back(node.operands[7]);
   return rows.repack(graph.emit(packed->each, operands), node.operands[5]);
+}
+
+/// A float32 mask may take float16 scores out of range. Subtracting each row's largest mask value changes no softmax,
+/// and leaves in range the scores that matter.
+Value addMask(Builder& graph, Value scores, Value mask) {
+  const DataType element = graph.typeOf(scores).element;
+  if (graph.typeOf(mask).element == element) return graph.apply(kAdd, {scores, mask});
+  const Value masked = graph.apply(kAdd, {graph.widened(scores), mask});
+  return graph.cast(graph.apply(kSubtract, {masked, graph.reduce(mask, Reduction::kMax, {3})}), element);
 }
 
 std::optional<Value> splitAttention(passes::Rewriter& graph, Value root) {
@@ -34,7 +47,10 @@ std::optional<Value> splitAttention(passes::Rewriter& graph, Value root) {
   // Scaling comes first, which keeps float16 scores in range.
   const Value query = graph.transpose(graph.apply(kMultiply, node.operands[0], attention->scale), swapHeadsAndTokens);
   Value scores = graph.emit(MatMul(), {query, graph.transpose(node.operands[1], {0, 2, 3, 1})});
-  if (node.operands.size() == 4) scores = graph.apply(kAdd, {scores, node.operands[3]});
+  if (node.operands.size() > 4) {
+    scores = graph.apply(kSelect, {graph.apply(kEqual, node.operands[4], 0), graph.scalarLike(scores, 0), scores});
+  }
+  if (node.operands.size() > 3) scores = addMask(graph, scores, node.operands[3]);
   Value weights = graph.emit(Softmax{attention->stable}, {scores});
   if (attention->nanToZero)
     weights = graph.apply(kSelect, {graph.apply(kIsNan, {weights}), graph.scalarLike(weights, 0), weights});
@@ -97,9 +113,34 @@ std::optional<Value> joinInRounds(Builder& graph, std::vector<Value> parts, int6
   return parts.front();
 }
 
+/// A tile needs the whole of a signal. So a long one is laid out as a matrix: its columns are transformed, each element
+/// is turned by a root of unity, and then its rows are transformed.
+std::optional<Value> splitFourier(Builder& graph, Value x, const Fourier& fourier) {
+  const TensorType& type = graph.typeOf(x);
+  const int64_t length = type.dim(-2);
+  auto rows = static_cast<int64_t>(std::sqrt(length));
+  while (length % rows != 0) --rows;
+  if (length <= kLongestRow || rows == 1) return std::nullopt;
+  const int64_t columns = length / rows;
+  const auto transformColumns = [&](Value matrices) { return graph.emit(fourier, {graph.moveAxis(matrices, 1, 2)}); };
+  const Value once = transformColumns(graph.reshape(x, {type.countBefore(type.rank() - 2), rows, columns, 2}));
+
+  const Value powers = graph.apply(kMultiply, {graph.ramp(3, 0, columns), graph.ramp(3, 1, rows)});
+  const Value angles =
+      graph.apply(kMultiply, graph.cast(powers, DataType::F64), (fourier.inverse ? 2 : -2) * std::numbers::pi / length);
+  const auto scaled = [&](Value values, Opcode function) {
+    return graph.apply(kMultiply, {values, graph.cast(graph.apply(function, {angles}), type.element)});
+  };
+  const Value timesI =
+      graph.apply(kMultiply, {graph.reverse(once, 3), graph.constant(Constant::of({type.element, {2}}, {-1, 1}))});
+  const Value twice = transformColumns(graph.apply(kAdd, {scaled(once, kCos), scaled(timesI, kSin)}));
+  return graph.reshape(graph.moveAxis(twice, 1, 2), type.shape);
+}
+
 std::optional<Value> splitLongRows(Builder& graph, const Node& node) {
   const Value x = node.operands[0];
   if (const auto* pool = node.as<Pool>()) return splitWindow(graph, x, *pool);
+  if (const auto* fourier = node.as<Fourier>()) return splitFourier(graph, x, *fourier);
   if (const auto* reduce = node.as<Reduce>()) {
     const bool sums = reduce->reduction == Reduction::kMean || reduce->reduction == Reduction::kSum;
     if (!sums || graph.typeOf(x).count() / node.type.count() <= kLongestRow) return std::nullopt;

@@ -9,19 +9,22 @@ namespace {
 struct Sequence {
   Range queries;
   Range keys;
-  const float* mask;  // Of its first head and query, or null.
+  int64_t item;  // Its position along the first axis of the masks.
 };
 
 class Attender {
  public:
-  /// `most` is the largest shape of the scores: [batch, heads, queries, keys].
-  Attender(const program::Attention& attention, OperandTypes operands, const Shape& most, const TensorType* mask)
+  /// `most` is the largest shape of the scores: [batch, heads, queries, keys]. The operands from `firstMask` on,
+  /// if there are any, are the additive mask and the flags of the scores to keep.
+  Attender(const program::Attention& attention, OperandTypes operands, const Shape& most, std::size_t firstMask)
       : attention_(attention),
         heads_(most[1]),
         keyDepth_(operands[1].dim(-1)),
         valueDepth_(operands[2].dim(-1)),
         mostKeys_(most[3]),
-        maskStrides_(mask != nullptr ? View::broadcast(mask->shape, most).strides : Shape(4)) {
+        firstMask_(firstMask) {
+    for (const TensorType& mask : operands.subspan(firstMask))
+      maskStrides_.push_back(View::broadcast(mask.shape, most).strides);
     constexpr int64_t kScoreFloats = int64_t{64} * 1024;
     constexpr int64_t kMinBlockRows = 24;
     const int64_t maxRows = std::clamp(kScoreFloats / std::max<int64_t>(mostKeys_, 1), kMinBlockRows, kMaxBlockRows);
@@ -30,7 +33,6 @@ class Attender {
   }
 
   int64_t scratchBytes() const { return (kProductScratchFloats + blockRows_ * mostKeys_) * kFloatBytes; }
-  int64_t maskStrideOfBatch() const { return maskStrides_[0]; }
 
   void run(const Buffers& buffers, int64_t sequences, const auto& sequenceAt) const {
     base::parallelFor(sequences * heads_ * blocks_, [&](int64_t task, int worker) {
@@ -55,11 +57,18 @@ class Attender {
     multiply({query, key, keyDepth_, scores, keys}, rows, {0, keys}, scratch);
 
     for (int64_t row = 0; row < rows.end; ++row) {
-      const float* mask = sequence.mask == nullptr
-                              ? nullptr
-                              : sequence.mask + head * maskStrides_[1] + (firstQuery + row) * maskStrides_[2];
+      const auto maskRow = [&](std::size_t mask) -> const float* {
+        if (mask >= maskStrides_.size()) return nullptr;
+        const Shape& strides = maskStrides_[mask];
+        return buffers.operand(firstMask_ + mask) + sequence.item * strides[0] + head * strides[1] +
+               (firstQuery + row) * strides[2];
+      };
+      if (const float* keep = maskRow(1)) {
+        float* own = scores + row * keys;
+        for (int64_t column = 0; column < keys; ++column) own[column] = keep[column] != 0 ? own[column] : 0.0F;
+      }
       simd::softmax({scores + row * keys, scores + row * keys, keys},
-                    {attention_.scale, mask, attention_.nanToZero, attention_.stable});
+                    {attention_.scale, maskRow(0), attention_.nanToZero, attention_.stable});
     }
 
     const DenseLeftMatrix weights({scores, keys});
@@ -73,7 +82,8 @@ class Attender {
   int64_t keyDepth_;
   int64_t valueDepth_;
   int64_t mostKeys_;
-  Shape maskStrides_;
+  std::size_t firstMask_;
+  std::vector<Shape> maskStrides_;
   int64_t blocks_;
   int64_t blockRows_;
 };
@@ -84,13 +94,10 @@ Kernel prepare(const program::Attention& attention, OperandTypes operands, const
   const int64_t batch = result.dim(0);
   const int64_t queries = result.dim(1);
   const int64_t keys = operands[1].dim(1);
-  const bool masked = operands.size() == 4;
-  const Attender attender(attention, operands, {batch, result.dim(2), queries, keys}, masked ? &operands[3] : nullptr);
+  const Attender attender(attention, operands, {batch, result.dim(2), queries, keys}, 3);
   const auto run = [=](const Buffers& buffers) {
     attender.run(buffers, batch, [&](int64_t item) {
-      return Sequence{{item * queries, (item + 1) * queries},
-                      {item * keys, (item + 1) * keys},
-                      masked ? buffers.operand(3) + item * attender.maskStrideOfBatch() : nullptr};
+      return Sequence{{item * queries, (item + 1) * queries}, {item * keys, (item + 1) * keys}, item};
     });
   };
   return {run, attender.scratchBytes()};
@@ -101,8 +108,7 @@ Kernel prepare(const program::PackedAttention& packed, OperandTypes operands, co
   const int64_t slots = operands[3].count();
   const int64_t tokens = result.dim(0);
   const int64_t tokenFloats = result.countFrom(1);
-  const bool masked = operands.size() == 7;
-  const Attender attender(packed.each, operands, {1, result.dim(1), longest, longest}, masked ? &operands[6] : nullptr);
+  const Attender attender(packed.each, operands, {1, result.dim(1), longest, longest}, 6);
   const auto run = [=](const Buffers& buffers) {
     const auto* starts = buffers.operand<int32_t>(3);
     const auto* lengths = buffers.operand<int32_t>(4);
@@ -115,7 +121,7 @@ Kernel prepare(const program::PackedAttention& packed, OperandTypes operands, co
     std::fill(buffers.result() + end * tokenFloats, buffers.result() + tokens * tokenFloats, 0.0F);
     attender.run(buffers, requests, [&](int64_t request) {
       const Range own{starts[request], int64_t{starts[request]} + lengths[request]};
-      return Sequence{own, own, masked ? buffers.operand(6) : nullptr};
+      return Sequence{own, own, 0};
     });
   };
   return {run, attender.scratchBytes()};

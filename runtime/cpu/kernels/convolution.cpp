@@ -4,6 +4,7 @@
 #include "runtime/cpu/kernels/gemm.hpp"
 #include "runtime/cpu/kernels/sliding_window.hpp"
 #include "runtime/cpu/kernels/winograd.hpp"
+#include "runtime/cpu/kernels/winograd_guard.hpp"
 
 namespace poprt::kernels {
 namespace {
@@ -120,25 +121,31 @@ Kernel prepare(const program::Convolution& convolution, OperandTypes operands, c
   const bool pointwise = isPointwise(convolution.window);
   const ProductTasks tasks(convolution.groups, result.count() / outputs, groupOutputs, depth);
 
+  const auto runTask = [=](const Buffers& buffers, const ProductTasks::Task& task, float* scratch) {
+    const auto [group, rows, columns] = task;
+    const float* input = buffers.operand(0) + group * groupChannels;
+    const DenseLeftMatrix pixels({input, channels});
+    const PatchMatrix patches(window, input, channels, groupChannels);
+    const int64_t firstOutput = group * groupOutputs;
+    multiply({.left = pointwise ? static_cast<const LeftMatrix&>(pixels) : patches,
+              .right = {buffers.operand<std::byte>(1) + group * groupBytes, layout, outputs},
+              .depth = depth,
+              .result = buffers.result() + firstOutput,
+              .resultStride = outputs,
+              .finish = finish.boundTo(buffers, firstOutput, firstOutput)},
+             rows, columns, scratch);
+  };
   const auto run = [=](const Buffers& buffers) {
-    base::parallelFor(tasks.count(), [&](int64_t index, int worker) {
-      const auto [group, rows, columns] = tasks[index];
-      const float* input = buffers.operand(0) + group * groupChannels;
-      const DenseLeftMatrix pixels({input, channels});
-      const PatchMatrix patches(window, input, channels, groupChannels);
-      const int64_t firstOutput = group * groupOutputs;
-      multiply({.left = pointwise ? static_cast<const LeftMatrix&>(pixels) : patches,
-                .right = {buffers.operand<std::byte>(1) + group * groupBytes, layout, outputs},
-                .depth = depth,
-                .result = buffers.result() + firstOutput,
-                .resultStride = outputs,
-                .finish = finish.boundTo(buffers, firstOutput, firstOutput)},
-               rows, columns, buffers.scratch(worker));
-    });
+    base::parallelFor(tasks.count(),
+                      [&](int64_t index, int worker) { runTask(buffers, tasks[index], buffers.scratch(worker)); });
   };
   Kernel direct{run, kProductScratchFloats * kFloatBytes};
-  if (suitsWinograd(convolution, operands, result)) return prepareWinograd(convolution, operands, result, direct);
-  return direct;
+  if (!suitsWinograd(convolution, operands, result)) return direct;
+  const auto directPixels = [=](const Buffers& buffers, Range pixels, float* scratch) {
+    runTask(buffers, {0, pixels, {0, outputs}}, scratch);
+  };
+  return prepareWinograd(convolution, operands, result, direct,
+                         prepareWinogradGuard(convolution, operands[0], result, directPixels));
 }
 
 }  // namespace poprt::kernels

@@ -33,6 +33,9 @@ Kernel prepare(const program::LayerNorm& norm, OperandTypes operands, const Tens
 Kernel prepare(const program::MatMul& matMul, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Convolution& convolution, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Pool& pool, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::PoolPositions& pool, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::RoiAlign& align, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Fourier& fourier, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Attention& attention, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::PackedAttention& packed, OperandTypes operands, const TensorType& result);
 

@@ -195,16 +195,16 @@ bool suitsWinograd(const program::Convolution& convolution, OperandTypes operand
 }
 
 Kernel prepareWinograd(const program::Convolution& convolution, OperandTypes operands, const TensorType& result,
-                       const Kernel& direct) {
+                       const Kernel& direct, const Kernel& guard) {
   const Winograd winograd(convolution, operands, result);
-  const auto run = [winograd, direct](const Buffers& buffers) {
+  const auto run = [winograd, direct, guard](const Buffers& buffers) {
     std::atomic<bool> finite = true;
     base::parallelFor(winograd.tasks(), [&](int64_t task, int worker) {
       if (!winograd.run(buffers, task, buffers.scratch(worker))) finite = false;
     });
-    if (!finite) direct.run(buffers);
+    (finite ? guard : direct).run(buffers);
   };
-  return {run, std::max(direct.scratchBytes, winograd.scratchFloats() * kFloatBytes)};
+  return {run, std::max({direct.scratchBytes, guard.scratchBytes, winograd.scratchFloats() * kFloatBytes})};
 }
 
 }  // namespace poprt::kernels

@@ -9,7 +9,8 @@ namespace poprt::kernels {
 bool suitsWinograd(const program::Convolution& convolution, OperandTypes operands, const TensorType& result);
 
 /// The transforms would spread an infinity over its whole tile as NaN, so where there is one, `direct` runs instead.
+/// Otherwise `guard` follows them; see prepareWinogradGuard.
 Kernel prepareWinograd(const program::Convolution& convolution, OperandTypes operands, const TensorType& result,
-                       const Kernel& direct);
+                       const Kernel& direct, const Kernel& guard);
 
 }  // namespace poprt::kernels

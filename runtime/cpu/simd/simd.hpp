@@ -143,6 +143,9 @@ struct WinogradResults {
 /// Returns whether they were all finite before the epilogue.
 bool transformResults(const WinogradResults& tile);
 
+/// For each of some consecutive pixels, the largest magnitude among its channels. What a NaN gives is not defined.
+void largestMagnitudes(const float* pixels, int64_t count, int64_t channels, float* magnitudes);
+
 /// One output row of a depthwise 3x3 convolution with a stride of 1 or 2 along it.
 struct DepthwiseRow {
   std::array<const float*, 3> rows;  // Null in the padding.

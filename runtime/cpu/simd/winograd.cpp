@@ -131,6 +131,15 @@ bool transformResults(const WinogradResults& given) {
   return hn::AllFalse(Floats(), hn::IsNaN(zeroIfFinite));
 }
 
+void largestMagnitudes(const float* pixels, int64_t count, int64_t channels, float* magnitudes) {
+  for (int64_t pixel = 0; pixel < count; ++pixel, pixels += channels) {
+    Vector largest = splat(0);
+    forEachVector(channels, [&](int64_t channel, auto lanes)
+                                HWY_ATTR { largest = hn::Max(largest, hn::Abs(lanes.load(pixels + channel))); });
+    magnitudes[pixel] = hn::ReduceMax(Floats(), largest);
+  }
+}
+
 }  // namespace
 }  // namespace poprt::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -141,10 +150,14 @@ namespace poprt::simd {
 HWY_EXPORT(transformInputs);
 HWY_EXPORT(transformWeights);
 HWY_EXPORT(transformResults);
+HWY_EXPORT(largestMagnitudes);
 
 void transformInputs(const WinogradInputs& tile) { HWY_DYNAMIC_DISPATCH(transformInputs)(tile); }
 void transformWeights(const WinogradWeights& panel) { HWY_DYNAMIC_DISPATCH(transformWeights)(panel); }
 bool transformResults(const WinogradResults& tile) { return HWY_DYNAMIC_DISPATCH(transformResults)(tile); }
+void largestMagnitudes(const float* pixels, int64_t count, int64_t channels, float* magnitudes) {
+  HWY_DYNAMIC_DISPATCH(largestMagnitudes)(pixels, count, channels, magnitudes);
+}
 
 }  // namespace poprt::simd
 #endif

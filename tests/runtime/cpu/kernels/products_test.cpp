@@ -311,6 +311,30 @@ TEST(Epilogue, LetsNanThrough) {
   });
 }
 
+TEST(Convolution, ByWinogradRoundsEachResultRelativeToItsOwnWindow) {
+  onEachTarget(3, [](Random& random) {
+    const int64_t pad = random.between(0, 2);
+    const Shape hole = {random.between(0, 6), random.between(0, 8)};
+    const Shape outlier = {random.between(0, 13), random.between(0, 17)};
+    const Array input = tabulate({DataType::F32, {2, 14, 18, 16}}, [&](const Shape& at) {
+      if (at[0] == 0) return at[1] == outlier[0] && at[2] == outlier[1] ? 1e9 : 0.3;
+      return at[1] >= hole[0] && at[1] < hole[0] + 5 && at[2] >= hole[1] && at[2] < hole[1] + 9 ? 0 : 0.7;
+    });
+    const Array weights = tabulate({DataType::F32, {1, 1, 144, 16}}, [](const Shape&) { return 0.1; });
+    const Elements pixels(input);
+    const Array expected = tabulate({DataType::F32, {2, 12 + 2 * pad, 16 + 2 * pad, 16}}, [&](const Shape& at) {
+      double sum = 0;
+      for (int64_t y = std::max<int64_t>(0, at[1] - pad); y < std::min<int64_t>(14, at[1] - pad + 3); ++y) {
+        for (int64_t x = std::max<int64_t>(0, at[2] - pad); x < std::min<int64_t>(18, at[2] - pad + 3); ++x)
+          sum += 16 * 0.1 * pixels({at[0], y, x, 0});
+      }
+      return sum;
+    });
+    const Convolution convolution{{{3, 3}, {1, 1}, {1, 1}, {pad, pad}, {pad, pad}}, 1, {}, 16};
+    EXPECT_TRUE(isClose(runKernel(convolution, {input, weights}), expected, 1e-4, 0));
+  });
+}
+
 TEST(Convolution, ByWinogradKeepsAnInfinityInItsWindows) {
   onEachTarget(1, [](Random&) {
     const Array input = tabulate({DataType::F32, {1, 10, 18, 16}},
