@@ -16,6 +16,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   options.showCompilationProgressBar = false;
   options.ipuVersion = size % 5 == 0 ? "ipu21" : "cpu";
   options.precision = std::array{"fp32", "fp32", "fp16", "fp8"}[size % 4];
+  if (options.precision == "fp8") options.fp8InputRanges["*"] = 8;
   try {
     const compiler::Graph graph = compiler::onnx::importModel(model, {}, options).graph;
     if (graph.nodes.size() < 1000 && std::ranges::all_of(graph.nodes, test::isSmall, &compiler::Node::type)) {

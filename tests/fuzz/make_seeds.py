@@ -28,7 +28,7 @@ for path in sorted(path for suite in suites for path in suite.glob("*/model.onnx
     operators = frozenset(node.op_type for node in model.graph.node)
     if operators not in archived:
         archived.add(operators)
-        flags = [["--ipu_version", "cpu"], [], ["--precision", "fp8"]][len(archived) % 3]
+        flags = [["--ipu_version", "cpu"], [], ["--precision", "fp8", "--fp8_input_range", "*=8"]][len(archived) % 3]
         subprocess.run([poprt, "compile", seed, "-o", folder / "archive" / seed.name, *flags], capture_output=True)
 
 for index, dtype in enumerate(["<f4", ">f8", "<f2", "?", "i1", ">i8", "<u2"]):

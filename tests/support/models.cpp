@@ -32,6 +32,16 @@ std::string modelWithExternalData(const std::map<std::string, std::string>& keys
   return model.SerializeAsString();
 }
 
+std::string modelWithRawWeights(const std::vector<float>& weights) {
+  onnx::ModelProto model =
+      parse(formatted("g (float[{}] x) => (float[?] y) <float[1] w = {{0}}> {{ y = Add(x, w) }}", weights.size()), 18);
+  onnx::TensorProto& tensor = *model.mutable_graph()->mutable_initializer(0);
+  tensor.clear_float_data();
+  tensor.set_dims(0, std::ssize(weights));
+  tensor.set_raw_data(weights.data(), weights.size() * sizeof(float));
+  return model.SerializeAsString();
+}
+
 std::vector<Array> execute(runtime::BaseRunner& runner, const std::vector<Array>& inputs) {
   std::vector<popef::io::Bytes> inputBytes;
   runtime::InputMemoryView inputViews;

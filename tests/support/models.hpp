@@ -20,6 +20,9 @@ std::string onnxModel(const std::string& graph, int opset = 18);
 /// A model that adds an initializer `w`, four floats of external data with these keys, to its input `x`.
 std::string modelWithExternalData(const std::map<std::string, std::string>& keys);
 
+/// A model that adds these weights, which it holds as raw data, to its input `x`.
+std::string modelWithRawWeights(const std::vector<float>& weights);
+
 /// Takes the inputs, and gives the outputs, in the model's order.
 std::vector<Array> execute(runtime::BaseRunner& runner, const std::vector<Array>& inputs);
 

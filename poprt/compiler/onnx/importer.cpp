@@ -32,19 +32,10 @@ std::vector<DeclaredInput> declarationsOf(const std::vector<const ::onnx::ValueI
   return declared;
 }
 
-/// A narrow type may come as the unsigned integers that hold its bits, as it does from a .npy file.
-Constant constantOf(const TensorType& type, const BoundInput& given) {
-  const auto& [info, data] = given;
-  const bool rawBits =
-      isNarrow(type.element) && info.dataType() == (type.elementSize() == 2 ? DataType::U16 : DataType::U8);
-  if (info != type.info() && !rawBits) fail("it is {}, but is bound to {}", toString(type), popef::toString(info));
-  return constantFromRawBytes(type, Bytes::borrow(data.data(), data.size()));
-}
-
 class ModelImporter {
  public:
   ModelImporter(const OnnxFile& file, const CompilerOptions& options)
-      : file_(file), source_(file.proto.graph()), options_(options), tensors_(file.path) {}
+      : file_(file), source_(file.proto.graph()), options_(options), tensors_(file) {}
 
   /// Those that were asked for, or else the graph's own.
   std::vector<std::string> outputNames(const std::vector<std::string>& asked) const {
@@ -157,6 +148,7 @@ class ModelImporter {
     std::unordered_set<std::string_view> tensors;
     for (const ::onnx::ValueInfoProto& input : source_.input()) tensors.insert(input.name());
     for (const ::onnx::TensorProto& initializer : source_.initializer()) tensors.insert(initializer.name());
+    for (const ::onnx::SparseTensorProto& sparse : source_.sparse_initializer()) tensors.insert(sparse.values().name());
     for (const ::onnx::NodeProto& node : source_.node()) tensors.insert(node.output().begin(), node.output().end());
     for (const std::string& name : outputs) {
       if (name.empty() || !tensors.contains(name)) {
@@ -167,7 +159,14 @@ class ModelImporter {
   }
 
   void defineInitializers() {
-    if (source_.sparse_initializer_size() > 0) fail("sparse initializers are not supported");
+    for (const ::onnx::SparseTensorProto& sparse : source_.sparse_initializer()) {
+      scope_.defineLazily(sparse.values().name(), [this, &sparse] {
+        const std::string& name = sparse.values().name();
+        const Constant value =
+            withContext([&] { return "initializer " + inQuotes(name); }, [&] { return tensors_.read(sparse); });
+        return graph_.add({.name = name, .definition = value, .type = value.type()});
+      });
+    }
     for (int index = 0; index < source_.initializer_size(); ++index) {
       const std::string& name = source_.initializer(index).name();
       scope_.defineLazily(name, [this, index, &name] {
@@ -217,6 +216,15 @@ class ModelImporter {
 };
 
 }  // namespace
+
+// A narrow type may come as the unsigned integers that hold its bits, as it does from a .npy file.
+Constant constantOf(const TensorType& type, const BoundInput& given) {
+  const auto& [info, data] = given;
+  const bool rawBits =
+      isNarrow(type.element) && info.dataType() == (type.elementSize() == 2 ? DataType::U16 : DataType::U8);
+  if (info != type.info() && !rawBits) fail("it is {}, but is bound to {}", toString(type), popef::toString(info));
+  return constantFromRawBytes(type, Bytes::borrow(data.data(), data.size()));
+}
 
 std::vector<DeclaredInput> declaredInputsOf(const std::string& model) {
   return declarationsOf(inputsOf(OnnxFile::read(model).proto.graph()));

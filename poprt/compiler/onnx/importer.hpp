@@ -24,6 +24,9 @@ struct ImportedModel {
 
 std::vector<DeclaredInput> declaredInputsOf(const std::string& model);
 
+/// Checks a tensor against the type that it must have. The constant points into `given`.
+Constant constantOf(const TensorType& type, const BoundInput& given);
+
 /// Checks each tensor against the graph's input of its name. The values point into `given`.
 InputValues valuesOfInputs(const Graph& graph, const std::map<std::string, BoundInput>& given);
 

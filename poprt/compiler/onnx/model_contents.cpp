@@ -52,10 +52,10 @@ ModelContents contentsOf(const std::string& model) {
 
   ModelContents contents{{file.bytes}, {}, survey.usesCustomOperators};
   if (file.path) contents.files.push_back(*file.path);
-  TensorReader tensors(file.path);
+  TensorReader tensors(file);
   for (const std::string& location : survey.locations) {
     try {
-      contents.parts.push_back(tensors.mapExternal(location));
+      contents.parts.push_back(tensors.openExternal(location));
       contents.files.push_back(file.path->parent_path() / location);
     } catch (const Error&) {
       contents.parts.emplace_back();  // Importing reports it, if the outputs need it.

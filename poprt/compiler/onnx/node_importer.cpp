@@ -45,6 +45,7 @@ OnnxNode::Attribute convert(const ::onnx::AttributeProto& attribute, TensorReade
     case ::onnx::AttributeProto::FLOATS: return std::vector(attribute.floats().begin(), attribute.floats().end());
     case ::onnx::AttributeProto::STRINGS: return std::vector(attribute.strings().begin(), attribute.strings().end());
     case ::onnx::AttributeProto::TENSOR: return tensors.read(attribute.t());
+    case ::onnx::AttributeProto::SPARSE_TENSOR: return tensors.read(attribute.sparse_tensor());
     default: fail("attribute '{}' is of a kind that is not supported", attribute.name());
   }
 }
@@ -77,20 +78,28 @@ void bindToCaller(::onnx::NodeProto& node, const std::map<std::string, const ::o
   }
 }
 
-/// bfloat16 is only a format for storing numbers, so operators compute in float32. Casts the bfloat16 inputs, and
-/// returns how many of the results must be rounded back.
-std::size_t widenBfloat16(Builder& graph, const OperatorTraits& traits, std::vector<std::optional<Value>>& inputs) {
-  const auto holds = [&](std::size_t index, DataType element) {
-    return index < inputs.size() && inputs[index] && graph.typeOf(*inputs[index]).element == element;
-  };
-  const bool resultsAreFloat32 = holds(traits.inputWithResultType, DataType::F32);
-  bool widened = false;
+/// Casts the 16-bit inputs that the operator computes with in float32. Returns the type that its float32 results must
+/// then be rounded to.
+DataType widenInputs(Builder& graph, const OperatorTraits& traits, std::vector<std::optional<Value>>& inputs) {
+  std::optional<DataType> narrow;
+  bool resultsAreFloat32 = false;
   for (std::size_t index = 0; index < inputs.size(); ++index) {
-    if (traits.handlesBfloat16 || !holds(index, DataType::BF16)) continue;
-    inputs[index] = graph.cast(*inputs[index], DataType::F32);
-    widened = true;
+    if (!inputs[index]) continue;
+    const DataType element = graph.typeOf(*inputs[index]).element;
+    if (index == traits.inputWithResultType) resultsAreFloat32 = element == DataType::F32;
+    if ((element == DataType::BF16 && !traits.handlesBfloat16) || (element == DataType::F16 && traits.widensFloat16)) {
+      inputs[index] = graph.cast(*inputs[index], DataType::F32);
+      narrow = narrow.value_or(element);
+    }
   }
-  return widened && !resultsAreFloat32 ? traits.resultsOfThatType : 0;
+  return resultsAreFloat32 ? DataType::F32 : narrow.value_or(DataType::F32);
+}
+
+std::vector<int64_t> inputRanksOf(const ::onnx::GraphProto& body) {
+  std::vector<int64_t> ranks;
+  for (const ::onnx::ValueInfoProto* input : inputsOf(body))
+    ranks.push_back(input->type().tensor_type().shape().dim_size());
+  return ranks;
 }
 
 std::string adviceOnShape(const ::onnx::NodeProto& node) {
@@ -262,26 +271,25 @@ std::vector<Value> NodeImporter::lowerOwn(const ::onnx::NodeProto& node, const O
   std::map<std::string, OnnxNode::Attribute, std::less<>> attributes;
   for (const ::onnx::AttributeProto& attribute : node.attribute()) {
     if (attribute.name() == "consumed_inputs") continue;  // Before opset 6, a hint about memory.
-    if (attribute.name() == kIpuAttribute || attribute.name() == kStageAttribute) continue;
+    if (attribute.name().starts_with("__")) continue;     // ONNX leaves such names to tools. Placements reads ours.
     const auto call = [&](const std::vector<Value>& arguments) {
       return callSubgraph(attribute.g(), arguments, opsets, scope);
     };
     attributes.emplace(attribute.name(), attribute.type() == ::onnx::AttributeProto::GRAPH
-                                             ? Subgraph{call}
+                                             ? Subgraph{call, inputRanksOf(attribute.g())}
                                              : convert(attribute, tensors_));
   }
 
   for (const std::optional<Value> input : inputs) {
     if (input && isSequence(*input) && !traits.takesSequences) fail("it does not take a sequence");
   }
-  const std::size_t resultsToRound = widenBfloat16(graph_, traits, inputs);
+  const DataType resultType = widenInputs(graph_, traits, inputs);
   OnnxNode view(graph_, provenance_, opsets.contains("") ? opsets.at("") : 0, std::move(inputs), node.output_size(),
                 std::move(attributes));
   std::vector<Value> results = findLowering(operatorName(node))(view).values;
   view.refuseUnreadAttributes();
-  for (Value& result : std::span(results).first(std::min(resultsToRound, results.size()))) {
-    if (result != kNoResult && graph_.typeOf(result).element == DataType::F32)
-      result = graph_.cast(result, DataType::BF16);
+  for (Value& result : std::span(results).first(std::min(traits.resultsOfThatType, results.size()))) {
+    if (result != kNoResult && graph_.typeOf(result).element == DataType::F32) result = graph_.cast(result, resultType);
   }
   return results;
 }
@@ -296,7 +304,6 @@ void NodeImporter::countExpansion(int64_t nodes) {
 std::vector<Value> NodeImporter::callSubgraph(const ::onnx::GraphProto& body, const std::vector<Value>& inputs,
                                               const Opsets& opsets, Scope& outer) {
   countExpansion(1 + body.node_size() + body.initializer_size());
-  if (body.sparse_initializer_size() > 0) fail("sparse initializers are not supported");
   const std::vector<const ::onnx::ValueInfoProto*> parameters = inputsOf(body);
   if (parameters.size() != inputs.size())
     fail("its subgraph takes {} inputs, not {}", parameters.size(), inputs.size());
@@ -309,6 +316,9 @@ std::vector<Value> NodeImporter::callSubgraph(const ::onnx::GraphProto& body, co
     if (callers_.empty())
       subgraphConstants_.emplace(&initializer, value);  // A function's nodes are short-lived copies.
     scope.define(initializer.name(), value);
+  }
+  for (const ::onnx::SparseTensorProto& sparse : body.sparse_initializer()) {
+    scope.defineLazily(sparse.values().name(), [this, &sparse] { return graph_.constant(tensors_.read(sparse)); });
   }
 
   std::vector<std::string> outputs;

@@ -17,6 +17,7 @@ std::vector<std::string> namesReadBy(const ::onnx::NodeProto& node) {  // NOLINT
     std::vector<std::string> read;
     for (const ::onnx::ValueInfoProto& input : body.input()) own.insert(input.name());
     for (const ::onnx::TensorProto& initializer : body.initializer()) own.insert(initializer.name());
+    for (const ::onnx::SparseTensorProto& sparse : body.sparse_initializer()) own.insert(sparse.values().name());
     for (const ::onnx::ValueInfoProto& output : body.output()) read.push_back(output.name());
     for (const ::onnx::NodeProto& inner : body.node()) {
       own.insert(inner.output().begin(), inner.output().end());
@@ -81,6 +82,8 @@ std::vector<const ::onnx::NodeProto*> nodesNeededFor(const ::onnx::GraphProto& g
 std::vector<const ::onnx::ValueInfoProto*> inputsOf(const ::onnx::GraphProto& graph) {
   std::unordered_set<std::string_view> initializers;
   for (const ::onnx::TensorProto& initializer : graph.initializer()) initializers.insert(initializer.name());
+  for (const ::onnx::SparseTensorProto& sparse : graph.sparse_initializer())
+    initializers.insert(sparse.values().name());
   std::vector<const ::onnx::ValueInfoProto*> inputs;
   for (const ::onnx::ValueInfoProto& input : graph.input()) {
     if (!initializers.contains(input.name())) inputs.push_back(&input);

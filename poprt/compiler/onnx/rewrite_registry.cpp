@@ -5,6 +5,7 @@
 
 #include "poprt/compiler/options/pattern_switches.hpp"
 #include "runtime/base/fail.hpp"
+#include "runtime/base/per_process.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt {
@@ -33,7 +34,8 @@ struct Registry {
            0;
   }
 
-  std::mutex mutex;
+  static std::mutex& mutex() { return base::perProcessMutex<Registry, std::mutex>(); }
+
   std::vector<NamedPattern> patterns;
   std::map<std::string, plugin::Transform> transforms;
 };
@@ -54,7 +56,7 @@ void plugin::registerPattern(const std::string& name, Pattern pattern, bool onBy
   if (name.empty() || compiler::patternNameIn(name) != name || !pattern)
     fail("pattern '{}' needs a name without a colon, and a function", name);
   Registry& registry = Registry::instance();
-  const std::scoped_lock lock(registry.mutex);
+  const std::scoped_lock lock(Registry::mutex());
   if (registry.hasPattern(name)) fail("pattern '{}' is already registered", name);
   registry.patterns.push_back({name, std::move(pattern), onByDefault});
 }
@@ -62,7 +64,7 @@ void plugin::registerPattern(const std::string& name, Pattern pattern, bool onBy
 void plugin::registerTransform(const std::string& name, Transform transform) {
   if (name.empty() || !transform) fail("transform '{}' needs a name and a function", name);
   Registry& registry = Registry::instance();
-  const std::scoped_lock lock(registry.mutex);
+  const std::scoped_lock lock(Registry::mutex());
   if (!registry.transforms.emplace(name, std::move(transform)).second)
     fail("transform '{}' is already registered", name);
 }
@@ -71,7 +73,7 @@ namespace compiler::onnx {
 
 std::vector<Rewrite> rewritesFor(const CompilerOptions& options) {
   Registry& registry = Registry::instance();
-  const std::scoped_lock lock(registry.mutex);
+  const std::scoped_lock lock(Registry::mutex());
   std::vector<Rewrite> rewrites;
   for (const char* hook : kHooks) {
     if (const auto names = options.customTransformApplierSettings.find(hook);
@@ -90,7 +92,7 @@ std::vector<Rewrite> rewritesFor(const CompilerOptions& options) {
 void checkRewriteNames(const CompilerOptions& options) {
   constexpr std::string_view kTransforms = "customTransformApplierSettings (custom_transform_applier_settings)";
   Registry& registry = Registry::instance();
-  const std::scoped_lock lock(registry.mutex);
+  const std::scoped_lock lock(Registry::mutex());
   for (const std::string& entry : options.customPatterns) {
     if (registry.hasPattern(patternNameIn(entry))) continue;
     fail("customPatterns (custom_patterns) names '{}', which no plug-in has registered; built in are {}",

@@ -9,7 +9,9 @@ namespace {
 
 Results constant(OnnxNode& node) {
   Builder& graph = node.graph;
-  if (auto tensor = node.attribute<Constant>("value")) return graph.constant(std::move(*tensor));
+  for (const std::string_view name : {"value", "sparse_value"}) {
+    if (auto tensor = node.attribute<Constant>(name)) return graph.constant(std::move(*tensor));
+  }
   if (const auto value = node.attribute<float>("value_float")) return graph.filled({DataType::F32}, *value);
   if (const auto value = node.attribute<int64_t>("value_int")) return graph.indices({}, {*value});
   if (const auto values = node.attribute<Shape>("value_ints")) return graph.indices({std::ssize(*values)}, *values);
@@ -46,7 +48,9 @@ Results range(OnnxNode& node) {
   };
   const Value start = scalar(0);
   const Value delta = scalar(2);
-  const Value distance = graph.apply(Opcode::kSubtract, {scalar(1), start});
+  // Rounding the distance to float32 could take the count past the limit.
+  const DataType exact = isFloat(graph.typeOf(start).element) ? DataType::F64 : DataType::S64;
+  const Value distance = graph.apply(Opcode::kSubtract, {graph.cast(scalar(1), exact), graph.cast(start, exact)});
   const double steps = std::ceil(graph.scalarOf(distance).value_or(0) / graph.scalarOf(delta).value_or(0));
   if (!(steps <= kMaxElements) || std::isinf(steps)) fail("the range does not end within {} elements", kMaxElements);
 

@@ -59,6 +59,9 @@ Results loop(OnnxNode& node) {
   for (std::size_t index = 2; index < node.inputCount(); ++index) carried.push_back(node.input(index));
   const auto iterate = [&](int64_t iteration) {
     Values arguments = {graph.indices({}, {iteration}), yes};
+    // A body may declare these two as [1].
+    for (std::size_t index = 0; index < std::min(arguments.size(), body.inputRanks.size()); ++index)
+      arguments[index] = graph.withRank(arguments[index], body.inputRanks[index]);
     arguments.insert(arguments.end(), carried.begin(), carried.end());
     Values results = graph.underCondition(going, [&] { return body.call(arguments); });
     if (std::ssize(results) != 1 + node.outputCount || results.size() <= carried.size())

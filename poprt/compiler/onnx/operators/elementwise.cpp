@@ -2,6 +2,7 @@
 #include <limits>
 #include <numbers>
 
+#include "poprt/compiler/onnx/operators/activations.hpp"
 #include "poprt/compiler/onnx/operators/formulas.hpp"
 #include "poprt/compiler/onnx/operators/registry.hpp"
 
@@ -134,10 +135,19 @@ Results gelu(OnnxNode& node) {
 }
 
 // ONNX's own body, log(1 + exp(x)), overflows from x = 89 on.
-Results softplus(OnnxNode& node) {
+Results softplus(OnnxNode& node) { return softplusOf(node.graph, node.input()); }
+
+// ONNX's own body would round the threshold and the bias to the input's type.
+Results shrink(OnnxNode& node) {
   Builder& graph = node.graph;
-  const Value decay = graph.apply(kExp, {graph.apply(kNegate, {graph.apply(kAbs, {node.input()})})});
-  return graph.apply(kAdd, {graph.apply(kMax, node.input(), 0), graph.apply(kLog1p, {decay})});
+  const DataType element = node.inputType().element;
+  const Value x = graph.cast(node.input(), isFloat(element) ? element : DataType::F64);
+  const float threshold = node.number("lambd", 0.5F);
+  const float bias = node.number("bias", 0);
+  const Value ifNotBelow = graph.apply(kSelect, {graph.apply(kLess, {graph.scalarLike(x, threshold), x}),
+                                                 graph.apply(kSubtract, x, bias), graph.scalarLike(x, 0)});
+  return graph.cast(graph.apply(kSelect, {graph.apply(kLess, x, -threshold), graph.apply(kAdd, x, bias), ifNotBelow}),
+                    element);
 }
 
 // ONNX's own body turns a scalar into a vector.
@@ -149,12 +159,23 @@ Results celu(OnnxNode& node) {
                      {graph.apply(kLess, node.input(), 0), graph.apply(kMultiply, growth, alpha), node.input()});
 }
 
+/// For a test of its values, which works on the narrow floats too.
+Value testedInput(OnnxNode& node) {
+  const Value x = node.graph.cast(node.input(), wideTypeOf(node.inputType().element));
+  if (!isFloat(node.graph.typeOf(x).element))
+    fail("it takes floating-point numbers, not {}", toString(node.inputType()));
+  return x;
+}
+
+Results isNan(OnnxNode& node) { return node.graph.apply(kIsNan, {testedInput(node)}); }
+
 Results isInf(OnnxNode& node) {
   Builder& graph = node.graph;
+  const Value x = testedInput(node);
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   // Nothing equals NaN, which so switches a test off.
-  const Value above = graph.apply(kEqual, floatInput(node), node.flag("detect_positive", true) ? kInfinity : NAN);
-  const Value below = graph.apply(kEqual, floatInput(node), node.flag("detect_negative", true) ? -kInfinity : NAN);
+  const Value above = graph.apply(kEqual, x, node.flag("detect_positive", true) ? kInfinity : NAN);
+  const Value below = graph.apply(kEqual, x, node.flag("detect_negative", true) ? -kInfinity : NAN);
   return graph.apply(kOr, {above, below});
 }
 
@@ -178,7 +199,17 @@ Results power(OnnxNode& node) {
     const Value square = graph.apply(kMultiply, {base, base});
     return graph.withRank(small == 2.0 ? square : graph.apply(kMultiply, {square, base}), node.inputType(1).rank());
   }
-  const DataType working = isFloat(element) || !isFloat(node.inputType(1).element) ? element : DataType::F64;
+  // The exponent must not be rounded to the base's type: an odd one could become even, and lose the result's sign.
+  const DataType exponentType = node.inputType(1).element;
+  const std::optional<double> known = graph.scalarOf(exponent);
+  const bool fitsFloat32 = popef::sizeInBits(exponentType) <= 16 || exponentType == DataType::F32 ||
+                           (known && std::abs(*known) < 0x1p24 && *known == static_cast<float>(*known));
+  DataType working = DataType::F64;
+  if (exponentType == element || (!isFloat(element) && !isFloat(exponentType))) {
+    working = element;
+  } else if (isFloat(element) && fitsFloat32) {
+    working = computeType(element);
+  }
   return graph.cast(graph.apply(kPower, {graph.cast(base, working), graph.cast(exponent, working)}), element);
 }
 
@@ -216,13 +247,13 @@ LoweringTable elementwiseOperators() {
       {"BitwiseOr", direct(kOr)},
       {"BitwiseXor", direct(kXor)},
       {"Ceil", direct(kCeil)},
-      {"Celu", celu},
+      {"Celu", celu, kRoundsOnce},
       {"Clip", clip},
       {"Cos", direct(kCos)},
       {"Cosh", direct(kCosh)},
       {"Div", direct(kDivide)},
       {"Dropout", dropout},
-      {"Elu", elu},
+      {"Elu", elu, kRoundsOnce},
       {"Equal", direct(kEqual)},
       {"Erf", direct(kErf)},
       {"Exp", direct(kExp)},
@@ -230,16 +261,16 @@ LoweringTable elementwiseOperators() {
       {"Gelu", gelu},
       {"Greater", swapped(kLess)},
       {"GreaterOrEqual", swapped(kLessOrEqual)},
-      {"HardSigmoid", hardSigmoid},
+      {"HardSigmoid", hardSigmoid, kRoundsOnce},
       {"Identity", identity, kPassesAnythingOn},
       {"IsInf", isInf},
-      {"IsNaN", direct(kIsNan)},
-      {"LeakyRelu", leakyRelu},
+      {"IsNaN", isNan},
+      {"LeakyRelu", leakyRelu, kRoundsOnce},
       {"Less", direct(kLess)},
       {"LessOrEqual", direct(kLessOrEqual)},
       {"Log", direct(kLog)},
       {"Max", variadic(kMax)},
-      {"Mean", mean},
+      {"Mean", mean, kRoundsOnce},
       {"Min", variadic(kMin)},
       {"Mod", mod},
       {"Mul", direct(kMultiply)},
@@ -251,15 +282,16 @@ LoweringTable elementwiseOperators() {
       {"Reciprocal", reciprocal},
       {"Relu", relu},
       {"Round", direct(kRound)},
-      {"Selu", selu},
+      {"Selu", selu, kRoundsOnce},
+      {"Shrink", shrink, kRoundsOnce},
       {"Sigmoid", direct(kSigmoid)},
       {"Sign", direct(kSign)},
       {"Sin", direct(kSin)},
       {"Sinh", direct(kSinh)},
-      {"Softplus", softplus},
+      {"Softplus", softplus, kRoundsOnce},
       {"Sqrt", direct(kSqrt)},
       {"Sub", direct(kSubtract)},
-      {"Sum", variadic(kAdd)},
+      {"Sum", variadic(kAdd), kRoundsOnce},
       {"Tan", direct(kTan)},
       {"Tanh", direct(kTanh)},
       {"Where", direct(kSelect)},

@@ -62,6 +62,18 @@ Value flatRows(Builder& graph, const TensorType& data, Value tuples, int64_t bat
   return rows;
 }
 
+Value logSoftmaxOf(Builder& graph, Value x) {
+  const Shape last = {graph.typeOf(x).rank() - 1};
+  const Value shifted = graph.widened(graph.apply(kSubtract, {x, graph.reduce(x, Reduction::kMax, last)}));
+  const Value sum = graph.reduce(graph.apply(kExp, {shifted}), Reduction::kSum, last);
+  return graph.cast(graph.apply(kSubtract, {shifted, graph.apply(kLog, {sum})}), graph.typeOf(x).element);
+}
+
+Value softmaxOf(Builder& graph, Value x) {
+  return graph.typeOf(x).element == DataType::F64 ? graph.apply(kExp, {logSoftmaxOf(graph, x)})
+                                                  : graph.emit(Softmax(), {x});
+}
+
 Value standardize(Builder& graph, Value x, int64_t axis, float epsilon) {
   const TensorType& type = graph.typeOf(x);
   Shape rows(type.shape.begin(), type.shape.begin() + axis);
@@ -82,6 +94,8 @@ std::pair<Value, Value> statisticsOf(Builder& graph, Value x, int64_t axis, floa
   return {mean, graph.apply(kDivide, {graph.scalarLike(mean, 1), deviation})};
 }
 
+Value plus(Builder& graph, Value x, std::optional<Value> term) { return term ? graph.apply(kAdd, {x, *term}) : x; }
+
 Value geluByTanh(Builder& graph, Value x) {
   // (1 + tanh(u)) / 2 is sigmoid(2u).
   const Value cubic = graph.apply(kAdd, graph.apply(kMultiply, graph.apply(kMultiply, {x, x}), 0.044715), 1);
@@ -91,6 +105,18 @@ Value geluByTanh(Builder& graph, Value x) {
 
 Value saturatingCast(Builder& graph, Value x, DataType element) {
   return graph.cast(graph.clamp(graph.cast(x, DataType::F32), lowestOf(element), largestOf(element)), element);
+}
+
+Value multiplyAsNumPy(Builder& graph, Value left, Value right, const std::function<Value(Value, Value)>& multiply) {
+  const int64_t leftRank = graph.typeOf(left).rank();
+  const int64_t rightRank = graph.typeOf(right).rank();
+  if (leftRank == 0 || rightRank == 0) fail("a scalar is not a matrix");
+  const Value rightMatrix = rightRank == 1 ? graph.reshape(right, {graph.typeOf(right).dim(0), 1}) : right;
+  const Value result = multiply(graph.withRank(left, 2), rightMatrix);
+  Shape shape = graph.shapeOf(result);
+  if (leftRank == 1) shape.erase(shape.end() - 2);
+  if (rightRank == 1) shape.pop_back();
+  return graph.reshape(result, shape);
 }
 
 Window readWindow(OnnxNode& node, const Shape& size) {
@@ -119,6 +145,26 @@ Window readWindow(OnnxNode& node, const Shape& size) {
     window.padAfter[axis] = total - window.padBefore[axis];
   }
   return window;
+}
+
+Convolution readConvolution(OnnxNode& node, const TensorType& weights) {
+  if (weights.rank() < 3 || weights.rank() != node.inputType().rank())
+    fail("weights of {} do not suit the input", toString(weights));
+  const Shape size(weights.shape.begin() + 2, weights.shape.end());
+  if (node.attribute<Shape>("kernel_shape").value_or(size) != size) fail("kernel_shape is not that of the weights");
+  return {.window = readWindow(node, size), .groups = node.integer("group", 1)};
+}
+
+Value emitConvolution(Builder& graph, Convolution primitive, Value x, Value weights, std::optional<Value> bias) {
+  const int64_t last = graph.typeOf(x).rank() - 1;
+  // [O, C, window...] -> [window..., C, O]
+  Shape outputsLast = identityPermutation(last + 1);
+  std::swap(outputsLast[0], outputsLast[1]);
+  std::ranges::rotate(outputsLast, outputsLast.begin() + 2);
+  std::vector operands = {graph.moveAxis(x, 1, last), graph.transpose(weights, outputsLast)};
+  primitive.epilogue.bias = bias.has_value();
+  if (bias) operands.push_back(*bias);
+  return graph.moveAxis(graph.emit(primitive, operands), last, 1);
 }
 
 Value patchesOf(Builder& graph, Value x, const Window& window, Value filler) {

@@ -12,19 +12,36 @@ Value takeAlongAxis(Builder& graph, Value data, Value indices, int64_t axis);
 /// Which rows of the data, flattened to [rows, rest], tuples of indices pick, as in GatherND.
 Value flatRows(Builder& graph, const TensorType& data, Value tuples, int64_t batchAxes);
 
+/// Along the last axis.
+Value softmaxOf(Builder& graph, Value x);
+Value logSoftmaxOf(Builder& graph, Value x);
+
 /// Over all the axes from `axis` on, with no scale or bias.
 Value standardize(Builder& graph, Value x, int64_t axis, float epsilon);
 
 /// The mean over those axes, and one over the deviation, in float32.
 std::pair<Value, Value> statisticsOf(Builder& graph, Value x, int64_t axis, float epsilon);
 
+/// The term may be absent.
+Value plus(Builder& graph, Value x, std::optional<Value> term);
+
 Value geluByTanh(Builder& graph, Value x);
 
 /// A cast that, unlike Builder's, stops at the ends of a narrow float's range.
 Value saturatingCast(Builder& graph, Value x, DataType element);
 
+/// As in NumPy, a vector is a row on the left and a column on the right, and that axis is not in the result. `multiply`
+/// gets matrices.
+Value multiplyAsNumPy(Builder& graph, Value left, Value right, const std::function<Value(Value, Value)>& multiply);
+
 /// Reads strides, dilations, pads and auto_pad for the node's first input, [N, C, spatial...].
 Window readWindow(OnnxNode& node, const Shape& size);
+
+/// Reads the window and the groups, for weights [O, C / groups, window...].
+Convolution readConvolution(OnnxNode& node, const TensorType& weights);
+
+/// The primitive, on an input and weights in ONNX's layout.
+Value emitConvolution(Builder& graph, Convolution primitive, Value x, Value weights, std::optional<Value> bias = {});
 
 /// [N, C, spatial...] -> [N, outputs..., C, window...]
 Value patchesOf(Builder& graph, Value x, const Window& window, Value filler);

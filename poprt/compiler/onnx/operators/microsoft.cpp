@@ -1,7 +1,7 @@
 // The fused operators that ONNX Runtime's optimiser leaves in Hugging Face exports.
-#include <cmath>
-#include <limits>
+#include <array>
 
+#include "poprt/compiler/onnx/operators/activations.hpp"
 #include "poprt/compiler/onnx/operators/formulas.hpp"
 #include "poprt/compiler/onnx/operators/registry.hpp"
 
@@ -11,8 +11,6 @@ namespace {
 using enum Opcode;
 
 constexpr float kMicrosoftEpsilon = 1e-12F;
-
-Value plus(Builder& graph, Value x, std::optional<Value> term) { return term ? graph.apply(kAdd, {x, *term}) : x; }
 
 Lowering biasedGelu(bool byTanh) {
   return [=](OnnxNode& node) {
@@ -31,15 +29,32 @@ Results quickGelu(OnnxNode& node) {
 
 Results fusedMatMul(OnnxNode& node) {
   node.refuseInputsBut({0, 1});
-  const auto matrices = [&](std::size_t index, std::string_view transposed, std::string_view batchTransposed) {
+  Builder& graph = node.graph;
+  const float alpha = node.number("alpha", 1);
+  const auto operand = [&](std::size_t index, std::string_view transposed, std::string_view batchTransposed) {
+    // A float16 product could overflow before it is scaled.
+    const Value x = alpha == 1 ? node.input(index) : graph.widened(node.input(index));
     const int64_t rank = node.inputType(index).rank();
-    if (rank < 2) fail("vectors are not supported");
-    const Value batched = node.graph.moveAxis(node.input(index), 0, node.flag(batchTransposed) ? rank - 2 : 0);
-    return node.graph.moveAxis(batched, rank - 1, node.flag(transposed) ? rank - 2 : rank - 1);
+    const bool movesBatch = node.flag(batchTransposed);
+    const bool transposes = node.flag(transposed);
+    if (rank < 2) return x;  // A vector is its own transpose.
+    return graph.moveAxis(graph.moveAxis(x, 0, movesBatch ? rank - 2 : 0), rank - 1, transposes ? rank - 2 : rank - 1);
   };
+  const Value left = operand(0, "transA", "transBatchA");
+  const Value right = operand(1, "transB", "transBatchB");
   const Value result =
-      node.graph.emit(MatMul(), {matrices(0, "transA", "transBatchA"), matrices(1, "transB", "transBatchB")});
-  return node.graph.apply(kMultiply, result, node.number("alpha", 1));
+      multiplyAsNumPy(graph, left, right, [&](Value a, Value b) { return graph.emit(MatMul(), {a, b}); });
+  return graph.cast(alpha == 1 ? result : graph.apply(kMultiply, result, alpha), node.inputType().element);
+}
+
+Results fusedGemm(OnnxNode& node) {
+  node.refuseInputsBut({0, 1, 2});
+  const Value result = findLowering("Gemm")(node).values.front();
+  const std::string name = node.text("activation", "");
+  const auto parameter = [&](std::size_t which, float fallback) {
+    return node.number(std::array{"activation_alpha", "activation_beta", "activation_gamma"}.at(which), fallback);
+  };
+  return name.empty() ? result : activationNamed(node.graph, name, parameter)(result);
 }
 
 Value normalize(Builder& graph, Value x, Value scale, std::optional<Value> shift, float epsilon) {
@@ -50,11 +65,17 @@ Value normalize(Builder& graph, Value x, Value scale, std::optional<Value> shift
 
 Results skipLayerNormalization(OnnxNode& node) {
   node.refuseInputsBut({0, 1, 2, 3, 4});
-  const Value sum = plus(node.graph, plus(node.graph, node.input(), node.optionalInput(4)), node.input(1));
+  Builder& graph = node.graph;
+  // A float16 sum could overflow, and only the results are rounded. The statistics stay float32.
+  const auto wide = [&](std::size_t index) {
+    return node.optionalInput(index) ? std::optional(graph.widened(node.input(index))) : std::nullopt;
+  };
+  const Value sum = plus(graph, plus(graph, graph.widened(node.input()), wide(4)), graph.widened(node.input(1)));
   const float epsilon = node.number("epsilon", kMicrosoftEpsilon);
-  const Value result = normalize(node.graph, sum, node.input(2), node.optionalInput(3), epsilon);
-  const auto [mean, inverseDeviation] = statisticsOf(node.graph, sum, node.graph.typeOf(sum).rank() - 1, epsilon);
-  return std::vector{result, mean, inverseDeviation, sum};
+  const Value result = normalize(graph, sum, graph.widened(node.input(2)), wide(3), epsilon);
+  const auto [mean, inverseDeviation] = statisticsOf(graph, sum, graph.typeOf(sum).rank() - 1, epsilon);
+  const DataType element = node.inputType().element;
+  return std::vector{graph.cast(result, element), mean, inverseDeviation, graph.cast(sum, element)};
 }
 
 /// By the root mean square over the axes from `axis` on.
@@ -83,18 +104,16 @@ Results skipSimplifiedLayerNormalization(OnnxNode& node) {
 Results fusedConvolution(OnnxNode& node) {
   Builder& graph = node.graph;
   node.refuseInputsBut({0, 1, 2, 3});
-  const auto name = node.required<std::string>("activation");
+  const std::string name = node.text("activation", "");
   const auto given = node.attribute<std::vector<float>>("activation_params").value_or(std::vector<float>());
   const Value x = plus(graph, findLowering("Conv")(node).values.front(), node.optionalInput(3));
-  if (name == "Relu" && given.empty()) return graph.apply(kMax, x, 0);
-  if ((name == "Tanh" || name == "Sigmoid") && given.empty())
-    return graph.apply(name == "Tanh" ? kTanh : kSigmoid, {x});
-  if (name == "LeakyRelu" && given.size() == 1)
-    return graph.apply(kSelect, {graph.apply(kLess, x, 0), graph.apply(kMultiply, x, given[0]), x});
-  if (name == "Clip" && given.size() == 2) return graph.clamp(x, given[0], given[1]);
-  if (name == "HardSigmoid" && given.size() == 2)
-    return graph.clamp(graph.apply(kAdd, graph.apply(kMultiply, x, given[0]), given[1]), 0, 1);
-  fail("activation '{}' with {} parameters is not supported", name, given.size());
+  std::size_t taken = 0;
+  const auto parameter = [&](std::size_t /*which*/, float fallback) {
+    return taken++ < given.size() ? given[taken - 1] : fallback;
+  };
+  const Value result = name.empty() ? x : activationNamed(graph, name, parameter)(x);
+  if (taken != given.size()) fail("activation '{}' takes {} parameters, not {}", name, taken, given.size());
+  return result;
 }
 
 Results embedLayerNormalization(OnnxNode& node) {
@@ -103,89 +122,20 @@ Results embedLayerNormalization(OnnxNode& node) {
   node.integer("mask_index_type", 1);  // It only says whether the second output is wanted.
   const TensorType& ids = node.inputType();
   if (ids.rank() != 2) fail("the ids must be [batch, tokens], not {}", toString(ids));
-  Value sum = graph.emit(Gather{0}, {node.input(2), node.input(0)});
-  sum = plus(graph, sum,
-             graph.emit(Gather{0}, {node.input(3), node.optionalInput(8).value_or(graph.ramp(2, 1, ids.dim(1)))}));
-  if (node.optionalInput(1)) sum = plus(graph, sum, graph.emit(Gather{0}, {node.input(4), node.input(1)}));
+  // A float16 sum could overflow, and only the results are rounded.
+  const auto rowsOf = [&](std::size_t table, Value indices) {
+    return graph.widened(graph.emit(Gather{0}, {node.input(table), indices}));
+  };
+  Value sum = rowsOf(2, node.input(0));
+  sum = plus(graph, sum, rowsOf(3, node.optionalInput(8).value_or(graph.ramp(2, 1, ids.dim(1)))));
+  if (node.optionalInput(1)) sum = plus(graph, sum, rowsOf(4, node.input(1)));
   const Value mask = node.optionalInput(7).value_or(graph.filled({DataType::S32, ids.shape}, 0));
   const Value lengths = graph.reshape(
       graph.reduce(graph.cast(graph.apply(kEqual, mask, 1), DataType::S32), Reduction::kSum, {1}), {ids.dim(0)});
-  return std::vector{normalize(graph, sum, node.input(5), node.input(6), node.number("epsilon", kMicrosoftEpsilon)),
-                     lengths, sum};
-}
-
-/// Query, key and value are [batch, tokens, heads * depth]. The mask is each row's length, or 0 for each hidden key.
-Value attend(OnnxNode& node, std::vector<Value> operands, std::optional<Value> mask, std::optional<Value> bias) {
-  Builder& graph = node.graph;
-  const auto heads = node.required<int64_t>("num_heads");
-  const Value first = operands.front();
-  for (Value& operand : operands) {
-    const TensorType& type = graph.typeOf(operand);
-    if (type.rank() != 3 || heads < 1) fail("{} is not [batch, tokens, hidden], or there are no heads", toString(type));
-    operand = graph.reshape(operand, {type.dim(0), type.dim(1), heads, type.dim(2) / heads});
-  }
-  const Shape query = graph.shapeOf(operands[0]);
-  const int64_t keys = graph.typeOf(operands[1]).dim(1);
-  const Value positions = graph.ramp(4, 3, keys);
-  const float filter = node.number("mask_filter_value", -10000);
-  const auto hide = [&](Value isSeen, double by) {
-    return graph.apply(kSelect, {isSeen, graph.scalarLike(first, 0), graph.scalarLike(first, by)});
-  };
-  if (mask) {
-    const TensorType& type = graph.typeOf(*mask);
-    if (type.rank() > 3 || type.rank() < 1 || type.dim(0) != query[0])
-      fail("a mask of {} is not supported", toString(type));
-    const Value rows =
-        graph.cast(graph.reshape(*mask, {query[0], 1, type.rank() == 3 ? query[1] : 1, type.rank() == 1 ? 1 : keys}),
-                   DataType::S64);
-    bias = plus(graph, hide(graph.apply(kLess, {type.rank() == 1 ? positions : graph.indices({}, {0}), rows}), filter),
-                bias);
-  }
-  if (node.flag("unidirectional")) {
-    bias = plus(graph,
-                hide(graph.apply(kLessOrEqual, {positions, graph.ramp(4, 2, query[1])}),
-                     -std::numeric_limits<double>::infinity()),
-                bias);
-  }
-  if (bias) operands.push_back(graph.withRank(*bias, 4));
-  const float scale = node.number("scale", 0);
-  const Value result =
-      graph.emit(Attention{scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(query[3]))}, operands);
-  return graph.reshape(result, {query[0], query[1], graph.typeOf(result).countFrom(2)});
-}
-
-Results attention(OnnxNode& node) {
-  Builder& graph = node.graph;
-  node.refuseInputsBut({0, 1, 2, 3, 5});
-  if (node.flag("do_rotary") || node.flag("past_present_share_buffer"))
-    fail("do_rotary and past_present_share_buffer are not supported");
-  const TensorType& weights = node.inputType(1);
-  if (weights.rank() != 2) fail("the weights must be a matrix");
-  const Shape sizes = node.attribute<Shape>("qkv_hidden_sizes").value_or(Shape(3, weights.dim(1) / 3));
-  checkShape(sizes);
-  if (sizes.size() != 3 || sizes[0] + sizes[1] + sizes[2] != weights.dim(1))
-    fail("the weights do not split into a query, a key and a value");
-  std::vector<Value> parts;
-  for (int64_t start = 0; const int64_t size : sizes) {
-    parts.push_back(graph.emit(MatMul(), {node.input(), graph.slice(node.input(1), 1, start, size)}));
-    if (const auto bias = node.optionalInput(2))
-      parts.back() = plus(graph, parts.back(), graph.slice(graph.reshape(*bias, {weights.dim(1)}), 0, start, size));
-    start += size;
-  }
-  return attend(node, parts, node.optionalInput(3), node.optionalInput(5));
-}
-
-Results multiHeadAttention(OnnxNode& node) {
-  Builder& graph = node.graph;
-  node.refuseInputsBut({0, 1, 2, 3, 4, 5});
-  std::vector parts = {node.input(0), node.input(1), node.input(2)};
-  if (const auto bias = node.optionalInput(3)) {
-    for (int64_t start = 0; Value& part : parts) {
-      const int64_t size = graph.typeOf(graph.withRank(part, 1)).dim(-1);
-      part = plus(graph, part, graph.slice(graph.withRank(*bias, 1), 0, std::exchange(start, start + size), size));
-    }
-  }
-  return attend(node, parts, node.optionalInput(4), node.optionalInput(5));
+  const Value result = normalize(graph, sum, graph.widened(node.input(5)), graph.widened(node.input(6)),
+                                 node.number("epsilon", kMicrosoftEpsilon));
+  return std::vector{graph.cast(result, node.inputType(2).element), lengths,
+                     graph.cast(sum, node.inputType(2).element)};
 }
 
 }  // namespace
@@ -193,17 +143,17 @@ Results multiHeadAttention(OnnxNode& node) {
 LoweringTable microsoftOperators() {
   return {
       {"SimplifiedLayerNormalization", simplifiedLayerNormalization, {.mayLackSchema = true}},
-      {"com.microsoft::Attention", attention},
       {"com.microsoft::BiasGelu", biasedGelu(false)},
       {"com.microsoft::EmbedLayerNormalization", embedLayerNormalization},
       {"com.microsoft::FastGelu", biasedGelu(true)},
       {"com.microsoft::FusedConv", fusedConvolution},
+      {"com.microsoft::FusedGemm", fusedGemm},
       {"com.microsoft::FusedMatMul", fusedMatMul},
       {"com.microsoft::Gelu", biasedGelu(false)},
-      {"com.microsoft::MultiHeadAttention", multiHeadAttention},
-      {"com.microsoft::QuickGelu", quickGelu},
+      {"com.microsoft::QuickGelu", quickGelu, kRoundsOnce},
       {"com.microsoft::SkipLayerNormalization", skipLayerNormalization},
-      {"com.microsoft::SkipSimplifiedLayerNormalization", skipSimplifiedLayerNormalization},
+      {"com.microsoft::SkipSimplifiedLayerNormalization", skipSimplifiedLayerNormalization, kRoundsOnce},
+      {"com.microsoft::TransposeMatMul", fusedMatMul},
   };
 }
 

@@ -26,18 +26,6 @@ Lowering alongAxis(Value (*ofRows)(Builder&, Value)) {
   };
 }
 
-Value logSoftmax(Builder& graph, Value x) {
-  const Shape last = {graph.typeOf(x).rank() - 1};
-  const Value shifted = graph.widened(graph.apply(kSubtract, {x, graph.reduce(x, Reduction::kMax, last)}));
-  const Value sum = graph.reduce(graph.apply(kExp, {shifted}), Reduction::kSum, last);
-  return graph.cast(graph.apply(kSubtract, {shifted, graph.apply(kLog, {sum})}), graph.typeOf(x).element);
-}
-
-Value softmax(Builder& graph, Value x) {
-  return graph.typeOf(x).element == DataType::F64 ? graph.apply(kExp, {logSoftmax(graph, x)})
-                                                  : graph.emit(Softmax(), {x});
-}
-
 // fuseLayerNorm takes the scale and the bias into the primitive where they suit it.
 Results layerNormalization(OnnxNode& node) {
   Builder& graph = node.graph;
@@ -139,15 +127,15 @@ Results localResponseNormalization(OnnxNode& node) {
 
 LoweringTable normalizationOperators() {
   return {
-      {"BatchNormalization", batchNormalization},
-      {"GroupNormalization", groupNormalization},
-      {"InstanceNormalization", instanceNormalization},
+      {"BatchNormalization", batchNormalization, kRoundsOnce},
+      {"GroupNormalization", groupNormalization, kRoundsOnce},
+      {"InstanceNormalization", instanceNormalization, kRoundsOnce},
       {"LRN", localResponseNormalization},
       // Its later results are float32 statistics. ONNX Runtime's optimiser writes it at any opset.
       {"LayerNormalization", layerNormalization, {.resultsOfThatType = 1, .mayLackSchema = true}},
-      {"LogSoftmax", alongAxis(logSoftmax)},
+      {"LogSoftmax", alongAxis(logSoftmaxOf), kRoundsOnce},
       {"LpNormalization", lpNormalization},
-      {"Softmax", alongAxis(softmax)},
+      {"Softmax", alongAxis(softmaxOf)},
   };
 }
 

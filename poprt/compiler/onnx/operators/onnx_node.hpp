@@ -14,6 +14,7 @@ namespace poprt::compiler::onnx {
 /// A graph in an attribute. Each call lowers it anew, and it sees the tensors around its node.
 struct Subgraph {
   std::function<std::vector<Value>(const std::vector<Value>& inputs)> call;
+  std::vector<int64_t> inputRanks;  // As they are declared, or 0 where they are not.
 };
 
 /// The bytes that DequantizeLinear made a value from. The scale and the zero point are float32, and broadcast to them.
@@ -55,6 +56,11 @@ class OnnxNode {
   Value input(std::size_t index = 0) const;
   std::vector<Value> inputs() const;
   const TensorType& inputType(std::size_t index = 0) const { return graph.typeOf(input(index)); }
+
+  /// For a fused operator, before it hands the node on to the lowering of one of its parts.
+  void replaceInputs(std::vector<std::optional<Value>> inputs) { inputs_ = std::move(inputs); }
+
+  void supplyAttribute(const std::string& name, Attribute value) { unread_.insert_or_assign(name, std::move(value)); }
 
   /// An input that decides a shape. If it is not a constant, the error says which of the model's inputs to bind.
   const Constant& constantInput(std::size_t index) const;

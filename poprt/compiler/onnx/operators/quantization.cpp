@@ -2,8 +2,6 @@
 #include <algorithm>
 #include <limits>
 
-#include <numeric>
-
 #include "poprt/compiler/onnx/operators/formulas.hpp"
 #include "poprt/compiler/onnx/operators/quantization.hpp"
 #include "poprt/compiler/onnx/operators/registry.hpp"
@@ -39,16 +37,6 @@ Value broadcastParameter(Builder& graph, Value given, const TensorType& type, in
                     {graph.reshape(values, shape), graph.apply(kDivide, graph.ramp(1, 0, type.dim(axis)), block)});
 }
 
-/// The first two are float32.
-Value quantize(Builder& graph, Value scaled, Value zero, DataType type, bool saturates = true) {
-  if (wideTypeOf(type) == F32) {
-    const Value shifted = graph.apply(kAdd, {scaled, zero});
-    return saturates ? saturatingCast(graph, shifted, type) : graph.cast(shifted, type);
-  }
-  const auto [lowest, largest] = rangeOf(type);
-  return graph.cast(graph.clamp(graph.apply(kAdd, {graph.apply(kRound, {scaled}), zero}), lowest, largest), type);
-}
-
 Results quantizeLinear(OnnxNode& node) {
   Builder& graph = node.graph;
   graph.setKeepsFloat32(true);
@@ -58,11 +46,16 @@ Results quantizeLinear(OnnxNode& node) {
   const Value zero = node.optionalInput(2).value_or(graph.filled({asked == 0 ? U8 : elementTypeOf(asked)}, 0));
   const DataType type = graph.typeOf(zero).element;
   if (asked != 0 && elementTypeOf(asked) != type) fail("output_dtype is not the zero point's type");
-  const int64_t precision = node.integer("precision", 0);
-  const Value quotient = graph.apply(
-      kDivide,
-      {graph.cast(node.input(), F32), broadcastParameter(graph, node.input(1), node.inputType(), axis, block)});
-  const Value scaled = graph.cast(graph.cast(quotient, precision == 0 ? F32 : elementTypeOf(precision)), F32);
+  // From opset 23 on, the division has the scale's precision unless the node names another.
+  const int64_t named = node.integer("precision", 0);
+  const DataType scaleType = node.inputType(1).element;
+  const bool followsScale = node.opset >= 23 && (scaleType == F16 || scaleType == BF16);
+  const DataType precision = named != 0 ? elementTypeOf(named) : followsScale ? scaleType : F32;
+  const auto rounded = [&](Value value) {
+    return precision == F64 ? graph.cast(value, F32) : graph.cast(graph.cast(value, precision), F32);
+  };
+  const Value scale = broadcastParameter(graph, node.input(1), node.inputType(), axis, block);
+  const Value scaled = rounded(graph.apply(kDivide, {rounded(node.input()), rounded(scale)}));
   return quantize(graph, scaled, broadcastParameter(graph, zero, node.inputType(), axis, block), type,
                   node.flag("saturate", true));
 }
@@ -129,8 +122,7 @@ Value perRow(Builder& graph, Value values) {
 }
 
 // (A - a)(B - b) = AB - a * sums of B's columns - b * (sums of A's rows - a * depth)
-Value multiply(Builder& graph, Quantized left, Quantized right) {
-  if (graph.typeOf(left.values).rank() < 2 || graph.typeOf(right.values).rank() < 2) fail("vectors are not supported");
+Value multiplyMatrices(Builder& graph, Quantized left, Quantized right) {
   left.convertTo(graph, U8);
   right.convertTo(graph, S8);
   const Value zero = perRow(graph, left.zero);
@@ -149,9 +141,47 @@ Value multiply(Builder& graph, Quantized left, Quantized right) {
   return graph.apply(kSubtract, {result, graph.apply(kMultiply, {right.zero, centred})});
 }
 
+Value multiply(Builder& graph, const Quantized& left, const Quantized& right) {
+  return multiplyAsNumPy(graph, left.values, right.values, [&](Value leftMatrix, Value rightMatrix) {
+    return multiplyMatrices(graph, {graph, leftMatrix, left.zero}, {graph, rightMatrix, right.zero});
+  });
+}
+
+/// Longer sums of products of bytes could pass int32.
+constexpr int64_t kMaxExactDepth = 32768;
+
+/// Groups would be small products of large patches, so they go to the float32 convolution. That is exact while its sums
+/// stay within 2^24. Where whole weights could pass that, they go through it one digit at a time.
+Value convolveGroups(OnnxNode& node, const Quantized& input, const Quantized& weights) {
+  Builder& graph = node.graph;
+  graph.setKeepsFloat32(true);
+  const TensorType& type = graph.typeOf(weights.values);
+  Shape perOutput(type.rank(), 1);
+  perOutput[0] = graph.typeOf(weights.zero).count();
+  const Value x =
+      graph.apply(kSubtract, {graph.cast(input.values, F32), graph.cast(graph.reshape(input.zero, {}), F32)});
+  const Value centred =
+      graph.apply(kSubtract, {graph.cast(weights.values, S32), graph.reshape(weights.zero, perOutput)});
+
+  const Convolution primitive = readConvolution(node, type);
+  const int64_t base = std::min<int64_t>(256, 1 + (1 << 24) / (255 * type.countFrom(1)));
+  std::optional<Value> sums;
+  for (int64_t place = 1; place < 256; place *= base) {
+    const Value digits = graph.apply(kRemainder, graph.apply(kDivide, centred, place), base);
+    const Value part = graph.cast(emitConvolution(graph, primitive, x, graph.cast(digits, F32)), S32);
+    sums = sums ? graph.apply(kAdd, {*sums, graph.apply(kMultiply, part, place)}) : part;
+  }
+  return *sums;
+}
+
 Value convolve(OnnxNode& node, Value x, std::optional<Value> inputZero, Value weights,
                std::optional<Value> weightZero) {
   Builder& graph = node.graph;
+  const TensorType& filters = graph.typeOf(weights);
+  const bool hasGroups =
+      filters.rank() > 2 && filters.rank() == graph.typeOf(x).rank() && filters.dim(1) != graph.typeOf(x).dim(1);
+  if (hasGroups && filters.count() > 0 && filters.countFrom(1) <= kMaxExactDepth)
+    return convolveGroups(node, {graph, x, inputZero}, {graph, weights, weightZero});
   const Value filler =
       graph.cast(graph.reshape(inputZero.value_or(graph.scalarLike(x, 0)), {}), graph.typeOf(x).element);
   return convolveByPatches(node, x, weights, filler, [&](Value left, Value right) {
@@ -214,43 +244,9 @@ Results dynamicQuantizeMatMul(OnnxNode& node) {
 Results matMulIntegerToFloat(OnnxNode& node) {
   Builder& graph = node.graph;
   node.refuseInputsBut({0, 1, 2, 3, 4, 5, 6});
-  if (node.inputType(2).count() != 1) fail("a_scale must be one number");
-  const Value sums =
-      multiply(graph, {graph, node.input(0), node.optionalInput(4)}, {graph, node.input(1), node.optionalInput(5)});
-  return graph.cast(withFloatBias(graph, scaled(graph, sums, node.input(2), node.input(3)), node.optionalInput(6)),
-                    node.inputType(2).element);
-}
-
-/// An input of one of ONNX Runtime's QLinear operators, which its scale and zero point follow.
-Value dequantizedInput(OnnxNode& node, std::size_t index) {
-  Builder& graph = node.graph;
-  graph.setKeepsFloat32(true);
-  const Value zero = graph.cast(graph.reshape(node.optionalInput(index + 2).value_or(graph.filled({F32}, 0)), {}), F32);
-  return graph.apply(kMultiply, {graph.apply(kSubtract, {graph.cast(node.input(index), F32), zero}),
-                                 graph.reshape(node.input(index + 1), {})});
-}
-
-/// By the scale at this input, and the zero point after it.
-Value quantizedResult(OnnxNode& node, Value x, std::size_t index) {
-  Builder& graph = node.graph;
-  if (node.inputCount() > index + 2) fail("it takes only {} inputs", index + 2);
-  const Value zero = graph.reshape(node.optionalInput(index + 1).value_or(graph.scalarLike(node.input(), 0)), {});
-  return quantize(graph, graph.apply(kDivide, {x, graph.reshape(node.input(index), {})}), graph.cast(zero, F32),
-                  graph.typeOf(zero).element);
-}
-
-Lowering quantizedBinary(Opcode opcode) {
-  return [=](OnnxNode& node) {
-    return quantizedResult(node, node.graph.apply(opcode, {dequantizedInput(node, 0), dequantizedInput(node, 3)}), 6);
-  };
-}
-
-Results quantizedGlobalAveragePool(OnnxNode& node) {
-  const int64_t rank = node.inputType().rank();
-  if (rank < 3) fail("{} has no spatial axes", toString(node.inputType()));
-  Shape axes(rank - 2);
-  std::iota(axes.begin(), axes.end(), node.flag("channels_last") ? 1 : 2);
-  return quantizedResult(node, node.graph.reduce(dequantizedInput(node, 0), Reduction::kMean, axes), 3);
+  const Value result = multiplyScaled(graph, {node.input(0), node.input(2), node.optionalInput(4)},
+                                      {node.input(1), node.input(3), node.optionalInput(5)});
+  return graph.cast(withFloatBias(graph, result, node.optionalInput(6)), node.inputType(2).element);
 }
 
 Results quantizedGemm(OnnxNode& node) {
@@ -264,12 +260,12 @@ Results quantizedGemm(OnnxNode& node) {
   if (const auto bias = node.optionalInput(6)) sums = graph.apply(kAdd, {sums, *bias});
   const Value result = scaled(
       graph, sums, graph.apply(kMultiply, graph.reshape(node.input(1), {}), node.number("alpha", 1)), node.input(4));
-  return node.optionalInput(7) ? quantizedResult(node, result, 7) : result;
+  node.refuseInputsBut({0, 1, 2, 3, 4, 5, 6, 7, 8});
+  return node.optionalInput(7) ? quantizedResult(node, result, 7, node.inputType().element) : result;
 }
 
 /// The first two inputs, if the first has one scale, and the second is constant with at most one for each output.
 std::optional<std::pair<Dequantized, Dequantized>> quantizedOperands(OnnxNode& node, int64_t outputAxis) {
-  constexpr int64_t kMaxExactDepth = 32768;  // Longer sums could pass int32.
   const Builder& graph = node.graph;
   if (!node.provenance.dequantized.contains(node.input(0)) || !node.provenance.dequantized.contains(node.input(1)))
     return std::nullopt;
@@ -289,6 +285,28 @@ std::optional<std::pair<Dequantized, Dequantized>> quantizedOperands(OnnxNode& n
 Value flat(Builder& graph, Value values) { return graph.reshape(values, {graph.typeOf(values).count()}); }
 
 }  // namespace
+
+Value quantize(Builder& graph, Value scaled, Value zero, DataType type, bool saturates) {
+  if (wideTypeOf(type) == F32) {
+    const Value shifted = graph.apply(kAdd, {scaled, zero});
+    return saturates ? saturatingCast(graph, shifted, type) : graph.cast(shifted, type);
+  }
+  const auto [lowest, largest] = rangeOf(type);
+  return graph.cast(graph.clamp(graph.apply(kAdd, {graph.apply(kRound, {scaled}), zero}), lowest, largest), type);
+}
+
+Value quantizedResult(OnnxNode& node, Value x, std::size_t index, DataType type) {
+  Builder& graph = node.graph;
+  const Value zero = graph.reshape(node.optionalInput(index + 1).value_or(graph.filled({type}, 0)), {});
+  return quantize(graph, graph.apply(kDivide, {x, graph.reshape(node.input(index), {})}), graph.cast(zero, F32),
+                  graph.typeOf(zero).element);
+}
+
+Value multiplyScaled(Builder& graph, const ScaledBytes& left, const ScaledBytes& right) {
+  const auto scaleOf = [&](Value scale) { return graph.typeOf(scale).count() == 1 ? graph.reshape(scale, {}) : scale; };
+  const Value sums = multiply(graph, {graph, left.bytes, left.zero}, {graph, right.bytes, right.zero});
+  return scaled(graph, sums, scaleOf(left.scale), scaleOf(right.scale));
+}
 
 std::optional<Value> multiplyDequantized(OnnxNode& node, bool transposesRight) {
   if (node.inputType(0).rank() < 2 || node.inputType(1).rank() != 2) return std::nullopt;
@@ -326,9 +344,6 @@ LoweringTable quantizationOperators() {
       {"com.microsoft::DynamicQuantizeMatMul", dynamicQuantizeMatMul},
       {"com.microsoft::MatMulIntegerToFloat", matMulIntegerToFloat},
       {"com.microsoft::QGemm", quantizedGemm},
-      {"com.microsoft::QLinearAdd", quantizedBinary(kAdd)},
-      {"com.microsoft::QLinearGlobalAveragePool", quantizedGlobalAveragePool},
-      {"com.microsoft::QLinearMul", quantizedBinary(kMultiply)},
       {"com.microsoft::QuantizeLinear", quantizeLinear, {.handlesBfloat16 = true}},
   };
 }

@@ -1,8 +1,8 @@
 // RNN, GRU and LSTM, unrolled. The inputs of all steps are projected in one product.
 #include <algorithm>
 #include <array>
-#include <cctype>
 
+#include "poprt/compiler/onnx/operators/activations.hpp"
 #include "poprt/compiler/onnx/operators/registry.hpp"
 
 namespace poprt::compiler::onnx {
@@ -13,7 +13,6 @@ using enum Opcode;
 constexpr int64_t kMaxSteps = 16384;
 
 using Values = std::vector<Value>;
-using Activation = std::function<Value(Value)>;
 
 /// For all directions, given the default names for one.
 std::vector<Activation> readActivations(OnnxNode& node, std::vector<std::string> names, int64_t directions) {
@@ -26,40 +25,14 @@ std::vector<Activation> readActivations(OnnxNode& node, std::vector<std::string>
   std::array parameters = {node.attribute<std::vector<float>>("activation_alpha").value_or(std::vector<float>()),
                            node.attribute<std::vector<float>>("activation_beta").value_or(std::vector<float>())};
   const auto take = [&](std::size_t which, float fallback) {
-    if (parameters[which].empty()) return fallback;
+    if (which >= parameters.size() || parameters[which].empty()) return fallback;
     const float value = parameters[which].front();
     parameters[which].erase(parameters[which].begin());
     return value;
   };
-  const auto affine = [&graph](Value x, float alpha, float beta) {
-    return graph.apply(kAdd, graph.apply(kMultiply, x, alpha), beta);
-  };
-  const auto ifNegative = [&graph](Value x, Value negative) {
-    return graph.apply(kSelect, {graph.apply(kLess, x, 0), negative, x});
-  };
-  const auto named = [&](const std::string& name) -> Activation {
-    if (name == "sigmoid" || name == "tanh")
-      return [&graph, name](Value x) { return graph.apply(name == "tanh" ? kTanh : kSigmoid, {x}); };
-    if (name == "relu") return [&graph](Value x) { return graph.apply(kMax, x, 0); };
-    if (name == "affine") return [=, a = take(0, 1), b = take(1, 0)](Value x) { return affine(x, a, b); };
-    if (name == "hardsigmoid")
-      return [=, &graph, a = take(0, 0.2F), b = take(1, 0.5F)](Value x) { return graph.clamp(affine(x, a, b), 0, 1); };
-    if (name == "scaledtanh")
-      return [=, &graph, a = take(0, 1), b = take(1, 1)](Value x) {
-        return affine(graph.apply(kTanh, {affine(x, b, 0)}), a, 0);
-      };
-    if (name == "leakyrelu") return [=, a = take(0, 0.01F)](Value x) { return ifNegative(x, affine(x, a, 0)); };
-    if (name == "elu")
-      return [=, &graph, a = take(0, 1)](Value x) { return ifNegative(x, affine(graph.apply(kExp, {x}), a, -a)); };
-    if (name == "softsign")
-      return [&graph](Value x) { return graph.apply(kDivide, {x, graph.apply(kAdd, graph.apply(kAbs, {x}), 1)}); };
-    fail("activation '{}' is not supported", name);
-  };
   std::vector<Activation> activations;
-  for (std::string& name : names) {
-    std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-    activations.push_back(named(name));
-  }
+  activations.reserve(names.size());
+  for (const std::string& name : names) activations.push_back(activationNamed(graph, name, take));
   return activations;
 }
 

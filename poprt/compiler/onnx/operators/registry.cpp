@@ -6,13 +6,32 @@ namespace {
 const std::map<std::string_view, OperatorEntry>& operatorEntries() {
   static const auto kEntries = [] {
     std::map<std::string_view, OperatorEntry> all;
-    for (const auto table :
-         {castOperators,          constantOperators,  controlFlowOperators,  einsumOperators,
-          elementwiseOperators,   graphcoreOperators, indexingOperators,     microsoftOperators,
-          normalizationOperators, productOperators,   quantizationOperators, recurrentOperators,
-          reductionOperators,     resizeOperators,    samplingOperators,     scatterOperators,
-          sequenceOperators,      shapeOperators,     signalOperators,       transposedWindowOperators,
-          windowOperators}) {
+    for (const auto table : {attentionOperators,
+                             experimentalOperators,
+                             microsoftAttentionOperators,
+                             qlinearOperators,
+                             microsoftVariantOperators,
+                             castOperators,
+                             constantOperators,
+                             controlFlowOperators,
+                             einsumOperators,
+                             elementwiseOperators,
+                             graphcoreOperators,
+                             indexingOperators,
+                             microsoftOperators,
+                             normalizationOperators,
+                             productOperators,
+                             quantizationOperators,
+                             recurrentOperators,
+                             reductionOperators,
+                             resizeOperators,
+                             samplingOperators,
+                             scatterOperators,
+                             sequenceOperators,
+                             shapeOperators,
+                             signalOperators,
+                             transposedWindowOperators,
+                             windowOperators}) {
       for (const OperatorEntry& entry : table()) all.emplace(entry.name, entry);
     }
     return all;

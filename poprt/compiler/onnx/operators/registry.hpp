@@ -28,6 +28,8 @@ struct OperatorTraits {
 
   /// Any other operator gets bfloat16 inputs as float32, and the importer rounds its results back.
   bool handlesBfloat16 = false;
+  /// The same is done with float16, for a formula of several steps that must round only once, at its end.
+  bool widensFloat16 = false;
   /// For that rounding: the input whose element type the results have, and how many of the results have it.
   std::size_t inputWithResultType = 0;
   std::size_t resultsOfThatType = SIZE_MAX;
@@ -41,6 +43,7 @@ struct OperatorTraits {
 
 /// For an operator that passes tensors and sequences on as they are.
 constexpr OperatorTraits kPassesAnythingOn{.takesSequences = true, .handlesBfloat16 = true};
+constexpr OperatorTraits kRoundsOnce{.widensFloat16 = true};
 
 struct OperatorEntry {
   std::string_view name;
@@ -50,7 +53,12 @@ struct OperatorEntry {
 
 using LoweringTable = std::vector<OperatorEntry>;
 
+LoweringTable attentionOperators();
 LoweringTable castOperators();
+LoweringTable experimentalOperators();
+LoweringTable microsoftAttentionOperators();
+LoweringTable microsoftVariantOperators();
+LoweringTable qlinearOperators();
 LoweringTable controlFlowOperators();
 LoweringTable einsumOperators();
 LoweringTable microsoftOperators();

@@ -1,6 +1,7 @@
 // Resizing, one axis at a time. Each output position is a weighted sum of a few inputs, worked out when compiling.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "poprt/compiler/onnx/operators/registry.hpp"
 
@@ -18,6 +19,7 @@ struct Axis {
   float scale;
   float start = 0;  // Of the region, as a share of the input.
   float end = 1;
+  bool scaleIsRatio = false;  // The scale is `to / from`, rounded.
 };
 
 class Resizer {
@@ -37,15 +39,20 @@ class Resizer {
 
   bool crops() const { return transformation_ == "tf_crop_and_resize"; }
 
-  Value resize(Value x, const std::vector<Axis>& axes) {
+  Value resize(Value x, std::vector<Axis> axes) {
     const DataType element = graph_.typeOf(x).element;
     if (mode_ != "nearest") x = graph_.cast(x, element == DataType::F64 ? element : DataType::F32);
+    // With antialiasing, integers are rounded after each axis, the last first, as Pillow and ONNX Runtime do.
+    const bool roundsEachAxis = antialiases_ && mode_ != "nearest" && isInteger(element);
+    if (roundsEachAxis) std::ranges::sort(axes, std::greater(), &Axis::index);
     for (const Axis& axis : axes) {
       if (axis.from == 0 && axis.to > 0) fail("an empty axis cannot be resized");
       if (axis.to > kMaxTaps) fail("a size of {} is past the limit of {}", axis.to, kMaxTaps);
-      if (axis.to != axis.from || axis.scale != 1 || crops())
-        x = mode_ == "nearest" ? pick(x, axis) : interpolate(x, axis);
+      if (axis.to == axis.from && axis.scale == 1 && !crops()) continue;
+      x = mode_ == "nearest" ? pick(x, axis) : interpolate(x, axis);
+      if (roundsEachAxis) x = saturated(graph_.apply(kFloor, {graph_.apply(kAdd, x, 0.5)}), element);
     }
+    if (mode_ == "cubic" && isInteger(element)) x = saturated(x, element);
     for (const Axis& axis : crops() ? axes : std::vector<Axis>()) {
       std::vector<bool> inside;
       inside.reserve(axis.to);
@@ -57,24 +64,42 @@ class Resizer {
   }
 
  private:
-  /// In float32, so that ties fall as they do in other runtimes.
-  float sourceOf(int64_t position, const Axis& axis) const {
-    const auto x = static_cast<float>(position);
-    const auto from = static_cast<float>(axis.from);
-    const float length = axis.scale * from;
-    const float centred = (x + 0.5F) / axis.scale - 0.5F;
+  /// A cubic filter overshoots the range of its inputs.
+  Value saturated(Value x, DataType element) {
+    return withElementType(element, [&]<typename T>() {
+      return graph_.clamp(x, static_cast<double>(std::numeric_limits<T>::lowest()),
+                          static_cast<double>(std::numeric_limits<T>::max()));
+    });
+  }
+
+  /// In float32, so that floor and ceil fall as they do in other runtimes.
+  float sourceOf(int64_t position, const Axis& axis) const { return sourceAtScale(position, axis, axis.scale); }
+
+  template <typename Real>
+  Real sourceAtScale(int64_t position, const Axis& axis, Real scale) const {
+    const auto x = static_cast<Real>(position);
+    const auto from = static_cast<Real>(axis.from);
+    const auto to = static_cast<Real>(axis.to);
+    const Real length = scale * from;
+    const Real centred = (x + 0.5F) / scale - 0.5F;
     if (transformation_ == "half_pixel") return centred;
-    if (transformation_ == "half_pixel_symmetric")
-      return from / 2 * (1 - static_cast<float>(axis.to) / length) + centred;
+    if (transformation_ == "half_pixel_symmetric") return from / 2 * (1 - to / length) + centred;
     if (transformation_ == "pytorch_half_pixel") return axis.to > 1 ? centred : 0;
-    if (transformation_ == "asymmetric") return x / axis.scale;
-    if (transformation_ == "tf_half_pixel_for_nn") return (x + 0.5F) / axis.scale;
-    const float last =
-        (std::abs(length - static_cast<float>(axis.to)) < 1e-3F ? static_cast<float>(axis.to) : length) - 1;
+    if (transformation_ == "asymmetric") return x / scale;
+    if (transformation_ == "tf_half_pixel_for_nn") return (x + 0.5F) / scale;
+    const Real last = (std::abs(length - to) < 1e-3F ? to : length) - 1;
     if (transformation_ == "align_corners") return axis.to > 1 ? x * (from - 1) / last : 0;
     if (!crops()) fail("unknown coordinate_transformation_mode '{}'", transformation_);
     if (axis.to == 1) return (axis.start + axis.end) / 2 * (from - 1);
     return axis.start * (from - 1) + x * (axis.end - axis.start) * (from - 1) / last;
+  }
+
+  /// The same, but one that lies exactly between two inputs is given as such, so that nearest_mode decides the tie.
+  float sourceWithTies(int64_t position, const Axis& axis) const {
+    if (!axis.scaleIsRatio || !rounding_.starts_with("round_prefer")) return sourceOf(position, axis);
+    const double precise = sourceAtScale(position, axis, static_cast<double>(axis.to) / static_cast<double>(axis.from));
+    const double tie = std::floor(precise) + 0.5;
+    return std::abs(precise - tie) < 1e-9 ? static_cast<float>(tie) : sourceOf(position, axis);
   }
 
   float nearest(float x, const Axis& axis) const {
@@ -109,7 +134,7 @@ class Resizer {
   Value pick(Value x, const Axis& axis) {
     Shape sources(axis.to);
     for (int64_t position = 0; position < axis.to; ++position)
-      sources[position] = clamped(nearest(sourceOf(position, axis), axis), axis);
+      sources[position] = clamped(nearest(sourceWithTies(position, axis), axis), axis);
     return take(x, axis, sources);
   }
 
@@ -175,6 +200,7 @@ std::vector<Axis> bySizes(const TensorType& type, const Shape& indices, const Sh
     axes.push_back({index, type.dim(index), size,
                     type.dim(index) == 0 ? 1 : static_cast<float>(size) / static_cast<float>(type.dim(index))});
   }
+  for (Axis& axis : axes) axis.scaleIsRatio = policy == "stretch";
   if (policy == "stretch" || axes.empty()) return axes;
   if (policy != "not_larger" && policy != "not_smaller") fail("unknown keep_aspect_ratio_policy '{}'", policy);
   const auto [least, most] = std::ranges::minmax(axes, {}, &Axis::scale);

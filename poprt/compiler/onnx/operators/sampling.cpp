@@ -11,6 +11,7 @@ using enum Opcode;
 struct Tap {
   Value position;
   Value weight;
+  std::optional<Value> isInside;  // Where this is false, the tap reads padding, which is zero.
 };
 
 class Sampler {
@@ -63,9 +64,9 @@ class Sampler {
       position = polynomial(graph_.apply(kAbs, {graph_.apply(kSubtract, phase, width)}), {-1, width + edge});
     }
     const Value inside = graph_.clamp(position, 0, size - 1);
-    if (padding_ == "zeros")
-      weight = graph_.apply(kSelect, {graph_.apply(kEqual, {inside, position}), weight, graph_.scalarLike(weight, 0)});
-    return {graph_.cast(inside, DataType::S64), weight};
+    Tap tap{graph_.cast(inside, DataType::S64), weight};
+    if (padding_ == "zeros") tap.isInside = graph_.apply(kEqual, {inside, position});
+    return tap;
   }
 
   Builder& graph_;
@@ -82,19 +83,27 @@ Value sample(Builder& graph, Value image, Value items, const std::vector<std::ve
     const std::vector<Tap> earlier = std::exchange(taps, {});
     for (const Tap& own : tapsOfAxes[axis - 2]) {
       const Value offset = graph.apply(kMultiply, own.position, type.countFrom(axis + 1));
-      for (const Tap& tap : earlier)
-        taps.push_back({graph.apply(kAdd, {tap.position, offset}), graph.apply(kMultiply, {tap.weight, own.weight})});
+      for (const Tap& tap : earlier) {
+        const auto isInside =
+            tap.isInside && own.isInside ? graph.apply(kAnd, {*tap.isInside, *own.isInside}) : own.isInside;
+        taps.push_back(
+            {graph.apply(kAdd, {tap.position, offset}), graph.apply(kMultiply, {tap.weight, own.weight}), isInside});
+      }
     }
   }
   const Value pixels =
       graph.reshape(graph.moveAxis(image, 1, type.rank() - 1), {type.dim(0) * type.countFrom(2), type.dim(1)});
   Value sum = graph.scalarLike(pixels, 0);
-  for (const auto& [position, weight] : taps) {
-    Shape column = graph.shapeOf(weight);
+  const auto forAllChannels = [&](Value value) {
+    Shape column = graph.shapeOf(value);
     column.push_back(1);
-    sum = graph.apply(
-        kAdd,
-        {sum, graph.apply(kMultiply, {graph.emit(Gather{0}, {pixels, position}), graph.reshape(weight, column)})});
+    return graph.reshape(value, column);
+  };
+  for (const auto& [position, weight, isInside] : taps) {
+    Value term = graph.apply(kMultiply, {graph.emit(Gather{0}, {pixels, position}), forAllChannels(weight)});
+    // A weight of zero would not do: the pixel at the edge may be infinite.
+    if (isInside) term = graph.apply(kSelect, {forAllChannels(*isInside), term, graph.scalarLike(term, 0)});
+    sum = graph.apply(kAdd, {sum, term});
   }
   return sum;
 }
@@ -123,7 +132,37 @@ Results gridSample(OnnxNode& node) {
   return graph.cast(graph.moveAxis(samples, rank + 1, 1), image.element);
 }
 
-/// The two pixels around each position. Any outside the axis has no weight.
+/// The grid for GridSample that an affine map gives: theta [N, axes, axes + 1] applied to each pixel's coordinates.
+Results affineGrid(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const Shape size = node.integers(1);
+  const int64_t axes = std::ssize(size) - 2;
+  if ((axes != 2 && axes != 3) || node.inputType().shape != Shape{size[0], axes, axes + 1})
+    fail("theta of {} does not suit a size of {}", toString(node.inputType()), toString(size));
+  const bool alignsCorners = node.flag("align_corners");
+  const DataType element = node.inputType().element;
+  Shape column(size.begin() + 2, size.end());
+  column.push_back(1);
+  checkShape(column);
+
+  // Coordinates go from -1 to 1, with the last axis first. A final 1 picks up the translation.
+  std::vector<Value> coordinates;
+  for (int64_t axis = axes - 1; axis >= 0; --axis) {
+    const int64_t count = column[axis];
+    const Value fromCentre =
+        graph.apply(kSubtract, graph.cast(graph.ramp(axes + 1, axis, count, 2), element), count - 1);
+    coordinates.push_back(graph.broadcast(
+        graph.apply(kDivide, fromCentre, std::max<int64_t>(1, alignsCorners ? count - 1 : count)), column));
+  }
+  coordinates.push_back(graph.filled({element, column}, 1));
+  const Value pixels = graph.reshape(graph.concat(coordinates, axes), {product(column), axes + 1});
+  Shape shape = size;
+  shape.erase(shape.begin() + 1);
+  shape.push_back(axes);
+  return graph.reshape(graph.emit(MatMul(), {pixels, graph.transpose(node.input(), {0, 2, 1})}), shape);
+}
+
+/// The two pixels around each position. Any outside the axis is zero.
 std::vector<Tap> linearTaps(Builder& graph, Value x, int64_t size) {
   std::vector<Tap> taps;
   for (const int offset : {0, 1}) {
@@ -131,8 +170,7 @@ std::vector<Tap> linearTaps(Builder& graph, Value x, int64_t size) {
     const Value inside = graph.clamp(position, 0, size - 1);
     const Value weight =
         graph.apply(kSubtract, {graph.scalarLike(x, 1), graph.apply(kAbs, {graph.apply(kSubtract, {x, position})})});
-    taps.push_back({graph.cast(inside, DataType::S64),
-                    graph.apply(kSelect, {graph.apply(kEqual, {inside, position}), weight, graph.scalarLike(x, 0)})});
+    taps.push_back({graph.cast(inside, DataType::S64), weight, graph.apply(kEqual, {inside, position})});
   }
   return taps;
 }
@@ -140,44 +178,67 @@ std::vector<Tap> linearTaps(Builder& graph, Value x, int64_t size) {
 Results regionAlign(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& image = node.inputType();
-  const int64_t regions = node.inputType(2).count();
-  const int64_t ratio = node.integer("sampling_ratio", 0);
-  const Shape bins = {node.integer("output_height", 1), node.integer("output_width", 1)};
   const std::string transformation =
       node.text("coordinate_transformation_mode", node.opset < 16 ? "output_half_pixel" : "half_pixel");
   if (transformation != "half_pixel" && transformation != "output_half_pixel")
     fail("unknown coordinate_transformation_mode '{}'", transformation);
   if (node.text("mode", "avg") != "avg") fail("only the mode avg is supported");
-  if (ratio < 1) fail("the number of samples depends on data unless sampling_ratio is positive");
   if (image.rank() != 4) fail("{} is not an image", toString(image));
-  checkShape(Shape{regions, bins[0], bins[1], ratio, ratio});
   graph.setKeepsFloat32(true);
 
   const bool centred = transformation == "half_pixel";
+  const RoiAlign align{.height = image.dim(2),
+                       .bins = {node.integer("output_height", 1), node.integer("output_width", 1)},
+                       .samples = std::max<int64_t>(0, node.integer("sampling_ratio", 0)),
+                       .widensThin = !centred};
+  const Value pixels = graph.reshape(graph.moveAxis(graph.cast(node.input(), DataType::F32), 1, 3),
+                                     {image.dim(0) * image.dim(2), image.dim(3), image.dim(1)});
   const Value scaled =
-      graph.apply(kMultiply, graph.cast(graph.reshape(node.input(1), {regions, 4, 1, 1, 1}), DataType::F32),
-                  node.number("spatial_scale", 1));
-  const Value corners = graph.apply(kSubtract, scaled, centred ? 0.5 : 0);
-  // Samples are [regions, rows, columns, in a row, in a column].
+      graph.apply(kMultiply, graph.cast(node.input(1), DataType::F32), node.number("spatial_scale", 1));
+  const Value means = graph.emit(
+      align, {pixels, graph.apply(kSubtract, scaled, centred ? 0.5 : 0), graph.cast(node.input(2), DataType::S64)});
+  return graph.cast(graph.moveAxis(means, 3, 1), image.element);
+}
+
+/// TensorFlow's: boxes are top, left, bottom and right as shares of the image, and their corners are sampled.
+Results cropAndResize(OnnxNode& node) {
+  node.refuseInputsBut({0, 1, 2, 3});
+  Builder& graph = node.graph;
+  const TensorType& image = node.inputType();
+  const Shape size = node.integers(3);
+  const int64_t boxes = node.inputType(2).count();
+  const std::string mode = node.text("mode", "bilinear");
+  if (mode != "bilinear" && mode != "nearest") fail("unknown mode '{}'", mode);
+  if (image.rank() != 4 || size.size() != 2) fail("cannot crop {} to {}", toString(image), toString(size));
+  checkShape(Shape{boxes, size[0], size[1]});
+  graph.setKeepsFloat32(true);
+
+  // Samples are [boxes, rows, columns].
+  const Value corners = graph.cast(graph.reshape(node.input(1), {boxes, 4, 1}), DataType::F32);
   std::vector<std::vector<Tap>> taps;
+  Value isInside = graph.filled({DataType::BOOL}, 1);
   for (const int64_t axis : {0, 1}) {
-    const Value start = graph.slice(corners, 1, 1 - axis, 1);
-    const Value extent = graph.apply(kSubtract, {graph.slice(corners, 1, 3 - axis, 1), start});
-    const Value step = graph.apply(kDivide, centred ? extent : graph.apply(kMax, extent, 1), bins[axis] * ratio);
-    const Value numbers = graph.cast(
-        graph.apply(kAdd, {graph.ramp(5, 1 + axis, bins[axis], ratio), graph.ramp(5, 3 + axis, ratio)}), DataType::F32);
-    const Value x = graph.apply(kAdd, {start, graph.apply(kMultiply, {graph.apply(kAdd, numbers, 0.5), step})});
-    // Within one pixel of the image, a sample takes its edge.
-    const int64_t size = image.dim(2 + axis);
-    const Value near = graph.apply(kEqual, {graph.clamp(x, -1, size), x});
-    taps.push_back(
-        linearTaps(graph, graph.apply(kSelect, {near, graph.clamp(x, 0, size - 1), graph.scalarLike(x, -2)}), size));
+    const int64_t last = image.dim(2 + axis) - 1;
+    const Value start = graph.slice(corners, 1, axis, 1);
+    const Value extent =
+        graph.apply(kMultiply, graph.apply(kSubtract, {graph.slice(corners, 1, axis + 2, 1), start}), last);
+    const Value numbers =
+        size[axis] == 1 ? graph.scalarLike(start, 0.5) : graph.cast(graph.ramp(3, 1 + axis, size[axis]), DataType::F32);
+    const Value step = graph.apply(kDivide, extent, std::max<int64_t>(size[axis] - 1, 1));
+    const Value x = graph.apply(kAdd, {graph.apply(kMultiply, start, last), graph.apply(kMultiply, {numbers, step})});
+    // Rounding may put the last sample of a box that ends at the image's edge a little past it.
+    const Value clamped = graph.clamp(x, 0, last);
+    const Value overhang = graph.apply(kAbs, {graph.apply(kSubtract, {x, clamped})});
+    isInside = graph.apply(kAnd, {isInside, graph.apply(kLessOrEqual, overhang, last * 0x1p-22)});
+    const Value position = mode == "nearest" ? graph.apply(kFloor, {graph.apply(kAdd, clamped, 0.5)}) : clamped;
+    taps.push_back(linearTaps(graph, position, last + 1));
+    if (mode == "nearest") taps.back().pop_back();
   }
-  const Value items = graph.apply(
-      kWrapIndex, graph.cast(graph.reshape(node.input(2), {regions, 1, 1, 1, 1}), DataType::S64), image.dim(0));
-  const Value means =
-      graph.reduce(sample(graph, graph.cast(node.input(), DataType::F32), items, taps), Reduction::kMean, {3, 4});
-  return graph.cast(graph.moveAxis(graph.reshape(means, {regions, bins[0], bins[1], image.dim(1)}), 3, 1),
+  const Value items =
+      graph.apply(kWrapIndex, graph.cast(graph.reshape(node.input(2), {boxes, 1, 1}), DataType::S64), image.dim(0));
+  const Value crops = graph.moveAxis(sample(graph, graph.cast(node.input(), DataType::F32), items, taps), 3, 1);
+  const Value outside = graph.scalarLike(crops, node.number("extrapolation_value", 0));
+  return graph.cast(graph.apply(kSelect, {graph.reshape(isInside, {boxes, 1, size[0], size[1]}), crops, outside}),
                     image.element);
 }
 
@@ -226,7 +287,13 @@ Results deformableConvolution(OnnxNode& node) {
 }  // namespace
 
 LoweringTable samplingOperators() {
-  return {{"DeformConv", deformableConvolution}, {"GridSample", gridSample}, {"RoiAlign", regionAlign}};
+  return {
+      {"AffineGrid", affineGrid, kRoundsOnce},
+      {"DeformConv", deformableConvolution},
+      {"GridSample", gridSample},
+      {"RoiAlign", regionAlign},
+      {"com.microsoft::CropAndResize", cropAndResize},
+  };
 }
 
 }  // namespace poprt::compiler::onnx

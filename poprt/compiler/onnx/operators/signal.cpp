@@ -1,7 +1,5 @@
-// Fourier transforms, as products with a matrix of sines and cosines. The last axis is real, or real and imaginary.
+// Fourier transforms. The last axis of a signal is real, or real and imaginary.
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 
 #include "poprt/compiler/onnx/operators/registry.hpp"
 
@@ -10,45 +8,47 @@ namespace {
 
 using enum Opcode;
 
-constexpr int64_t kMaxLength = 4096;
-
 struct Transform {
   int64_t length;
   bool inverse;
   bool oneSided;
 };
 
+/// Cuts the signals to this many samples or pads them with zeros, and gives a real one its imaginary parts.
+Value asComplex(Builder& graph, Value x, int64_t samples) {
+  const TensorType& type = graph.typeOf(x);
+  const int64_t axis = type.rank() - 2;
+  const int64_t kept = std::min(type.dim(axis), samples);
+  Shape after(type.rank());
+  after[axis] = samples - kept;
+  after.back() = 2 - type.dim(-1);
+  return graph.pad(graph.slice(x, axis, 0, kept), Shape(type.rank()), after, graph.scalarLike(x, 0));
+}
+
+/// The whole spectrum of a real signal, from its first half. The second is the first's conjugate, in reverse.
+Value mirrored(Builder& graph, Value half, int64_t length) {
+  const int64_t axis = graph.typeOf(half).rank() - 2;
+  const int64_t missing = length - graph.typeOf(half).dim(axis);
+  if (missing == 0) return half;
+  const Value signs = graph.constant(Constant::of({graph.typeOf(half).element, {2}}, {1, -1}));
+  return graph.concat({half, graph.apply(kMultiply, {graph.slice(half, axis, missing, missing, -1), signs})}, axis);
+}
+
 /// [..., samples, 1 or 2] -> [..., bins, 2], or [..., length, 1] if it is inverse and one-sided.
 Value transform(Builder& graph, Value x, const Transform& how) {
   const TensorType& type = graph.typeOf(x);
   const auto [length, inverse, oneSided] = how;
-  if (length < 1 || length > kMaxLength) fail("a transform has 1 to {} points, not {}", kMaxLength, length);
-  const int64_t parts = type.dim(-1);
-  if (parts != 1 && parts != 2) fail("the last axis of {} must be 1 or 2", toString(type));
-  const bool toReal = inverse && oneSided;
-  const int64_t samples = std::min(type.dim(-2), toReal ? length / 2 + 1 : length);
-  const int64_t bins = oneSided && !inverse ? length / 2 + 1 : length;
-  const int64_t resultParts = toReal ? 1 : 2;
-
-  std::vector<double> matrix;
-  for (int64_t row = 0; row < samples * parts; ++row) {
-    const int64_t sample = row / parts;
-    // One side of a spectrum stands for its mirror image too.
-    const double weight = (toReal && sample > 0 && 2 * sample < length ? 2.0 : 1.0) / (inverse ? length : 1);
-    for (int64_t bin = 0; bin < bins; ++bin) {
-      const double turns = (inverse ? 1.0 : -1.0) * (sample * bin % length) / length + (row % parts == 1 ? 0.25 : 0);
-      matrix.push_back(weight * std::cos(2 * std::numbers::pi * turns));
-      if (!toReal) matrix.push_back(weight * std::sin(2 * std::numbers::pi * turns));
-    }
-  }
+  if (length < 1 || length > Fourier::kMaxLength)
+    fail("a transform has 1 to {} points, not {}", Fourier::kMaxLength, length);
+  if (type.dim(-1) != 1 && type.dim(-1) != 2) fail("the last axis of {} must be 1 or 2", toString(type));
   graph.setKeepsFloat32(true);
-  const Value rows = graph.reshape(graph.slice(graph.widened(x), type.rank() - 2, 0, samples),
-                                   {type.countBefore(type.rank() - 2), samples * parts});
-  const Value basis =
-      graph.constant(Constant::of({graph.typeOf(rows).element, {samples * parts, bins * resultParts}}, matrix));
-  Shape shape(type.shape.begin(), type.shape.end() - 2);
-  shape.insert(shape.end(), {bins, resultParts});
-  return graph.cast(graph.reshape(graph.emit(MatMul(), {rows, basis}), shape), type.element);
+  const int64_t half = length / 2 + 1;
+  const Value signals =
+      inverse && oneSided ? mirrored(graph, asComplex(graph, x, half), length) : asComplex(graph, x, length);
+  Value result = graph.emit(Fourier{inverse}, {signals});
+  if (oneSided)
+    result = inverse ? graph.slice(result, type.rank() - 1, 0, 1) : graph.slice(result, type.rank() - 2, 0, half);
+  return inverse ? graph.apply(kDivide, result, length) : result;
 }
 
 int64_t scalarInput(const OnnxNode& node, std::size_t index, int64_t fallback) {
@@ -85,6 +85,6 @@ Results stft(OnnxNode& node) {
 
 }  // namespace
 
-LoweringTable signalOperators() { return {{"DFT", dft}, {"STFT", stft}}; }
+LoweringTable signalOperators() { return {{"DFT", dft, kRoundsOnce}, {"STFT", stft, kRoundsOnce}}; }
 
 }  // namespace poprt::compiler::onnx

@@ -30,22 +30,8 @@ Results convolution(OnnxNode& node) {
     return withBias(convolveByPatches(node, node.input(), node.input(1), graph.scalarLike(node.input(), 0),
                                       [&](Value left, Value right) { return graph.emit(MatMul(), {left, right}); }));
   }
-  const Shape permutation = channelsLast(node.inputType());
-  const TensorType& weights = node.inputType(1);
-  if (weights.rank() != node.inputType().rank()) fail("weights of {} do not suit the input", toString(weights));
-  const Shape size(weights.shape.begin() + 2, weights.shape.end());
-  if (node.attribute<Shape>("kernel_shape").value_or(size) != size) fail("kernel_shape is not that of the weights");
-
-  // [O, C, window...] -> [window..., C, O]
-  Shape outputsLast = permutation;
-  std::ranges::rotate(outputsLast, outputsLast.begin() + 1);
-  std::vector operands = {graph.transpose(node.input(), permutation), graph.transpose(node.input(1), outputsLast)};
-  Convolution primitive{.window = readWindow(node, size), .groups = node.integer("group", 1)};
-  if (const auto bias = node.optionalInput(2)) {
-    primitive.epilogue.bias = true;
-    operands.push_back(*bias);
-  }
-  return graph.transpose(graph.emit(primitive, operands), inverted(permutation));
+  return emitConvolution(graph, readConvolution(node, node.inputType(1)), node.input(), node.input(1),
+                         node.optionalInput(2));
 }
 
 /// How far the last window hangs over the padding with ceil_mode. It must start before the padding at the end.
@@ -56,11 +42,15 @@ int64_t overhang(const Window& window, int64_t axis, int64_t length) {
   return lastStart < window.padBefore[axis] + length ? lastStart - slack : 0;
 }
 
-/// With ceil_mode, the overhang joins the padding at the end.
+/// With ceil_mode, the overhang joins the padding at the end. Without it too if even the first window overhangs: ONNX
+/// Runtime then gives one result, and published models rely on that for small inputs.
 Window withOverhang(OnnxNode& node, const Window& declared) {
+  const bool roundsUp = node.flag("ceil_mode");
   Window window = declared;
-  for (int64_t axis = 0, axes = node.flag("ceil_mode") ? window.rank() : 0; axis < axes; ++axis) {
-    window.padAfter[axis] += overhang(declared, axis, node.inputType().dim(axis + 2));
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    const int64_t length = node.inputType().dim(axis + 2);
+    const bool firstOverhangs = declared.padBefore[axis] + length + declared.padAfter[axis] < declared.extent(axis);
+    if (roundsUp || firstOverhangs) window.padAfter[axis] += overhang(declared, axis, length);
   }
   return window;
 }
@@ -84,25 +74,31 @@ Results averagePool(OnnxNode& node) {
               node.flag("count_include_pad") ? std::optional(declared) : std::nullopt);
 }
 
-/// Where in the flat input each window's first largest element is.
+/// Where in the flat input each window's first largest element is. The short ramps are added one at a time, since their
+/// sum would be folded into a table as large as the result.
 Value positionsOfLargest(Builder& graph, Value x, const Window& window, bool columnMajor) {
   const TensorType& type = graph.typeOf(x);
-  View numbering = View::whole(type.shape);
-  for (int64_t axis = 2, stride = 1; columnMajor && axis < type.rank(); stride *= type.dim(axis++))
-    numbering.strides[axis] = stride;
-  const auto windowsOf = [&](Value values, double filler) {
-    const Value patches = patchesOf(graph, values, window, graph.scalarLike(values, filler));
-    Shape shape = graph.shapeOf(patches);
-    shape.resize(type.rank());
-    shape.push_back(product(window.size));
-    return graph.reshape(patches, shape);
-  };
-  const Value best =
-      graph.reduce(windowsOf(x, -std::numeric_limits<double>::infinity()), Reduction::kArgMax, {type.rank()});
-  const Value positions =
-      takeAlongAxis(graph, windowsOf(graph.view(graph.ramp(1, 0, type.count()), numbering), -1), best, type.rank());
-  return graph.moveAxis(graph.reshape(positions, {graph.shapeOf(best).begin(), graph.shapeOf(best).end() - 1}),
-                        type.rank() - 1, 1);
+  const int64_t rank = type.rank();
+  Shape strides = stridesOf(type.shape);
+  for (int64_t axis = 2, stride = 1; columnMajor && axis < rank; stride *= type.dim(axis++)) strides[axis] = stride;
+
+  const Shape permutation = channelsLast(type);
+  const Value taps =
+      graph.transpose(graph.emit(PoolPositions{window}, {graph.transpose(x, permutation)}), inverted(permutation));
+  const Shape& shape = graph.shapeOf(taps);
+  Value positions = graph.ramp(rank, 0, shape[0], strides[0]);
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    const int64_t tapsAfter = product(Dimensions(window.size).subspan(axis + 1));
+    const Value tap = graph.apply(Opcode::kRemainder, graph.apply(Opcode::kDivide, taps, tapsAfter), window.size[axis]);
+    const int64_t stride = strides[axis + 2];
+    const Value inWindow =
+        graph.apply(Opcode::kMultiply, graph.cast(tap, DataType::S64), window.dilations[axis] * stride);
+    const Value origins =
+        graph.apply(Opcode::kSubtract, graph.ramp(rank, axis + 2, shape[axis + 2], window.strides[axis] * stride),
+                    window.padBefore[axis] * stride);
+    positions = graph.apply(Opcode::kAdd, {graph.apply(Opcode::kAdd, {positions, inWindow}), origins});
+  }
+  return graph.apply(Opcode::kAdd, {positions, graph.ramp(rank, 1, shape[1], strides[1])});
 }
 
 Results maxPool(OnnxNode& node) {
