@@ -1,5 +1,9 @@
 #include "poprt/cli/arguments.hpp"
 
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+
 #include "poprt/cli/formats/npy.hpp"
 #include "poprt/compiler/options/option_fields.hpp"
 #include "runtime/base/fail.hpp"
@@ -19,9 +23,9 @@ const std::string& wordOf(const Literal& literal) {
 void assign(const Literal& literal, std::string& field) { field = wordOf(literal); }
 
 void assign(const Literal& literal, bool& field) {
-  const std::string& word = wordOf(literal);
-  field = word == "true" || word == "True" || word == "1";
-  if (!field && word != "false" && word != "False" && word != "0") fail("'{}' is neither true nor false", word);
+  const std::optional<bool> truth = parseTruth(wordOf(literal));
+  if (!truth) fail("'{}' is neither true nor false", literal.text);
+  field = *truth;
 }
 
 template <typename Number>
@@ -74,13 +78,31 @@ void asUsage(std::string_view what, const auto& read) {
   }
 }
 
+/// A tensor's name may hold equals signs. Sizes hold none, and a file's name is the longest that exists.
+std::size_t findSeparator(const std::string& item, std::string_view flag) {
+  if (flag == "--input_shape" || flag == "--dim" || flag == "--fp8_input_range") return item.rfind('=');
+  if (flag == "--input" || flag == "--bind" || flag == "--calibrate" || flag == "--expected") {
+    for (std::size_t sign = item.find('=', 1); sign != std::string::npos; sign = item.find('=', sign + 1)) {
+      if (std::error_code ignored; std::filesystem::exists(item.substr(sign + 1), ignored)) return sign;
+    }
+  }
+  return item.find('=');
+}
+
 }  // namespace
+
+std::optional<bool> parseTruth(std::string word) {
+  std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
+  if (word == "false" || word == "no" || word == "off" || word == "0") return false;
+  return std::nullopt;
+}
 
 Assignments parseAssignments(const std::vector<std::string>& items, std::string_view flag) {
   Assignments assignments;
   asUsage(flag, [&] {
     for (const std::string& item : items) {
-      const std::size_t sign = item.find('=');
+      const std::size_t sign = findSeparator(item, flag);
       if (sign == 0 || sign == std::string::npos) fail("'{}' is not of the form NAME=VALUE", item);
       const std::string name = item.substr(0, sign);
       if (!assignments.emplace(name, Literal{.text = item.substr(sign + 1)}).second) fail("'{}' is given twice", name);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,7 +22,10 @@ class UsageError : public Error {
 /// type is known. A configuration file can also give a list or a dictionary.
 using Assignments = std::map<std::string, formats::Literal>;
 
-/// Splits each NAME=VALUE at its first equals sign. `flag` is for errors.
+/// Takes Python's spellings and YAML's.
+std::optional<bool> parseTruth(std::string word);
+
+/// Splits each NAME=VALUE. The flag tells which side may hold further equals signs.
 Assignments parseAssignments(const std::vector<std::string>& items, std::string_view flag);
 
 /// For a flag whose values are single words, such as paths.

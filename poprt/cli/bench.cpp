@@ -51,7 +51,7 @@ std::vector<double> sendRequests(runtime::BaseRunner& runner, runtime::InputMemo
 void BenchCommand::run(std::ostream& out) const {
   const auto files = wordsOf(inputs, "--input");
   const auto loadStart = Clock::now();
-  const auto runner = runnerFor(archive);
+  const auto runner = executable ? runnerFor(executable) : runnerFor(archive);
   const double loadMs = millisecondsSince(loadStart);
 
   Request request(files, *runner);
@@ -69,7 +69,8 @@ void BenchCommand::run(std::ostream& out) const {
   const double perSecond = 1000.0 * iterations / millisecondsSince(start);
   std::ranges::sort(latencies);
   const double median = (latencies[(iterations - 1) / 2] + latencies[iterations / 2]) / 2;
-  const double p99 = latencies[ceilDiv(int64_t{iterations} * 99, 100) - 1];
+  const auto percentile = [&](int64_t percent) { return latencies[ceilDiv(iterations * percent, 100) - 1]; };
+  const double p99 = percentile(99);
 
   const runtime::RunnerStatistics statistics = runner->getStatistics();
   const uint64_t cycles = statistics.simulatedCycles / statistics.requests;
@@ -91,7 +92,7 @@ void BenchCommand::run(std::ostream& out) const {
                                      {"clients", clients},
                                      {"load_ms", loadMs},
                                      {"first_request_ms", firstMs},
-                                     {"latency_ms", {{"median", median}, {"p99", p99}}},
+                                     {"latency_ms", {{"median", median}, {"p90", percentile(90)}, {"p99", p99}}},
                                      {"requests_per_second", perSecond},
                                      {"simulated_cycles", cycles}};
     if (profile) result["profile"] = steps->toJson();

@@ -48,8 +48,11 @@ void declare(CLI::App& app, ModelFlags& flags, const std::string& defaultPrecisi
   app.add_option("--fp8_skip_op_names", flags.fp8SkipOpNames, "ONNX nodes that stay in fp16")
       ->delimiter(',')
       ->type_name("NAME");
-  addAssignments(app, "--calibrate", flags.calibration, "A typical input, for the scales of fp8")
+  addAssignments(app, "--calibrate", flags.calibration, "Real samples of an input, for the scales of fp8")
       ->type_name("NAME=FILE");
+  addAssignments(app, "--fp8_input_range", flags.fp8InputRanges,
+                 "Instead, the largest input of a product, or of all: *")
+      ->type_name("NODE=N");
   addAssignments(app, "--compiler_options", flags.compilerOptions, "Fields of CompilerOptions, in snake_case")
       ->type_name("KEY=VALUE");
 }
@@ -70,7 +73,8 @@ void declare(CLI::App& app, CompileCommand& command) {
 
 void declare(CLI::App& app, CompareCommand& command) {
   app.add_option("model", command.model, "The ONNX file")->required();
-  addInputs(app, command.inputs, "An input, from a .npy file; any other is seeded");
+  addInputs(app, command.inputs, "Samples of an input, from a .npy file; any other is seeded");
+  addAssignments(app, "--expected", command.expected, "Saved outputs for those samples")->type_name("NAME=FILE");
   declare(app, command.flags, "fp16");
   app.add_option("--reference_precision", command.referencePrecision, "What to compare with")
       ->check(isPrecision())
@@ -100,6 +104,14 @@ void declare(CLI::App& app, BenchCommand& command) {
 }
 
 void declare(CLI::App& app, ReportCommand& command) {
+  app.add_option("archive", command.files, "The .popef file; or .onnx files, with the flags of compile")->required();
+  CLI::App& compileFlags = *app.add_option_group("For a model");
+  declare(compileFlags, command.flags);
+  compileFlags.callback([&] {
+    for (const CLI::Option* option : compileFlags.get_options()) {
+      if (!option->empty()) command.compileFlag = option->get_name();
+    }
+  });
   app.add_flag("--json", command.json, "Print JSON");
   app.add_option("--html", command.htmlFile, "Also write a page with charts")->type_name("FILE");
 }
@@ -144,6 +156,7 @@ Assignments* assignmentsOf(const std::string& key, poprt_form::Command& command)
                                                      {"dim", &flags.dimensions},
                                                      {"bind", &flags.bindings},
                                                      {"calibrate", &flags.calibration},
+                                                     {"fp8_input_range", &flags.fp8InputRanges},
                                                      {"compiler_options", &flags.compilerOptions},
                                                      {"pack_args", &command.packArguments}};
   return byKey.contains(key) ? byKey.at(key) : nullptr;
@@ -160,7 +173,7 @@ void applyConfig(const std::string& path, CLI::App& app, poprt_form::Command& co
 
   for (const poprt_form::Setting& setting : config.settings) {
     const std::string& key = setting.key;
-    poprt_form::refuseIfLacking("--" + key);
+    if (poprt_form::isLackingButHarmless(key, setting.value)) continue;
     if (Assignments* assignments = assignmentsOf(key, command)) {
       for (const auto& [name, value] : withContext(inFile, [&] { return setting.asAssignments(); })) {
         if (key != "compiler_options" || !typedFlags.contains(name)) assignments->try_emplace(name, value);
@@ -208,7 +221,7 @@ int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   addCommand<CompareCommand>(app, "compare", "Find where a model's values at two precisions part ways", out);
   addCommand<RunCommand>(app, "run", "Run an archive on .npy files", out);
   addCommand<BenchCommand>(app, "bench", "Time an archive", out);
-  addCommand<ReportCommand>(app, "report", "Show an archive's tile memory and simulated cycles", out);
+  addCommand<ReportCommand>(app, "report", "Show an archive's or a model's tile memory and simulated cycles", out);
   addCommand<InspectCommand>(app, "inspect", "Check an archive and list its contents", out);
 
   app.option_defaults()->group("Without a subcommand, as in Graphcore's PopRT");
@@ -224,8 +237,8 @@ int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   };
   try {
     if (arguments.empty()) throw UsageError("give a command: compile, compare, run, bench, report or inspect");
-    std::ranges::for_each(arguments, poprt_form::refuseIfLacking);
-    app.parse(std::vector(arguments.rbegin(), arguments.rend()));  // CLI11 takes them from the back.
+    const std::vector<std::string> known = poprt_form::withoutLackingFlags(arguments);
+    app.parse(std::vector(known.rbegin(), known.rend()));  // CLI11 takes them from the back.
     if (configFile) applyConfig(*configFile, app, poprtForm);
     if (app.get_subcommands().empty()) poprtForm.run(out);
   } catch (const CLI::Success& helpOrVersion) {

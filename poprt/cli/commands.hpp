@@ -19,6 +19,7 @@ struct ModelFlags {
   Assignments dimensions;
   Assignments bindings;
   Assignments calibration;
+  Assignments fp8InputRanges;
   Assignments compilerOptions;
   std::vector<std::string> fp16SkipOpTypes;
   std::vector<std::string> fp8SkipOpNames;
@@ -55,6 +56,7 @@ struct CompareCommand {
   std::string model;
   ModelFlags flags;
   Assignments inputs;
+  Assignments expected;
   std::string referencePrecision = "fp32";
   double tolerance = 0.02;
   bool json = false;
@@ -72,6 +74,7 @@ struct RunCommand {
 
 struct BenchCommand {
   std::string archive;
+  std::shared_ptr<Executable> executable;  // If set, it is timed in place of the archive.
   Assignments inputs;
   int iterations = 100;
   int clients = 1;
@@ -84,7 +87,9 @@ struct BenchCommand {
 };
 
 struct ReportCommand {
-  std::string archive;
+  std::vector<std::string> files;  // One archive, or the models to plan.
+  CompileFlags flags;
+  std::optional<std::string> compileFlag;  // The name of one of those, if any was given.
   bool json = false;
   std::optional<std::string> htmlFile;
 

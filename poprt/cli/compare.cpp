@@ -34,13 +34,10 @@ void printTable(const Differences& differences, std::ostream& out) {
 void CompareCommand::run(std::ostream& out) const {
   compiler::CompilerOptions options = flags.options();
   if (!flags.precision && options.precision == "fp32") options.precision = "fp16";
-  const auto tensors = readTensors(inputs, "--input");
-  for (const auto& [name, tensor] : tensors) {
-    if (tensor.info.dataType() != popef::DataType::U8 || tensor.info.shape().size() != 1)
-      options.inputShapes.try_emplace(name, tensor.info.shape());
-  }
   const compiler::driver::Comparison result =
-      compiler::driver::comparePrecisions({model, flags.outputs, tensors, referencePrecision, tolerance}, options);
+      compiler::driver::comparePrecisions({model, flags.outputs, readTensors(inputs, "--input"),
+                                           readTensors(expected, "--expected"), referencePrecision, tolerance},
+                                          options);
   if (json) {
     const nlohmann::ordered_json all = {{"precision", options.precision},
                                         {"reference_precision", referencePrecision},
@@ -48,7 +45,9 @@ void CompareCommand::run(std::ostream& out) const {
                                         {"tensors", result.tensors},
                                         {"tensors_past_tolerance", result.tensorsPastTolerance},
                                         {"first", toJson(result.first)},
-                                        {"outputs", toJson(result.outputs)}};
+                                        {"outputs", toJson(result.outputs)},
+                                        {"expected", toJson(result.expected)},
+                                        {"batches", result.batches}};
     out << all.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) << '\n';
     return;
   }
@@ -56,6 +55,7 @@ void CompareCommand::run(std::ostream& out) const {
                    options.precision, referencePrecision, result.tensorsPastTolerance, result.tensors, tolerance);
   if (!result.first.empty()) printTable(result.first, out << "\nThey first part ways at:\n");
   printTable(result.outputs, out << "\nOutputs:\n");
+  if (!result.expected.empty()) printTable(result.expected, out << "\nOutputs against the saved ones:\n");
 }
 
 }  // namespace poprt::cli

@@ -2,6 +2,7 @@
 #include "poprt/cli/commands.hpp"
 #include "poprt/cli/formats/sharding_list.hpp"
 #include "runtime/base/formatted.hpp"
+#include "runtime/base/text.hpp"
 
 namespace poprt::cli {
 
@@ -39,6 +40,11 @@ compiler::CompilerOptions ModelFlags::options() const {
   }
   options.boundInputs = readTensors(bindings, "--bind");
   options.calibrationInputs = readTensors(calibration, "--calibrate");
+  for (const auto& [node, text] : wordsOf(fp8InputRanges, "--fp8_input_range")) {
+    const std::optional<double> range = parseNumber<double>(text);
+    if (!range) throw UsageError(formatted("--fp8_input_range {}: '{}' is not a number", node, text));
+    options.fp8InputRanges[node] = *range;
+  }
   options.batchSize = batchSize;
   setFromFlag(options, "precision", precision);
   options.fp16SkipOpTypes.insert(options.fp16SkipOpTypes.end(), fp16SkipOpTypes.begin(), fp16SkipOpTypes.end());

@@ -33,7 +33,7 @@ class Request {
 };
 
 /// The runner that an archive calls for, with no waiting for company.
-inline std::unique_ptr<runtime::BaseRunner> runnerFor(const std::string& archive) {
+inline std::unique_ptr<runtime::BaseRunner> runnerFor(const auto& archive) {
   return runtime::makeRunner(archive, {.timeoutNS = std::chrono::nanoseconds(1)});
 }
 

@@ -55,7 +55,7 @@ std::shared_ptr<Executable> Compiler::compileFused(const std::vector<ModelToFuse
 std::string Compiler::compileAndGetSummaryReport(const std::string& model, const std::vector<std::string>& outputs,
                                                  const CompilerOptions& options, bool resetProfile) {
   if (!resetProfile) logging::warn("resetProfile has no effect: each report starts with a fresh profile");
-  return driver::summarize({{Source{model, outputs}}, options});
+  return report::toText(driver::reportOn({{Source{model, outputs}}, options}));
 }
 
 }  // namespace poprt::compiler

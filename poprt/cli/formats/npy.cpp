@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "popef/io/input_file.hpp"
 #include "poprt/cli/formats/python_literal.hpp"
 #include "runtime/base/integers.hpp"
 #include "runtime/base/text.hpp"
@@ -112,7 +113,7 @@ Array parseNpy(const Bytes& file) {
 }
 
 Array readNpy(const std::string& path) {
-  const Bytes file = popef::io::mapFile(path);
+  const Bytes file = popef::io::InputFile(path).read();
   return withContext([&] { return "cannot read " + inQuotes(path); }, [&] { return parseNpy(file); });
 }
 

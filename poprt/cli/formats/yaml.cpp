@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "popef/io/bytes.hpp"
+#include "popef/io/input_file.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 
@@ -52,7 +52,7 @@ Literal parse(std::string_view text) try {
 }  // namespace
 
 Literal readYaml(const std::string& path) {
-  const popef::io::Bytes file = popef::io::mapFile(path);
+  const popef::io::Bytes file = popef::io::InputFile(path).read();
   return withContext([&] { return inQuotes(path); }, [&] { return parse(file.text()); });
 }
 

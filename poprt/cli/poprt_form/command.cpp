@@ -5,7 +5,6 @@
 
 #include <filesystem>
 
-#include "popef/io/temporary_file.hpp"
 #include "poprt/compiler/onnx/model_summary.hpp"
 #include "poprt/logging.hpp"
 #include "runtime/base/fail.hpp"
@@ -17,7 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 using compiler::Compiler;
 using compiler::CompilerOptions;
-using popef::io::TemporaryFile;
 
 void applyPackArguments(const Assignments& arguments, CompilerOptions& options) {
   for (const auto& [key, value] : arguments) {
@@ -52,15 +50,24 @@ CompilerOptions optionsOf(const Command& command) {
   return options;
 }
 
-void compileTo(const std::string& archive, const Command& command, const CompilerOptions& options) {
-  if (command.fusedModels.empty())
-    return Compiler::compileAndExport(command.model, command.flags.outputs, archive, options);
+std::vector<compiler::ModelToFuse> modelsToFuse(const Command& command) {
   std::vector<compiler::ModelToFuse> models;
   models.reserve(command.fusedModels.size());
   for (const FusedModelFlags& model : command.fusedModels)
     models.push_back({model.model, {}, model.precision, model.batchSize});
   dealOutputs(command.flags.outputs, models);
-  Compiler::compileAndExportFused(models, archive, options);
+  return models;
+}
+
+void compileTo(const std::string& archive, const Command& command, const CompilerOptions& options) {
+  if (command.fusedModels.empty())
+    return Compiler::compileAndExport(command.model, command.flags.outputs, archive, options);
+  Compiler::compileAndExportFused(modelsToFuse(command), archive, options);
+}
+
+std::shared_ptr<Executable> compileToMemory(const Command& command, const CompilerOptions& options) {
+  return command.fusedModels.empty() ? Compiler::compile(command.model, command.flags.outputs, options)
+                                     : Compiler::compileFused(modelsToFuse(command), options);
 }
 
 void printBatchSize(const popef::Metadata& metadata, std::ostream& out) {
@@ -113,15 +120,16 @@ void Command::run(std::ostream& out) const {
   if (!exportsArchive && !runs) return;
 
   const OutputFolder folder(exportsArchive ? outputFolder : ".");
-  const TemporaryFile draft = exportsArchive ? TemporaryFile(outputFolder) : TemporaryFile();
-  compileTo(draft.path(), *this, options);
-  const popef::Metadata metadata = Executable(draft.path()).getPopefModel()->metadata;
+  const std::string archive = fs::path(outputFolder) / "executable.popef";
+  if (!runs && !packArguments.contains("segment_max_size")) return compileTo(archive, *this, options);
+
+  const std::shared_ptr<Executable> executable = compileToMemory(*this, options);
+  const popef::Metadata& metadata = executable->getPopefModel()->metadata;
   checkSegmentSize(packArguments, metadata);
-  const std::string archive = exportsArchive ? (fs::path(outputFolder) / "executable.popef").string() : draft.path();
-  if (exportsArchive) draft.keepAs(archive);
+  if (exportsArchive) executable->save(archive);
   if (!runs) return;
   printBatchSize(metadata, out);
-  BenchCommand{.archive = archive, .randomInputs = true}.run(out);
+  BenchCommand{.executable = executable, .randomInputs = true}.run(out);
 }
 
 }  // namespace poprt::cli::poprt_form

@@ -21,7 +21,7 @@ FusedModelFlags fusedModelOf(const Literal& entry) {
     if (key == "input_shape") {
       model.inputShapes = setting.asAssignments();
     } else if (key != "input_model" && key != "precision" && key != "batch_size") {
-      refuseIfLacking("--" + key);
+      if (isLackingButHarmless(key, setting.value)) continue;
       fail("unknown key '{}' in model_fusion; an entry takes input_model, input_shape, precision and batch_size", key);
     } else if (const std::vector<std::string> values = setting.asWords(); values.size() != 1) {
       fail("'{}' in model_fusion needs one value", key);

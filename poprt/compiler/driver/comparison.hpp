@@ -20,6 +20,8 @@ struct Comparison {
   /// The tensors past the tolerance that follow from no other such tensor, in the order they are computed.
   std::vector<Difference> first;
   std::vector<Difference> outputs;
+  std::vector<Difference> expected;  // Of the outputs from those that were saved.
+  int64_t batches = 0;
   int tensors = 0;  // That were compared. One inside a fused step is never stored, and so is not.
   int tensorsPastTolerance = 0;
 };
@@ -27,7 +29,8 @@ struct Comparison {
 struct ComparisonRequest {
   std::string model;  // This and the outputs are as in Compiler::compile.
   std::vector<std::string> outputs;
-  std::map<std::string, BoundInput> inputs;  // Any other is seeded.
+  std::map<std::string, BoundInput> inputs;    // A DataSet. Any other input is seeded.
+  std::map<std::string, BoundInput> expected;  // Saved outputs for those inputs.
   std::string referencePrecision;
   double tolerance;
 };

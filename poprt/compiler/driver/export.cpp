@@ -5,20 +5,19 @@
 #include <optional>
 
 #include "popef/io/atomic_file.hpp"
-#include "popef/io/temporary_file.hpp"
+#include "popef/io/memory_file.hpp"
 #include "poprt/compiler/driver/engine_cache.hpp"
 #include "poprt/compiler/driver/pipeline.hpp"
 #include "poprt/compiler/onnx/rewrite_registry.hpp"
 #include "poprt/compiler/options/check_options.hpp"
 #include "poprt/logging.hpp"
-#include "poprt/report/report.hpp"
+#include "runtime/base/host_state.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::compiler::driver {
 namespace {
 
 using popef::io::AtomicFile;
-using popef::io::TemporaryFile;
 
 void checkJob(const Job& job) {
   checkOptions(job.options);
@@ -33,51 +32,23 @@ void checkJob(const Job& job) {
     fail("serializedIrDest (serialized_ir_dest) is the archive's own file, '{}'", job.destination);
 }
 
-[[noreturn]] void failForLackOfMemory() { fail("not enough memory to compile the model"); }
-
 /// A job that has been through the pipeline, and is yet to be delivered.
 class Compilation {
  public:
-  explicit Compilation(const Job& job) try : options_(job.options), progress_(job.options) {
+  explicit Compilation(const Job& job) : options_(job.options), progress_(job.options) {
     const OptimisedModel optimised = optimise(job, progress_.stage(10, 20));
     if (options_.serializeIr)
       irFile_.emplace(options_.serializedIrDest).stream() << join(optimised.graphs, "\n", toText);
     model_ = runBackEnds(optimised, options_);
-  } catch (const std::bad_alloc&) {
-    failForLackOfMemory();
   }
 
-  void writeTo(std::ostream& out) {
-    writeArchiveTo(out);
-    commitIrFile();
-  }
+  void save(std::ostream& out) { writeArchive(model_, options_, out, progress_.stage(40, 100)); }
 
-  void writeTo(AtomicFile& file) {
-    writeArchiveTo(file.stream());
-    file.commit();
-    commitIrFile();
-  }
-
-  std::shared_ptr<Executable> writeAndMap(const TemporaryFile& archive) {
-    AtomicFile file(archive.path());
-    writeTo(file);
-    return std::make_shared<Executable>(archive.path());
-  }
-
-  std::string summary() try {
-    std::string text = report::toText(report::makeReport(model_.metadata.executable(), model_.program));
+  report::Report toReport() {
+    report::Report result = report::makeReport(model_.metadata.executable(), model_.program);
     progress_.stage(40, 100)(1);
     commitIrFile();
-    return text;
-  } catch (const std::bad_alloc&) {
-    failForLackOfMemory();
-  }
-
- private:
-  void writeArchiveTo(std::ostream& out) try {
-    writeArchive(model_, options_, out, progress_.stage(40, 100));
-  } catch (const std::bad_alloc&) {
-    failForLackOfMemory();
+    return result;
   }
 
   /// This comes last, so that a job that fails leaves no file behind.
@@ -85,62 +56,90 @@ class Compilation {
     if (irFile_) irFile_->commit();
   }
 
+ private:
   const CompilerOptions& options_;
   Progress progress_;
   std::optional<AtomicFile> irFile_;
   CompiledModel model_;
 };
 
-/// The job's archive from the engine cache, where it is compiled first if it is missing. Null if the job is not cached,
-/// or the cache cannot take it.
-std::shared_ptr<Executable> throughCache(const Job& job) {
-  const std::optional<CacheEntry> entry = CacheEntry::of(job);
-  if (!entry) return nullptr;
-  refuseToReplace(entry->modelFiles(), job.destination);
-  if (auto hit = job.options.serializeIr ? nullptr : entry->load()) {
-    Progress(job.options).stage(0, 100)(1);
-    return hit;
+/// A job's archive. It comes from the engine cache, where it is put first if it is missing, or else straight from the
+/// pipeline.
+class Archive {
+ public:
+  explicit Archive(const Job& job) {
+    const std::optional<CacheEntry> entry = CacheEntry::of(job);
+    if (entry) refuseToReplace(entry->modelFiles(), job.destination);
+    if (entry && !job.options.serializeIr) cached_ = entry->load();
+    if (cached_) {
+      logging::info("taking '{}' from the engine cache", entry->path().string());
+      Progress(job.options).stage(0, 100)(1);
+      return;
+    }
+    compilation_.emplace(job);
+    if (entry && entry->store([&](std::ostream& out) { compilation_->save(out); })) cached_ = entry->load();
   }
-  Compilation compilation(job);
-  try {
-    const TemporaryFile archive(entry->folder());
-    std::shared_ptr<Executable> executable = compilation.writeAndMap(archive);
-    entry->store(archive);
-    return executable;
-  } catch (const popef::Error& error) {
-    logging::warn("compiling again without the engine cache: {}", error.what());
-    return nullptr;
+
+  void save(std::ostream& out) { cached_ ? cached_->save(out) : compilation_->save(out); }
+
+  std::shared_ptr<Executable> toExecutable() {
+    if (cached_) return cached_;
+    popef::io::MemoryFile file;
+    compilation_->save(file.stream());
+    return std::make_shared<Executable>(file.seal());
   }
+
+  void commitIrFile() {
+    if (compilation_) compilation_->commitIrFile();
+  }
+
+ private:
+  std::shared_ptr<Executable> cached_;
+  std::optional<Compilation> compilation_;
+};
+
+/// Checks the job, and then calls `deliver` apart from the host's settings.
+auto runJob(const Job& job, const auto& deliver) try {
+  const base::StandardFloatMode floatMode;
+  const base::StandardLocale locale;
+  checkJob(job);
+  return deliver();
+} catch (const std::bad_alloc&) {
+  fail("not enough memory to compile the model");
 }
 
 }  // namespace
 
 void exportToStream(const Job& job, std::ostream& out) {
-  checkJob(job);
-  if (const auto cached = throughCache(job)) return cached->save(out);
-  Compilation(job).writeTo(out);
+  runJob(job, [&] {
+    Archive archive(job);
+    archive.save(out);
+    archive.commitIrFile();
+  });
 }
 
 void exportToFile(const Job& job) {
-  checkJob(job);
-  AtomicFile file(job.destination);  // A path that cannot be written fails now, and not after compiling.
-  if (const auto cached = throughCache(job)) {
-    cached->save(file.stream());
-    return file.commit();
-  }
-  Compilation(job).writeTo(file);
+  runJob(job, [&] {
+    AtomicFile file(job.destination);  // A path that cannot be written fails now, and not after compiling.
+    Archive archive(job);
+    archive.save(file.stream());
+    file.commit();
+    archive.commitIrFile();
+  });
 }
 
 std::shared_ptr<Executable> exportToMemory(const Job& job) {
-  checkJob(job);
-  if (auto cached = throughCache(job)) return cached;
-  const TemporaryFile archive;
-  return Compilation(job).writeAndMap(archive);
+  return runJob(job, [&] {
+    Archive archive(job);
+    std::shared_ptr<Executable> executable = archive.toExecutable();
+    archive.commitIrFile();
+    return executable;
+  });
 }
 
-std::string summarize(const Job& job) {
-  checkJob(job);
-  return Compilation(job).summary();
+report::Report reportOn(Job job) {
+  job.needsValues = false;
+  return runJob(job, [&] { return Compilation(job).toReport(); });
 }
 
 }  // namespace poprt::compiler::driver

@@ -7,6 +7,7 @@
 
 #include "poprt/compiler/driver/job.hpp"
 #include "poprt/executable.hpp"
+#include "poprt/report/report.hpp"
 
 namespace poprt::compiler::driver {
 
@@ -14,7 +15,7 @@ void exportToStream(const Job& job, std::ostream& out);
 void exportToFile(const Job& job);
 std::shared_ptr<Executable> exportToMemory(const Job& job);
 
-/// The text of `poprt report`. It writes no archive, and so never uses the cache.
-std::string summarize(const Job& job);
+/// The tile plan's memory and cycles. It writes no archive, and so needs neither the cache nor calibration data.
+report::Report reportOn(Job job);
 
 }  // namespace poprt::compiler::driver

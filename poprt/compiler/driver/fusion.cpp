@@ -4,6 +4,7 @@
 #include <set>
 
 #include "poprt/compiler/onnx/importer.hpp"
+#include "poprt/compiler/passes/passes.hpp"
 
 namespace poprt::compiler::driver {
 namespace {
@@ -51,6 +52,7 @@ std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, Com
   shared.opaqueBlobs.clear();  // They belong to the archive.
   bool batchSizeIsUsed = false;
   std::size_t skipsDealt = 0;
+  std::set<std::string> rangesDealt;
 
   std::vector<CompilerOptions> each;
   for (const Source& source : sources) {
@@ -73,7 +75,16 @@ std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, Com
     if (!takesShared) own.batchSize = source.batchSize;
     if (!source.precision.empty()) own.precision = source.precision;
     if (own.precision == "fp32" && shared.precision != "fp32") own.fp16SkipOpTypes.clear();
-    if (own.precision != "fp8") own.calibrationInputs.clear();
+    own.fp8InputRanges.clear();
+    for (const auto& [name, range] : shared.fp8InputRanges) {
+      if (name == passes::kOtherProducts) own.fp8InputRanges.try_emplace(name, range);
+      if (name.starts_with(prefix)) own.fp8InputRanges[name.substr(prefix.size())] = range;
+      if (name == passes::kOtherProducts || name.starts_with(prefix)) rangesDealt.insert(name);
+    }
+    if (own.precision != "fp8") {
+      own.calibrationInputs.clear();
+      own.fp8InputRanges.clear();
+    }
     own.fp8SkipOpNames.clear();
     for (const std::string& name : shared.fp8SkipOpNames) {
       if (name.starts_with(prefix)) own.fp8SkipOpNames.push_back(name.substr(prefix.size()));
@@ -84,6 +95,8 @@ std::vector<CompilerOptions> optionsForEach(std::span<const Source> sources, Com
   dimensions.refuseRest("--dim (dimensions)");
   bindings.refuseRest("--bind (boundInputs)");
   calibration.refuseRest("--calibrate (calibrationInputs)");
+  if (rangesDealt.size() < shared.fp8InputRanges.size())
+    fail("--fp8_input_range (fp8InputRanges): with fused models, start each name with graph<i>/");
   if (skipsDealt < shared.fp8SkipOpNames.size())
     fail("--fp8_skip_op_names (fp8SkipOpNames): with fused models, start each name with graph<i>/");
   if (shared.batchSize != 0 && !batchSizeIsUsed) {

@@ -20,6 +20,7 @@ struct Job {
   std::vector<Source> sources;
   const CompilerOptions& options;
   std::string destination;  // The archive's file. Empty if the archive goes elsewhere.
+  bool needsValues = true;  // False if only the plan is wanted, which no scale of float8 changes.
 };
 
 /// Throws if writing `destination` would overwrite one of a model's files.

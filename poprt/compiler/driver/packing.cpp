@@ -47,6 +47,16 @@ class Sequences {
     return candidates.size() == 1 ? candidates.front() : "";
   }
 
+  int64_t lengthOfCalibration() const {
+    for (std::size_t index = 0; index < inputs_.size(); ++index) {
+      const auto given = options_.calibrationInputs.find(inputs_[index].name);
+      if (!hasTokens(index) || given == options_.calibrationInputs.end()) continue;
+      const Shape& shape = given->second.info.shape();
+      if (shape.size() == shapes_[index].size()) return shape[1];
+    }
+    return length();
+  }
+
   /// The options that import the model for one request.
   CompilerOptions forOneRequest(int64_t tokens) const {
     CompilerOptions one = options_;
@@ -129,6 +139,12 @@ onnx::ImportedModel importForPacks(const std::string& model, const std::vector<s
   }
   imported.packing = std::move(packing);
   return imported;
+}
+
+Graph importForCalibration(const std::string& model, const std::vector<std::string>& outputs,
+                           const CompilerOptions& options) {
+  const Sequences sequences(onnx::declaredInputsOf(model), options);
+  return onnx::importModel(model, outputs, sequences.forOneRequest(sequences.lengthOfCalibration())).graph;
 }
 
 }  // namespace poprt::compiler::driver

@@ -10,4 +10,8 @@ namespace poprt::compiler::driver {
 onnx::ImportedModel importForPacks(const std::string& model, const std::vector<std::string>& outputs,
                                    const CompilerOptions& options, const StageProgress& progress);
 
+/// The model for one request, as long as the samples of the options' calibration data.
+Graph importForCalibration(const std::string& model, const std::vector<std::string>& outputs,
+                           const CompilerOptions& options);
+
 }  // namespace poprt::compiler::driver

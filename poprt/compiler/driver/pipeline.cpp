@@ -4,6 +4,7 @@
 #include "poprt/compiler/cpu/schedule.hpp"
 #include "poprt/compiler/cpu/split_batches.hpp"
 #include "poprt/compiler/cpu/widen_halves.hpp"
+#include "poprt/compiler/driver/calibration.hpp"
 #include "poprt/compiler/driver/fusion.hpp"
 #include "poprt/compiler/driver/packing.hpp"
 #include "poprt/compiler/ipu/pad_conv_channels.hpp"
@@ -35,11 +36,11 @@ Graph findPatterns(Graph graph, const CompilerOptions& options, const StageProgr
   return runPasses(std::move(graph), list, progress);
 }
 
-Graph finishGraph(Graph graph, const CompilerOptions& options, const StageProgress& progress) {
+Graph finishGraph(Graph graph, const CompilerOptions& options, const passes::InputRanges& ranges,
+                  const StageProgress& progress) {
   const bool half = options.precision != "fp32";
   const auto toFloat8 = [&](const Graph& source) {
-    return passes::convertToFloat8(source, {options.precision == "fp8", options.fp8SkipOpNames,
-                                            onnx::valuesOfInputs(source, options.calibrationInputs)});
+    return passes::convertToFloat8(source, {options.precision == "fp8", options.fp8SkipOpNames, ranges});
   };
   const std::vector<Pass> list = {
       {"destabilizeSoftmax", passes::destabilizeSoftmax, options.enableNonStableSoftmax},
@@ -89,8 +90,20 @@ void optimiseNext(const Job& job, const CompilerOptions& options, const StagePro
   if (imported.packing && job.options.enableModelFusion) fail("a model for packs cannot be fused");
   refuseToReplace(imported.files, job.destination);
   refuseToReplace(imported.files, job.options.serializedIrDest);
-  if (!options.pack) imported.graph = findPatterns(std::move(imported.graph), options, ownProgress);
-  model.graphs.push_back(finishGraph(std::move(imported.graph), options, ownProgress));
+  if (!options.pack) {
+    imported.graph =
+        runPasses(std::move(imported.graph),
+                  std::vector<Pass>{{"confineRequests", passes::confineRequests, imported.packing.has_value()}});
+    imported.graph = findPatterns(std::move(imported.graph), options, ownProgress);
+  }
+  // Calibration data holds requests, which a graph for packs does not take.
+  passes::InputRanges ranges =
+      options.pack && !options.calibrationInputs.empty()
+          ? calibrate(findPatterns(importForCalibration(source.model, source.outputs, options), options, ownProgress),
+                      options)
+          : calibrate(imported.graph, options);
+  if (!job.needsValues) ranges.try_emplace(passes::kOtherProducts, 1);
+  model.graphs.push_back(finishGraph(std::move(imported.graph), options, ranges, ownProgress));
   model.packing = std::move(imported.packing);
 }
 

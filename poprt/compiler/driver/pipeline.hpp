@@ -6,12 +6,14 @@
 
 #include "poprt/compiler/driver/archive.hpp"
 #include "poprt/compiler/driver/job.hpp"
+#include "poprt/compiler/passes/passes.hpp"
 
 namespace poprt::compiler::driver {
 
 /// The passes that suit every target, in two halves with packing between them.
 Graph findPatterns(Graph graph, const CompilerOptions& options, const StageProgress& progress);
-Graph finishGraph(Graph graph, const CompilerOptions& options, const StageProgress& progress);
+Graph finishGraph(Graph graph, const CompilerOptions& options, const passes::InputRanges& ranges,
+                  const StageProgress& progress);
 
 /// All that comes before the fork.
 OptimisedModel optimise(const Job& job, const StageProgress& progress);

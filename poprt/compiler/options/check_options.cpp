@@ -77,8 +77,13 @@ void checkPrecision(const CompilerOptions& options) {
     fail("fp16SkipOpTypes (--fp16_skip_op_types) needs precision fp16, fp8 or fp8_weight");
   if (!float8 && !options.fp8SkipOpNames.empty())
     fail("fp8SkipOpNames (--fp8_skip_op_names) needs precision fp8 or fp8_weight");
-  if ((precision != "fp8" || options.pack) && !options.calibrationInputs.empty())
-    fail("calibrationInputs (--calibrate) needs precision fp8, without pack");
+  if (precision != "fp8" && !options.calibrationInputs.empty())
+    fail("calibrationInputs (--calibrate) needs precision fp8");
+  for (const auto& [node, range] : options.fp8InputRanges) {
+    if (precision != "fp8") fail("fp8InputRanges (--fp8_input_range) needs precision fp8");
+    if (!std::isfinite(range) || range <= 0)
+      fail("fp8InputRanges (--fp8_input_range) gives '{}' {}, which is not a positive number", node, range);
+  }
   if (!float8) return;
   if (!options.constantWeights) fail("precision {} needs constantWeights (constant_weights)", precision);
   if (options.ipuVersion != "cpu" && !simulator::targetNamed(options.ipuVersion).hasFloat8) {

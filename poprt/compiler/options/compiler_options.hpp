@@ -156,8 +156,11 @@ struct CompilerOptions {
   std::vector<std::string> fp16SkipOpTypes;
   /// ONNX nodes that "fp8" and "fp8_weight" leave in float16.
   std::vector<std::string> fp8SkipOpNames;
-  /// A typical request, by input name, from which "fp8" chooses the activations' scales. Without it, noise serves.
+  /// Real requests, by input name, from which "fp8" chooses the activations' scales. Any number of samples lie along
+  /// the first axis.
   std::map<std::string, BoundInput> calibrationInputs;
+  /// In place of those, by node name: the largest magnitude of a product's input. "*" stands for all other products.
+  std::map<std::string, double> fp8InputRanges;
 
   /// Makes a text model take packs of requests from PackRunner. Its shapes, [rows, tokens], are then those of a pack.
   bool pack = false;

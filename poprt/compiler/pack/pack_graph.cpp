@@ -169,7 +169,7 @@ class NodePacker {
     return pack_.emit(matMul, operands);
   }
 
-  /// Its operands are the query, key and value, each [1, length, heads, depth], and then any mask. PackedAttention
+  /// Its operands are the query, key and value, each [1, length, heads, depth], and then any masks. PackedAttention
   /// reads the tables, and lets a token attend only to its own request.
   Value operator()(const Attention& attention) const {
     std::vector<Value> operands;
@@ -179,19 +179,25 @@ class NodePacker {
       operands.push_back(pack_.reshapeRows(pack_.asRows(operand, Extent::kTokens), {type.dim(2), type.dim(3)}));
     }
     operands.insert(operands.end(), {tables_.starts, tables_.lengths, tables_.places});
-    if (node_.operands.size() == 4) {
-      // A packed request has no padding, so its padding mask is all ones and the attention mask is known when
-      // compiling. What is left of it, such as a causal mask or a bias, is read by position.
-      const std::optional<Constant>& mask = pack_.knownValue(node_.operands[3]);
-      if (!mask) {
+    // A packed request has no padding, so its padding mask is all ones and the attention's masks are known when
+    // compiling. What is left of them, such as a causal mask or a bias, is read by position.
+    std::vector<Constant> masks;
+    for (const Value operand : std::span(node_.operands).subspan(3)) {
+      if (!pack_.knownValue(operand)) {
         fail(
             "its mask depends on more than positions and the padding mask; if the padding mask is not {}, name it with "
             "packMaskInput (pack_mask_input)",
             pack_.maskName().empty() ? "missing" : inQuotes(pack_.maskName()));
       }
-      if (std::ranges::any_of(mask->values<float>(), [](float x) { return x != 0; }))
-        operands.push_back(pack_.constant(*mask));
+      masks.push_back(*pack_.knownValue(operand));
     }
+    // Flags that keep every score do nothing, and nor does a mask that adds nothing.
+    const auto isAll = [](const Constant& mask, float number) {
+      return std::ranges::all_of(mask.values<float>(), [&](float x) { return x == number; });
+    };
+    if (masks.size() == 2 && isAll(masks[1], 1)) masks.pop_back();
+    if (masks.size() == 1 && isAll(masks[0], 0)) masks.pop_back();
+    for (const Constant& mask : masks) operands.push_back(pack_.constant(mask));
     return pack_.emit(PackedAttention{attention, pack_.model.length}, operands);
   }
 

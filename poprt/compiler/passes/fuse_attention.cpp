@@ -2,13 +2,15 @@
 // matrix of scores. The pattern ends at the last matmul:
 //
 //   scores  = matmul(Q * a, K^T * b) * c               Each scale is a constant number, and may be missing.
-//   masked  = scores, after up to three maskings:      scores + mask, or Where(condition, scores, large negative fill)
+//   masked  = scores, after up to three maskings:      scores + mask, or Where(condition, scores, constant fill)
 //   weights = softmax(masked)
 //   result  = matmul(weights, V)                       PyTorch first replaces NaN weights with 0.
 //
-// The primitive takes one scale and one additive mask. So the scales are multiplied together, and the maskings are
-// combined into one mask.
+// The primitive takes one scale, one additive mask, and flags that say which scores to keep; the others count as 0. So
+// the scales are multiplied together, and the maskings are combined. A Where drops a score and then adds its fill, so
+// that what it replaces never reaches the result, not even as a NaN.
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <ranges>
 
@@ -18,14 +20,8 @@
 namespace poprt::compiler::passes {
 namespace {
 
-/// A fill at or below this is taken as meant to hide a key: beside ordinary scores, softmax gives it a weight of 0.
-constexpr double kLargestMaskingFill = -1e4;
-
-/// A fill at or below this absorbs any ordinary score in float32: score + fill rounds to fill. Adding it is then the
-/// same as selecting it.
-constexpr double kLargestAbsorbingFill = -1e30;
-
 constexpr std::size_t kMaxMaskings = 3;
+constexpr double kMaxScaleExponent = 16;
 
 /// One operation between the scaled scores and the softmax.
 struct Masking {
@@ -68,26 +64,13 @@ std::vector<Masking> possibleMaskings(const Rewriter& graph, Value value) {
 
   if (const auto select = argumentsOf(graph, value, Opcode::kSelect); !select.empty()) {
     const auto [condition, ifTrue, ifFalse] = std::tie(select[0], select[1], select[2]);
-    const auto isFill = [&](Value operand) { return graph.scalarOf(operand).value_or(0) <= kLargestMaskingFill; };
+    const auto isFill = [&](Value operand) { return graph.scalarOf(operand).has_value(); };
     if (isFill(ifTrue))
       maskings.push_back({.scores = ifFalse, .mask = ifTrue, .condition = condition, .fillsWhereTrue = true});
     if (isFill(ifFalse))
       maskings.push_back({.scores = ifTrue, .mask = ifFalse, .condition = condition, .fillsWhereTrue = false});
   }
   return maskings;
-}
-
-/// Whether each Where among the maskings can be replaced by adding an absorbing fill.
-///
-/// One whose own fill absorbs always can. A milder fill, such as -10,000, is lowered to an absorbing one, which needs
-/// float32's range. For ordinary scores that keeps the weights: 0 for filled keys, or equal weights if a row has no
-/// other keys. It is done only if the Where is the only masking, since another could bring other keys down to the
-/// fill's level.
-bool canBecomeAdditive(const Builder& graph, const std::vector<Masking>& maskings) {
-  return std::ranges::all_of(maskings, [&](const Masking& masking) {
-    if (!masking.condition || *graph.scalarOf(masking.mask) <= kLargestAbsorbingFill) return true;
-    return maskings.size() == 1 && graph.typeOf(masking.mask).element == DataType::F32;
-  });
 }
 
 /// Walks back from the softmax's input, through maskings, to a scaled matmul that nothing else uses.
@@ -100,28 +83,36 @@ std::optional<Scores> findScores(const Rewriter& graph, Value softmaxInput) {
     const std::vector<Masking>& path = paths.front();
     const Value reached = path.empty() ? softmaxInput : path.back().scores;
     const Scaled product = withoutScale(graph, reached);
-    if (product.exclusive && isPlainMatMul(graph[product.value]) && canBecomeAdditive(graph, path))
-      return Scores{product, path};
+    if (product.exclusive && isPlainMatMul(graph[product.value])) return Scores{product, path};
     if (path.size() == kMaxMaskings) continue;
     for (const Masking& masking : possibleMaskings(graph, reached)) paths.emplace_back(path).push_back(masking);
   }
   return std::nullopt;
 }
 
-/// One mask whose addition does what all the maskings do. They are applied in the model's order, because a Where
-/// discards what was added before it.
-Value combinedMask(Builder& graph, const std::vector<Masking>& maskings) {
+/// The primitive's operands that do what all the maskings do: the mask and, if there is a Where, the flags. The
+/// maskings are applied in the model's order, because a Where discards what was added before it.
+std::vector<Value> combineMaskings(Builder& graph, const std::vector<Masking>& maskings) {
   std::optional<Value> total;
-  for (const auto& [scores, mask, condition, fillsWhereTrue] : maskings | std::views::reverse) {
-    if (condition) {
-      const Value kept = total ? *total : graph.scalarLike(mask, 0);
-      const Value fill = graph.scalarLike(mask, std::min(*graph.scalarOf(mask), kLargestAbsorbingFill));
-      total = graph.apply(Opcode::kSelect, {*condition, fillsWhereTrue ? fill : kept, fillsWhereTrue ? kept : fill});
-    } else {
+  std::optional<Value> keep;
+  for (const Masking& masking : maskings | std::views::reverse) {
+    const Value mask = masking.mask;
+    if (!masking.condition) {
       total = total ? graph.apply(Opcode::kAdd, {*total, mask}) : mask;
+      continue;
     }
+    const auto select = [&](Value ifKept, Value ifFilled) {
+      if (masking.fillsWhereTrue) std::swap(ifKept, ifFilled);
+      return graph.apply(Opcode::kSelect, {*masking.condition, ifKept, ifFilled});
+    };
+    const Value zero = graph.scalarLike(mask, 0);
+    total = select(total.value_or(zero), mask);
+    keep = select(keep ? *keep : graph.scalarLike(mask, 1), zero);
   }
-  return *total;
+  std::vector<Value> operands;
+  if (total) operands.push_back(*total);
+  if (keep) operands.push_back(*keep);
+  return operands;
 }
 
 /// What the pattern has matched.
@@ -141,9 +132,9 @@ Value emitAttention(Builder& graph, const AttentionParts& parts, const Shape& re
   std::vector<Value> operands = {graph.transpose(graph.withRank(parts.query.value, 4), swapHeadsAndTokens),
                                  graph.transpose(graph.withRank(parts.transposedKey.value, 4), keysBeforeHeads),
                                  graph.transpose(graph.withRank(parts.value, 4), swapHeadsAndTokens)};
-  if (!parts.scores.maskings.empty()) {
-    // The primitive broadcasts a mask along every axis but that of the keys.
-    const Value mask = graph.withRank(combinedMask(graph, parts.scores.maskings), 4);
+  for (const Value operand : combineMaskings(graph, parts.scores.maskings)) {
+    // The primitive broadcasts these along every axis but that of the keys.
+    const Value mask = graph.withRank(operand, 4);
     const int64_t keys = graph.typeOf(parts.scores.product.value).dim(-1);
     operands.push_back(graph.broadcast(mask, broadcastShapes(graph.shapeOf(mask), Shape{keys})));
   }
@@ -165,13 +156,16 @@ std::optional<Value> matchAttention(Rewriter& graph, Value root) {
     return decline(node, "its attention weights are used elsewhere too");
   const std::optional<Scores> scores = findScores(graph, graph[weights].operands[0]);
   if (!scores)
-    return decline(
-        node, "its scores are not a scaled product that only the softmax uses, under masks that can become one sum");
+    return decline(node, "its scores are not a scaled product that only the softmax uses, under at most three masks");
   const Node& product = graph[scores->product.value];
   if (product.placement != node.placement) return decline(node, "its two products are on different IPUs or stages");
 
   const AttentionParts parts{withoutScale(graph, product.operands[0]), withoutScale(graph, product.operands[1]),
                              node.operands[1], *scores, guarded.has_value()};
+  // The primitive scales after multiplying, so the unscaled product must be in range too.
+  if (std::abs(std::log2(std::abs(parts.query.factor * parts.transposedKey.factor))) > kMaxScaleExponent ||
+      std::abs(std::log2(std::abs(scores->product.factor))) > kMaxScaleExponent)
+    return decline(node, "its scale is extreme");
   if (product.type != graph.typeOf(node.operands[0])) return decline(node, "its mask is larger than its scores");
   const auto hasAllHeads = [&](Value operand) {
     const Shape& shape = graph.shapeOf(operand);

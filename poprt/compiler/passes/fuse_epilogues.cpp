@@ -65,6 +65,8 @@ class Product {
 
   Obstacle add(Value other) {
     if (isPerColumn(graph_, other, node_.type)) {
+      if (bias_ && node_.type.element == DataType::F16)
+        return "the sum of two float16 biases could overflow or lose one";
       const Value vector = asColumnVector(graph_, other, node_.type);
       bias_ = bias_ ? graph_.apply(Opcode::kAdd, {*bias_, vector}) : vector;
       return std::nullopt;
@@ -77,17 +79,22 @@ class Product {
 
   // The last axis of the weights is the result's columns, so scaling them scales the product.
   Obstacle scale(Value other) {
-    const float largest = node_.type.element == DataType::F16 ? 16 : 1e6;  // Or the weights might overflow.
+    constexpr float kLargestFactor = 1e6;
+    if (node_.type.element == DataType::F16) return "scaled float16 weights could overflow or lose their precision";
     const Constant* factors = graph_[other].constant();
     if (residual_) return "scaling the weights would leave the product's residual unscaled";
     if (factors == nullptr || graph_[weights_].constant() == nullptr)
       return "its factor or the weights are not constant";
     if (!isPerColumn(graph_, other, node_.type)) return "its factor is not one value for each column";
-    if (!std::ranges::all_of(factors->values<float>(), [&](float factor) { return std::abs(factor) <= largest; }))
-      return "its factor is so large that the weights might overflow";
+    if (!isConstantWhere(graph_, other, [](float factor) { return std::abs(factor) <= kLargestFactor; }))
+      return "its factor is so large that the products might overflow";
+    if (isConstantWhere(graph_, other, [](float factor) { return std::abs(factor) < 1 / kLargestFactor; }))
+      return "its factors are so small that the weights might underflow";
     const Value vector = asColumnVector(graph_, other, node_.type);
     weights_ = graph_.apply(Opcode::kMultiply, {weights_, vector});
     if (bias_) bias_ = graph_.apply(Opcode::kMultiply, {*bias_, vector});
+    const bool shrinks = isConstantWhere(graph_, other, [](float factor) { return std::abs(factor) <= 1; });
+    if (!shrinks && !isFiniteConstant(graph_, weights_)) return "the scaled weights would not be finite";
     return std::nullopt;
   }
 

@@ -39,6 +39,16 @@ std::optional<Value> matchNormalization(Rewriter& graph, Value root) {
   return decline(graph[root], "its divisor is not the root of the variance plus a constant");
 }
 
+bool overflows(const Builder& graph, Value value) {
+  return graph[value].constant() != nullptr && !isFiniteConstant(graph, value);
+}
+
+/// Whether the layer norm has yet to get the scale, or the bias, that this operation would give it.
+bool isUntouched(const Builder& graph, const Node& norm, Opcode opcode) {
+  return isConstantWhere(graph, norm.operands[2], [](float bias) { return bias == 0; }) &&
+         (opcode == Opcode::kAdd || isConstantWhere(graph, norm.operands[1], [](float scale) { return scale == 1; }));
+}
+
 std::optional<Value> absorbScaleOrBias(Rewriter& graph, Value root) {
   for (const Opcode opcode : {Opcode::kMultiply, Opcode::kAdd}) {
     for (const auto& [normalized, other] : inEitherOrder(graph, root, opcode)) {
@@ -52,6 +62,10 @@ std::optional<Value> absorbScaleOrBias(Rewriter& graph, Value root) {
       std::vector<Value> operands = norm.operands;
       if (opcode == Opcode::kMultiply) operands[1] = graph.apply(opcode, {operands[1], vector});
       operands[2] = graph.apply(opcode, {operands[2], vector});
+      if (!isFiniteConstant(graph, other) || overflows(graph, operands[1]) || overflows(graph, operands[2]))
+        return decline(graph[root], "its constant, or the scale or the bias that it would make, is not finite");
+      if (norm.type.element == DataType::F16 && !isUntouched(graph, norm, opcode))
+        return decline(graph[root], "merging two float16 constants would round them");
       graph.standIn(norm);
       return graph.emit(*norm.primitive(), operands);
     }

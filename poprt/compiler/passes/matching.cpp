@@ -45,6 +45,11 @@ Scaled withoutScale(const Rewriter& graph, Value value) {
   return scaled;
 }
 
+bool isConstantWhere(const Builder& graph, Value value, bool (*test)(float)) {
+  const Constant* constant = graph[value].constant();
+  return constant != nullptr && std::ranges::all_of(constant->values<float>(), test);
+}
+
 bool isPerColumn(const Builder& graph, Value value, const TensorType& type) {
   const TensorType& given = graph.typeOf(value);
   return given.rank() <= type.rank() &&

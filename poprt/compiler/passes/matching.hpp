@@ -1,6 +1,7 @@
 // The small patterns that several passes look for.
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <span>
 #include <utility>
@@ -27,6 +28,13 @@ struct Scaled {
 
 /// Peels off multiplications and divisions by finite scalar constants.
 Scaled withoutScale(const Rewriter& graph, Value value);
+
+/// Whether the value is a constant whose elements all pass the test.
+bool isConstantWhere(const Builder& graph, Value value, bool (*test)(float));
+
+inline bool isFiniteConstant(const Builder& graph, Value value) {
+  return isConstantWhere(graph, value, [](float x) { return std::isfinite(x); });
+}
 
 /// Whether `value` broadcasts to `type` and varies along its last axis alone, if at all.
 bool isPerColumn(const Builder& graph, Value value, const TensorType& type);

@@ -29,17 +29,30 @@ Graph fuseElementwise(Graph graph);
 /// Stops each softmax, also within attention, from subtracting its row's largest value.
 Graph destabilizeSoftmax(Graph graph);
 
-/// Stores float32 values as float16, except statistics and the nodes that are marked. Inputs and outputs keep their
-/// types.
+/// For a model that was prepared for packs by hand: makes each AttentionMask a barrier that no value can cross.
+Graph confineRequests(Graph graph);
+
+/// Stores float32 values as float16, except what that cannot hold and the nodes that are marked. Inputs and outputs
+/// keep their types.
 Graph convertToHalf(Graph graph);
+
+/// By the name of a product, the largest magnitude that its left operand may have. NaN and 0 keep it out of float8.
+using InputRanges = std::map<std::string, double>;
+
+/// Stands in InputRanges for each product that has no entry of its own.
+constexpr const char* kOtherProducts = "*";
+
+/// Widens the ranges to cover one run of a graph in float32, with room to spare.
+void measureInputRanges(const Graph& graph, const InputValues& inputs, InputRanges& ranges);
 
 struct Float8Settings {
   bool activations = true;  // Or weights alone.
   std::vector<std::string> skippedNodes;
-  InputValues calibration;
+  InputRanges ranges;
 };
 
-/// Gives float8 operands to the float16 products that have constant weights.
+/// Gives float8 operands to the float16 products that have constant weights. Throws if one has no range, and the
+/// graph proves none.
 Graph convertToFloat8(const Graph& source, const Float8Settings& settings);
 
 }  // namespace poprt::compiler::passes

@@ -49,6 +49,14 @@ class CommandLine : public testing::Test {
   std::ostringstream errors;
 };
 
+TEST_F(CommandLine, ATensorsNameAndItsFileMayHoldEqualsSigns) {
+  std::string bytes = onnxModel("g (float[n] a_b) => (float[n] y) { y = Neg(a_b) }");
+  for (std::size_t at = 0; (at = bytes.find("a_b")) != std::string::npos;) bytes[at + 1] = '=';
+  ASSERT_EQ(run({"compile", folder.write("signs.onnx", bytes), "-o", archive, "--input_shape", "a=b=2"}), 0);
+  ASSERT_EQ(run({"run", archive, "--output_dir", folder / "out", "--input", input("a=b", floats({2}, {1, 2}))}), 0);
+  EXPECT_TRUE(isClose(output(0), floats({2}, {-1, -2})));
+}
+
 TEST_F(CommandLine, RunsAndWritesOutputsInGraphOrder) {
   ASSERT_EQ(run({"run", archive, "--input", input("x", floats({1, 2}, {3, 4})), "--input",
                  input("i", integers({}, {1})), "--output_dir", folder / "out"}),
@@ -188,6 +196,34 @@ TEST_F(CommandLine, ComparesPrecisionsAndFindsWhereTheyFirstPartWays) {
   ASSERT_EQ(run({"compare", overflowing, "--input", input("x", floats({1, 1}, {0.03}))}), 0);
   EXPECT_THAT(out.str(), AllOf(HasSubstr("fp16 against fp32: 0 of 3 tensors"), Not(HasSubstr("part ways"))));
   expectFailure({"compare", overflowing, "--input", input("x", integers({1, 1}, {3}))}, 1, "input 'x'");
+}
+
+TEST_F(CommandLine, ComparesADataSetWithSavedOutputs) {
+  const std::string scaling =
+      folder.write("s.onnx", onnxModel("g (float[2,1] x) => (float[2,1] y) <float[1,1] w = {2}> { y = MatMul(x, w) }"));
+  const std::string samples = input("x", floats({5, 1}, {1, 1, 1, 1, 64}));
+  const std::string saved = input("y", floats({5, 1}, {2, 2, 2, 2, 128}));
+  const auto errorWith = [&](const std::string& flag, const std::string& value) {
+    EXPECT_EQ(
+        run({"compare", scaling, "--json", "--precision", "fp8", flag, value, "--input", samples, "--expected", saved}),
+        0)
+        << errors.str();
+    const auto result = nlohmann::json::parse(out.str());
+    EXPECT_EQ(result["batches"], 3);
+    return result["expected"][0]["error"].get<double>();
+  };
+  EXPECT_EQ(errorWith("--calibrate", samples), 0);
+  EXPECT_GT(errorWith("--fp8_input_range", "y=1"), 0.9);  // The last sample saturates.
+  expectFailure({"compare", scaling, "--precision", "fp8", "--fp8_input_range", "*=1"}, 1, "noise cannot check");
+}
+
+TEST_F(CommandLine, ReportsOnAModelWithNoArchiveOrData) {
+  ASSERT_EQ(run({"report", archive, "--json"}), 0);
+  const std::string ofArchive = out.str();
+  ASSERT_EQ(run({"report", model, "--json", "--batch_size", "1", "--dim", "n=2"}), 0) << errors.str();
+  EXPECT_EQ(out.str(), ofArchive);
+  EXPECT_THAT(folder.names(), ElementsAre("m.onnx", "m.popef"));
+  expectFailure({"report", archive, "--batch_size", "2"}, 2, "--batch_size needs a model");
 }
 
 TEST_F(CommandLine, ProfilesEachStep) {

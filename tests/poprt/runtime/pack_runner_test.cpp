@@ -209,6 +209,36 @@ TEST(PackRunner, RunsAttentionMaskAndUnpack) {
   }
 }
 
+void expectNothingCrosses(const std::string& attention) {
+  const auto model = Compiler::compile(onnxModel(formatted(R"(
+    g (float[1,4,1] x, int32[1,4] mask) => (float y) <int64[1] one = {{1}}> {{
+      v = Unsqueeze(x, one)  t = Transpose<perm = [0,1,3,2]>(v)  scores = MatMul(v, t)
+      confined = ai.graphcore.AttentionMask<dataType = "FLOAT">(mask, scores)
+      {}
+    }})",
+                                                           attention)),
+                                       {});
+  for (const double neighbour : {1e6, 0.0 + NAN, 0.0 + INFINITY}) {
+    PackRunner runner(model, patient());
+    const Array ones = Array::of({DataType::S32, {1, 2}}, {1, 1});
+    std::vector<Sequence> requests;
+    for (const double x : {2.0, neighbour})
+      requests.emplace_back(runner, 2, std::vector{floats({1, 2, 1}, {x, x}), ones});
+    serveAll(std::move(runner), requests);
+    EXPECT_TRUE(isClose(requests[0].results()[0], floats({1, 2, 1}, {2, 2}))) << neighbour;
+    const double own = std::isfinite(neighbour) ? neighbour : NAN;
+    EXPECT_TRUE(isClose(requests[1].results()[0], floats({1, 2, 1}, {own, own}))) << neighbour;
+  }
+}
+
+TEST(PackRunner, NothingCrossesAnAttentionMask) {
+  const std::string weighing = "mixed = MatMul(weights, v)  y = Squeeze(mixed, one)";
+  expectNothingCrosses("masked = Add(scores, confined)  weights = Softmax(masked) " + weighing);
+  expectNothingCrosses("y = com.microsoft.MultiHeadAttention<num_heads = 1>(x, x, x, , , confined)");
+  EXPECT_ERROR(expectNothingCrosses("masked = Add(scores, confined)  weights = Exp(masked) " + weighing),
+               "could let one request change another");
+}
+
 TEST(PackRunner, RefusesARequestThatUnpackWouldCutShort) {
   PackRunner runner(Compiler::compile(onnxModel(R"(g (float[2,8] x, int32[3] info) => (float y) {
     y = ai.graphcore.Unpack<max_valid_num = 3, segment_max_size = [4]>(x, info) })"),

@@ -66,6 +66,29 @@ TEST_F(PoprtForm, NamesWhatItLacksAndLeavesNothingBehind) {
   EXPECT_THAT(folder.names(), ElementsAre("m.onnx"));
 }
 
+TEST_F(PoprtForm, ASettingThatWeLackIsHarmlessAtItsDefault) {
+  const std::vector<std::string> flags = {"-i", model, "--input_shape", "x=1,4,2", "--max_tensor_size", "-1"};
+  EXPECT_TRUE(
+      withConfig(
+          "export_popef: true\nmax_tensor_size: -1\neightbitsio: False\ncheckpoints:\nremap_mode: [after_matmul]",
+          flags) == compiled({model, "--input_shape", "x=1,4,2"}));
+  EXPECT_THAT(withConfig("max_tensor_size: 4096", flags), HasSubstr("--max_tensor_size is not supported"));
+}
+
+TEST_F(PoprtForm, AnExportKeepsLinksAndPermissions) {
+  namespace fs = std::filesystem;
+  const std::string target = folder.write("out/target", "old");
+  fs::permissions(target, fs::perms::owner_read | fs::perms::owner_write);
+  fs::create_symlink(target, archive);
+  for (const std::string runs : {"false", "true"}) {
+    folder.write("out/target", "old");
+    withConfig("export_popef: true\nrun: " + runs, {"-i", model, "--input_shape", "x=1,4,2"});
+    EXPECT_TRUE(fs::is_symlink(archive));
+    EXPECT_TRUE(readFile(target) == compiled({model, "--input_shape", "x=1,4,2"}));
+    EXPECT_EQ(fs::status(target).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+  }
+}
+
 TEST_F(PoprtForm, YamlReadsAlikeHoweverItWasSaved) {
   const std::string clean = "input_model: " + model +
                             "\nexport_popef: True\nbatch_size: 3\ndim:\n  - n=4\nprecision: fp16\ncompiler_options:\n  "
@@ -88,6 +111,7 @@ TEST_F(PoprtForm, YamlReadsAlikeHoweverItWasSaved) {
   EXPECT_TRUE(withConfig(replaced("tiles: 32", "tiles: 64"), {"--num_io_tiles", "32"}) == expected);
   EXPECT_TRUE(withConfig(replaced("fp16", "fp32"), {"--compiler_options", "precision=fp16"}) == expected);
   EXPECT_TRUE(withConfig(clean + "  partials_type: null\n") == expected);
+  EXPECT_TRUE(withConfig(clean + "  enable_outlining: TRUE\n  constant_weights: yes\n  pack: Off\n") == expected);
 
   EXPECT_THAT(withConfig(clean + "batchsize: 1"), HasSubstr("config.yaml': unknown key 'batchsize'"));
   EXPECT_THAT(withConfig(clean + "precision: fp32"), HasSubstr("line 10: key 'precision' is given twice"));

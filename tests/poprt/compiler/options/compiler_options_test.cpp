@@ -127,9 +127,11 @@ TEST_F(EveryOption, HasItsEffectOrIsKnownToHaveNone) {
   changes(&O::boundInputs, {{"b", zeros}}, kOpen, {.batchSize = 4});
   changes(&O::precision, "fp16", kLayers);
   changes(&O::fp16SkipOpTypes, {"Softmax"}, kLayers, {.precision = "fp16"});
-  changes(&O::fp8SkipOpNames, {"first"}, kLayers, {.precision = "fp8"});
-  changes(&O::calibrationInputs, {{"x", {{DataType::F32, {64, 2}}, std::string(512, '\x44')}}}, kLayers,
-          {.precision = "fp8"});
+  const O float8{.precision = "fp8", .fp8InputRanges = {{"*", 1}}};
+  changes(&O::fp8SkipOpNames, {"first"}, kLayers, float8);
+  changes(&O::fp8InputRanges, {{"*", 100}}, kLayers, float8);
+  const compiler::BoundInput large{{DataType::F32, {64, 2}}, std::string(512, '\x44')};
+  changes(&O::calibrationInputs, {{"x", large}, {"b", large}}, kLayers, float8);
   O packed{.dimensions = {{"b", 2}, {"n", 8}}};
   changes(&O::pack, true, kText, packed);
   packed.pack = true;

@@ -18,6 +18,33 @@ TEST(SimplifyGathers, TakesEvenlySpacedIndicesOnly) {
   EXPECT_EQ(gatherOf("{0,1,3} : int64[3]"), "gather");
 }
 
+TEST(Fusions, DoNotMergeConstantsThatWouldOverflow) {
+  EXPECT_EQ(outlineAfter(fuseLayerNorm, R"(
+    %x = input : float16[2,2]
+    %scale = constant {300,300} : float16[2]
+    %bias = constant {0,0} : float16[2]
+    %norm = layer_norm(%x, %scale, %bias) epsilon=1
+    %y = multiply(%norm, %scale)
+    output %y "y")"),
+            "layer_norm multiply");
+  EXPECT_EQ(outlineAfter(fuseEpilogues, R"(
+    %x = input : float16[1,1]
+    %c = constant {40000} : float16[1,1]
+    %product = matmul(%x, %c)
+    %once = add(%product, %c)
+    %y = add(%once, %c)
+    output %y "y")"),
+            "matmul+bias add");
+  EXPECT_EQ(outlineAfter(fuseEpilogues, R"(
+    %x = input : float32[1,1]
+    %w = constant {1e35} : float32[1,1]
+    %c = constant {1e5} : float32[]
+    %product = matmul(%x, %w)
+    %y = multiply(%product, %c)
+    output %y "y")"),
+            "matmul multiply");
+}
+
 const std::string kScores = R"(
   %q = input : float32[2,3,5,4]
   %k = input : float32[2,3,4,7]
