@@ -26,7 +26,7 @@ TURN_SECONDS = 0.25
 MEASURE_CHILD = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True)
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
 """
 
@@ -71,10 +71,12 @@ class Poprt:
         return archive
 
     def compile_cost(self, model: Path, archive: Path, *flags: object) -> tuple[float, int]:
-        """Returns the milliseconds and the peak memory, mapped files included."""
         archive.unlink(missing_ok=True)
-        command = [self.path, "compile", *map(str, [model, *flags, "-o", archive])]
-        measuring = [sys.executable, "-S", "-c", MEASURE_CHILD, *command]
+        return self.cost("compile", model, *flags, "-o", archive)
+
+    def cost(self, *arguments: object) -> tuple[float, int]:
+        """Returns the milliseconds and the peak memory of a command."""
+        measuring = [sys.executable, "-S", "-c", MEASURE_CHILD, self.path, *map(str, arguments)]
         seconds, peak = subprocess.check_output(measuring, env=self.environment()).split()
         return 1000 * float(seconds), int(peak)
 

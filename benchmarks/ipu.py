@@ -10,7 +10,6 @@ import json
 import statistics
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -27,19 +26,17 @@ TOO_LARGE = [
 
 def simulate(poprt: str, row: dict[str, str]) -> dict[str, Any] | str:
     """Returns the report, or the message that the model does not fit."""
-    with tempfile.TemporaryDirectory() as folder:
-        archive = f"{folder}/model.popef"
-        command = [poprt, "compile", str(fetch_models.fetch(row["model"])), "-o", archive, "--ipu_version", "ipu21"]
-        command += ["--batch_size", row["batch"], "--precision", row["precision"]]
-        command += ["--dim", "sequence_length=128"] if row["model"].startswith("bert") else []
-        command += ["--compiler_options", *row["options"].split()] if row["options"] else []
-        result = subprocess.run(command, capture_output=True, text=True)
-        if "Out of memory on tile" in result.stderr:
-            return result.stderr.removeprefix("poprt: ").split(".")[0]
-        if result.returncode != 0:
-            sys.exit(result.stderr)
-        report: dict[str, Any] = json.loads(subprocess.check_output([poprt, "report", archive, "--json"]))
-        return report
+    command = [poprt, "report", str(fetch_models.fetch(row["model"])), "--json", "--ipu_version", "ipu21"]
+    command += ["--batch_size", row["batch"], "--precision", row["precision"]]
+    command += ["--dim", "sequence_length=128"] if row["model"].startswith("bert") else []
+    command += ["--compiler_options", *row["options"].split()] if row["options"] else []
+    result = subprocess.run(command, capture_output=True, text=True)
+    if "Out of memory on tile" in result.stderr:
+        return result.stderr.removeprefix("poprt: ").split(".")[0]
+    if result.returncode != 0:
+        sys.exit(result.stderr)
+    report: dict[str, Any] = json.loads(result.stdout)
+    return report
 
 
 def verdict(report: dict[str, Any] | str) -> str:

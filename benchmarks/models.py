@@ -73,7 +73,10 @@ def measure_float8(poprt: Poprt) -> bool:
     rows = []
     least = 1.0
     for precision in ("fp8", "fp8_weight"):
-        logits = poprt.run(poprt.compile(model, feed, "--precision", precision), feed)[0]
+        # The first two photographs calibrate, so the others are new to it.
+        samples = {name: array[:2] for name, array in feed.items()}
+        calibration = poprt.input_flags(samples, "--calibrate") if precision == "fp8" else []
+        logits = poprt.run(poprt.compile(model, feed, "--precision", precision, *calibration), feed)[0]
         cosines = list(map(cosine, logits, expected))
         same = (logits.argmax(1) == expected.argmax(1)).sum()
         rows.append(

@@ -246,7 +246,15 @@ def quantized(m: Maker) -> None:
         values = [m.given(m.integers(dtype, *shape))] if shape else []
         return [*values, m.constant(np.asarray(0.03 + 0.01 * m.floats())), m.constant(m.integers(dtype))]
 
-    operator = m.pick("QLinearAdd", "QLinearMul", "QLinearGlobalAveragePool", "QGemm")
+    operator = m.pick(
+        "QLinearAdd",
+        "QLinearMul",
+        "QLinearGlobalAveragePool",
+        "QGemm",
+        "QLinearAveragePool",
+        "QLinearSigmoid",
+        "QLinearLeakyRelu",
+    )
     if operator == "QGemm":
         bias = m.maybe(m.integers(np.int16, 4).astype(np.int32))
         m.node(
@@ -254,8 +262,92 @@ def quantized(m: Maker) -> None:
         )
     elif operator == "QLinearGlobalAveragePool":
         m.node(operator, *tensor(1, 3, 4, 5), *tensor(), domain=MICROSOFT, channels_last=m.pick(0, 1))
+    elif operator == "QLinearAveragePool":
+        attributes = {"kernel_shape": [3, 1], "strides": m.sizes(2, 1, 2), "channels_last": m.pick(0, 1)}
+        m.node(operator, *tensor(1, 3, 4, 5), *tensor(), domain=MICROSOFT, **attributes)
+    elif operator in ("QLinearSigmoid", "QLinearLeakyRelu"):
+        m.node(operator, *tensor(3, 4), *tensor(), domain=MICROSOFT)
     else:
         m.node(operator, *tensor(2, 3), *tensor(3), *tensor(), domain=MICROSOFT)
+
+
+def fourier(m: Maker) -> None:
+    length, inverse = m.sizes(1, 2, 40)[0], m.pick(0, 1)
+    if m.pick(True, False):
+        parts = m.pick(1, 2)
+        one_sided = m.pick(0, 1) if parts == 1 and not inverse else 0
+        points = m.maybe(np.array(m.sizes(1, 2, 40)[0], np.int64))
+        m.node("DFT", m.given(m.floats(3, length, parts)), points, inverse=inverse, onesided=one_sided)
+    else:
+        step = m.constant(m.sizes(1, 1, 9)[0], np.int64)
+        m.node("STFT", m.given(m.floats(2, 60, 1)), step, m.constant(m.floats(length)), onesided=m.pick(0, 1))
+
+
+def regions(m: Maker) -> None:
+    x, corners, items = m.given(m.floats(2, 3, 9, 11)), m.floats(4, 2), m.random.integers(0, 2, 4)
+    boxes = np.concatenate([corners, corners + np.abs(m.floats(4, 2))], 1)
+    if m.pick(True, False):
+        inputs = [m.given(0.5 * boxes + 0.3), m.given(items.astype(np.int32)), m.constant(m.sizes(2, 1, 4), np.int32)]
+        mode = m.pick("bilinear", "nearest")
+        m.node("CropAndResize", x, *inputs, domain=MICROSOFT, mode=mode, extrapolation_value=7.0)
+        return
+    height, width = m.sizes(2, 1, 4)
+    attributes = {"output_height": height, "output_width": width, "sampling_ratio": m.pick(0, 0, 1, 3)}
+    way = m.pick("half_pixel", "output_half_pixel")
+    inputs = [m.given(20 * boxes + 8), m.given(items)]
+    m.node("RoiAlign", x, *inputs, spatial_scale=0.5, coordinate_transformation_mode=way, **attributes)
+
+
+def integer_convolution(m: Maker) -> None:
+    size, groups, (before, after) = m.sizes(m.pick(1, 2), 1, 3), m.pick(1, 2, 5), m.sizes(2, 1, 2)
+    x = m.given(m.integers(np.uint8, 2, groups * before, *m.sizes(len(size), 5, 8)))
+    weights = m.constant(m.integers(np.uint8, groups * after, before, *size))
+    zeros = [m.constant(m.integers(np.uint8)) for _ in range(2)]
+    m.node("ConvInteger", x, weights, *zeros, group=groups, **window(m, size))
+
+
+def quantized_attention(m: Maker) -> None:
+    def numbers(count: int, dtype: Any) -> list[str]:
+        scales = [m.constant(np.asarray(0.006 + 0.002 * m.floats())) for _ in range(count)]
+        return scales + [m.constant(m.integers(dtype)) for _ in range(count)]
+
+    mask = m.constant(np.arange(5) < np.array(m.sizes(2, 1, 5))[:, None], np.int32)
+    if m.pick(True, False):
+        ids = [m.given(m.random.integers(0, 2, (2, 5), np.int32)) for _ in range(2)]
+        tables = [m.constant(m.integers(np.uint8, *shape)) for shape in [(6, 8)] * 3 + [(8,)] * 2]
+        m.node("QEmbedLayerNormalization", *ids, *tables, mask, *numbers(5, np.uint8), outputs=2, domain=MICROSOFT)
+        return
+    operands = [
+        m.given(m.integers(np.uint8, 2, 5, 8)),
+        m.constant(m.integers(np.uint8, 8, 24)),
+        m.constant(m.floats(24)),
+    ]
+    scales_and_zeros = numbers(2, np.uint8)
+    inputs = [*operands, *scales_and_zeros[:2], m.pick("", mask), *scales_and_zeros[2:]]
+    m.node("QAttention", *inputs, domain=MICROSOFT, num_heads=2, unidirectional=m.pick(0, 1))
+
+
+def fused_products(m: Maker) -> None:
+    operator = m.pick("FusedGemm", "FusedMatMul", "MatMulIntegerToFloat", "DynamicQuantizeMatMul", "MatMulInteger16")
+    left, right = m.pick((3, 7), (2, 3, 7), (7,)), m.pick((7, 4), (7,))
+    if operator == "FusedGemm":
+        activation = m.pick({"activation": "Relu"}, {"activation": "LeakyRelu", "activation_alpha": 0.2})
+        inputs = [m.given(m.floats(3, 7)), m.constant(m.floats(7, 4)), m.maybe(m.floats(4))]
+        m.node(operator, *inputs, domain=MICROSOFT, alpha=0.5, **activation)
+    elif operator == "FusedMatMul":
+        m.node(operator, m.given(m.floats(*left)), m.given(m.floats(*right)), domain=MICROSOFT, alpha=0.5)
+    elif operator == "MatMulInteger16":
+        m.node(operator, *(m.given(m.integers(np.int16, *shape) // 8) for shape in (left, (7, 4))), domain=MICROSOFT)
+    else:
+        each = m.pick((), (4,))
+        weights, scale = m.constant(m.integers(np.uint8, 7, 4)), m.constant(np.asarray(0.02 + 0.01 * m.floats(*each)))
+        zero, bias = m.maybe(m.integers(np.uint8, *each)), m.maybe(m.floats(4))
+        if operator == "DynamicQuantizeMatMul":
+            m.node(operator, m.given(m.floats(*left)), weights, scale, zero, bias, domain=MICROSOFT)
+            return
+        own_scale = m.constant(np.asarray(0.02 + 0.01 * m.floats(*m.pick((), (*left[:-1], 1)))))
+        inputs = [m.given(m.integers(np.uint8, *left)), weights, own_scale, scale, m.maybe(m.integers(np.uint8))]
+        m.node(operator, *inputs, zero, bias, domain=MICROSOFT)
 
 
 KINDS: list[Callable[[Maker], None]] = [
@@ -273,6 +365,11 @@ KINDS: list[Callable[[Maker], None]] = [
     fused_convolution,
     simplified_norm,
     quantized,
+    fourier,
+    regions,
+    integer_convolution,
+    quantized_attention,
+    fused_products,
 ]
 
 

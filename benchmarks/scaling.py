@@ -92,7 +92,7 @@ def main() -> None:
         print()
         for model in largest:
             peak = unmapped_peak(poprt, "compile", model, "-o", archive, *synthetic.ALLOW_OVERFLOW)
-            print(f"- {model.stem} holds {peak / 1e6:.0f} MB beyond the mapped files.")
+            print(f"- {model.stem} holds {peak / 1e6:.0f} MB of memory that is not shared.")
         print(flush=True)
         subprocess.run(
             [program, "cache", fetch_models.fetch("bert-base"), folder / "cache"], check=True, env=poprt.environment()

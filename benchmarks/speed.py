@@ -62,26 +62,29 @@ def open_vino(model: Path, feed: Feed, threads: int) -> tuple[str, Any]:
 class Race:
     row: dict[str, str]
     ratio: float  # Our latency over the faster peer's.
+    baseline_ratio: float  # The same for another build, if one is given.
     is_right: bool
     flops: float
     peak_gflops: float
 
 
-def race(poprt: Poprt, name: str, batch: int, pairs: int) -> Race:
+def race(poprt: Poprt, baseline: Poprt | None, name: str, batch: int, pairs: int) -> Race:
     model = fetch_models.fetch(name)
     peer = session(model, poprt.threads, optimise=True)
     feed = seeded_feed(peer, batch)
     archive = poprt.compile(model, feed, "--ipu_version", "cpu")
     error = largest_error(poprt.run(archive, feed), session(model, poprt.threads, optimise=False).run(None, feed))
     version, vino = open_vino(model, feed, poprt.threads)
+    old_archive = baseline.compile(model, feed, "--ipu_version", "cpu", name="baseline") if baseline else archive
     os.sync()
     runs = runs_for(peer_latency(vino, 1))
-    ours, first, second = [], [], []
+    ours, old, first, second = [], [], [], []
     for _ in range(pairs):
         first.append(peer_latency(lambda: peer.run(None, feed), runs))
         ours.append(poprt.latency(archive, feed, runs))
+        old.append(baseline.latency(old_archive, feed, runs) if baseline else ours[-1])
         second.append(peer_latency(vino, runs))
-    ratio = max(Turns(ours, first).ratio(), Turns(ours, second).ratio())
+    ratio, old_ratio = (max(Turns(own, first).ratio(), Turns(own, second).ratio()) for own in (ours, old))
     profile = json.loads(poprt("bench", archive, "--iterations", 1, "--profile", "--json"))["profile"]
     flops = sum(step["flops"] for step in profile["steps"])
     row = {
@@ -93,7 +96,8 @@ def race(poprt: Poprt, name: str, batch: int, pairs: int) -> Race:
         f"OpenVINO {version} ms": f"{statistics.median(second):.1f}",
         "Over the faster": f"**{ratio:.2f}**",
     }
-    return Race(row, ratio, error < TOLERANCE, flops, profile["peak_gflops"])
+    row |= {"Baseline over the faster": f"{old_ratio:.2f}"} if baseline else {}
+    return Race(row, ratio, old_ratio, error < TOLERANCE, flops, profile["peak_gflops"])
 
 
 def kilobytes(process: subprocess.Popen[bytes], file: str, *fields: str) -> int:
@@ -101,10 +105,11 @@ def kilobytes(process: subprocess.Popen[bytes], file: str, *fields: str) -> int:
     return sum(int(line.split()[1]) for line in lines if line.split(":")[0] in fields)
 
 
-def memory(poprt: Poprt, archive: Path, feed: Feed) -> tuple[int, int]:
+def memory(poprt: Poprt, archive: Path, feed: Feed, shares: bool) -> tuple[int, int]:
     """Returns one serving process's peak, and what a second has that it does not share, in kilobytes."""
     command = [poprt.path, "bench", str(archive), "--iterations", "1000000", *poprt.input_flags(feed)]
-    processes = [subprocess.Popen(command, env=poprt.environment()) for _ in range(2)]
+    environment = poprt.environment() | {"POPRT_SHARE_WEIGHTS": str(int(shares))}
+    processes = [subprocess.Popen(command, env=environment) for _ in range(2)]
     try:
         time.sleep(1.5)
         return kilobytes(processes[0], "status", "VmHWM"), kilobytes(
@@ -130,7 +135,8 @@ def costs(poprt: Poprt, name: str, pairs: int) -> dict[str, str]:
         return float(result["load_ms"] + max(0, result["first_request_ms"] - result["latency_ms"]["median"]))
 
     loading = Turns.take(pairs, load, lambda: milliseconds(lambda: session(model, poprt.threads, optimise=True)))
-    peak, second = memory(poprt, archive, feed)
+    peak, second = memory(poprt, archive, feed, shares=False)
+    _, second_sharing = memory(poprt, archive, feed, shares=True)
     peer_peak = int(
         subprocess.check_output(
             [sys.executable, "-c", SERVE_WITH_PEER, model, str(poprt.threads)], cwd=Path(__file__).parent
@@ -145,6 +151,7 @@ def costs(poprt: Poprt, name: str, pairs: int) -> dict[str, str]:
         "Peak MiB": f"{peak / 1024:.0f}",
         "ORT peak MiB": f"{peer_peak / 1024:.0f}",
         "Second process / weights": f"{second * 1024 / archive.stat().st_size:.2f}",
+        "The same, sharing": f"{second_sharing * 1024 / archive.stat().st_size:.2f}",
     }
 
 
@@ -155,6 +162,7 @@ def main() -> int:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 8])
     parser.add_argument("--pairs", type=int, default=15, help="turns of each side")
+    parser.add_argument("--baseline", metavar="PROGRAM", help="the poprt of another build, to take turns too")
     parser.add_argument("--only", choices=["latency", "costs"])
     settings = parser.parse_args()
     names = fetch_models.parse_model_names(parser, settings.names or MODELS)
@@ -162,12 +170,17 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         poprt = Poprt(settings.poprt, Path(folder), settings.threads)
         if settings.only != "costs":
-            results = [race(poprt, name, batch, settings.pairs) for name in names for batch in settings.batches]
+            baseline = replace(poprt, path=settings.baseline) if settings.baseline else None
+            results = [
+                race(poprt, baseline, name, batch, settings.pairs) for name in names for batch in settings.batches
+            ]
             # A busy machine can only lower a measurement of the peak, so the highest serves for all rows.
             peak = max(result.peak_gflops for result in results)
             print_table([result.row | {"At the peak ms": f"{result.flops / peak / 1e6:.1f}"} for result in results])
             mean = statistics.geometric_mean(result.ratio for result in results)
             print(f"\nThe geometric mean is {mean:.2f}, and the peak {peak:.0f} GFLOP/s.", flush=True)
+            if baseline:
+                print(f"The baseline's is {statistics.geometric_mean(each.baseline_ratio for each in results):.2f}.")
             right = all(result.is_right for result in results)
         if settings.only != "latency":
             print_table([costs(poprt, name, settings.pairs) for name in names])
