@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 
 def windows(x: Any, filler: float, kernel_shape: list[int], strides: list[int], pads: list[int]) -> Any:
     padded = np.pad(x, [(0, 0), (0, 0), pads[0::2], pads[1::2]], constant_values=filler)
-    return sliding_window_view(padded, kernel_shape, (2, 3))[:, :, :: strides[0], :: strides[1]]  # type: ignore[call-overload]
+    return sliding_window_view(padded, kernel_shape, (2, 3))[:, :, :: strides[0], :: strides[1]]
 
 
 def convolve(x: Any, weights: Any, bias: Any = None, group: int = 1, **window: Any) -> Any:
