@@ -142,9 +142,11 @@ class RangeAnalysis {
   Magnitude followExpression(const Node& node, const Expression& expression) const {
     const std::vector<DataType> types = valueTypes(expression, graph_.typesOf(node.operands));
     std::vector<Magnitude> values;
+    values.reserve(types.size());
     for (const Value operand : node.operands) values.push_back(magnitudes_[indexOf(operand)]);
     for (const Instruction& instruction : expression) {
       std::vector<Magnitude> arguments;
+      arguments.reserve(instruction.arguments.size());
       for (const int argument : instruction.arguments) arguments.push_back(values[argument]);
       const DataType from = types[instruction.arguments[0]];
       const bool castsInteger = instruction.opcode == Opcode::kCast && isInteger(from) && popef::sizeInBits(from) > 8;
