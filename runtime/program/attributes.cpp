@@ -136,6 +136,14 @@ std::vector<Attribute> attributesOf(Primitive primitive) {
   return changed;
 }
 
+std::string describeCode(Primitive primitive) {
+  // The scale of a float8 product is data, so calibration changes no plan.
+  if (Epilogue* epilogue = epilogueOf(primitive)) epilogue->scale = 1;
+  std::string text(nameOf(primitive));
+  for (const auto& [name, value] : attributesOf(std::move(primitive))) text += formatted(" {}={}", name, value);
+  return text;
+}
+
 Primitive makePrimitive(std::string_view name, std::span<const Attribute> attributes) {
   Primitive primitive = defaultPrimitive(name);
   for (const Attribute& attribute : attributes) {

@@ -18,6 +18,9 @@ struct Attribute {
 /// Leaves out those at their default, so a later release may add attributes and still read today's archives.
 std::vector<Attribute> attributesOf(Primitive primitive);
 
+/// The same text for primitives that can share their code on a tile.
+std::string describeCode(Primitive primitive);
+
 /// Refuses an unknown name or attribute.
 Primitive makePrimitive(std::string_view name, std::span<const Attribute> attributes);
 

@@ -81,8 +81,7 @@ int64_t SplitStep::exchangeCodeBytes(const Split& split) const {
 }
 
 std::string SplitStep::signature() const {
-  std::string text(nameOf(step.primitive));
-  for (const auto& [name, value] : attributesOf(step.primitive)) text += formatted(" {}={}", name, value);
+  std::string text = describeCode(step.primitive);
   // Where a mapping starts changes the cost only if that makes it local.
   const auto describe = [&](TensorIndex tensor) {
     return formatted(" {}/{}{}", toString(plan_.program.tensors[tensor].type), plan_.mappings[tensor].perTile,

@@ -84,11 +84,7 @@ class Outliner {
       if (guardOf[indexOf(value)] != Guard::kNone || conditions.contains(value) || node.as<Choose>() != nullptr)
         continue;
       const auto [ipu, stage] = node.placement.value_or(Placement());
-      std::string key = formatted("{} {} {}", ipu, stage, nameOf(*node.primitive()));
-      // The scale of a float8 product is data, and no part of its code. So calibration changes no plan.
-      Primitive code = *node.primitive();
-      if (Epilogue* epilogue = epilogueOf(code)) epilogue->scale = 1;
-      for (const auto& [name, text] : attributesOf(code)) key += formatted(" {}={}", name, text);
+      std::string key = formatted("{} {} {}", ipu, stage, describeCode(*node.primitive()));
       for (const Value operand : node.operands)
         key += toString(graph_[operand].type) + (isActivation(graph_[operand]) ? ' ' : '!');
       const auto [entry, isNew] = latest.try_emplace(std::move(key), position);
