@@ -5,7 +5,7 @@
 #include "poprt/cli/arguments.hpp"
 #include "poprt/cli/commands.hpp"
 #include "poprt/compiler/driver/comparison.hpp"
-#include "runtime/base/formatted.hpp"
+#include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::cli {
@@ -49,13 +49,17 @@ void CompareCommand::run(std::ostream& out) const {
                                         {"expected", toJson(result.expected)},
                                         {"batches", result.batches}};
     out << all.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) << '\n';
-    return;
+  } else {
+    out << formatted("{} against {}: {} of {} tensors differ by more than {} of their largest value.\n",
+                     options.precision, referencePrecision, result.tensorsPastTolerance, result.tensors, tolerance);
+    if (!result.first.empty()) printTable(result.first, out << "\nThey first part ways at:\n");
+    printTable(result.outputs, out << "\nOutputs:\n");
+    if (!result.expected.empty()) printTable(result.expected, out << "\nOutputs against the saved ones:\n");
   }
-  out << formatted("{} against {}: {} of {} tensors differ by more than {} of their largest value.\n",
-                   options.precision, referencePrecision, result.tensorsPastTolerance, result.tensors, tolerance);
-  if (!result.first.empty()) printTable(result.first, out << "\nThey first part ways at:\n");
-  printTable(result.outputs, out << "\nOutputs:\n");
-  if (!result.expected.empty()) printTable(result.expected, out << "\nOutputs against the saved ones:\n");
+  for (const compiler::driver::Difference& difference : result.expected) {
+    if (std::isnan(difference.error) || difference.error > tolerance)
+      fail("output '{}' differs from the saved one by more than {} of its largest value", difference.tensor, tolerance);
+  }
 }
 
 }  // namespace poprt::cli

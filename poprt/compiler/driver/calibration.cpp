@@ -29,7 +29,7 @@ passes::InputRanges calibrate(const Graph& graph, const CompilerOptions& options
   passes::InputRanges ranges = options.fp8InputRanges;
   for (const auto& [name, range] : ranges) {
     if (name != passes::kOtherProducts && std::ranges::count(graph.nodes, name, &Node::name) == 0)
-      fail("--fp8_input_range (fp8InputRanges) names '{}', which is not a step of the model", name);
+      fail("--fp8_input_range (fp8InputRanges) names '{}', which is not a matmul or a convolution of the model", name);
   }
   if (options.calibrationInputs.empty()) return ranges;
   ranges.merge(withContext([] { return "--calibrate (calibrationInputs)"; },

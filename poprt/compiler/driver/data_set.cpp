@@ -43,6 +43,8 @@ DataSet::Column DataSet::columnOf(const BoundInput& data, const TensorType& type
          data.data.size());
   const bool isRawBatch = isNarrow(type.element) && data.info.sizeInBytes() == type.info().sizeInBytes();
   if (shape == type.shape || isRawBatch) return {&data, data.info};
+  if (!isNarrow(type.element) && data.info.dataType() != type.element)
+    fail("it is {}, but its data is {}", toString(type), popef::toString(data.info));
   const Dimensions each = Dimensions(shape).subspan(shape.empty() ? 0 : 1);
   const bool holdsBatches = std::ranges::equal(each, type.shape);
   const bool holdsSamples =

@@ -21,6 +21,7 @@ struct Magnitude {
   bool large = false;      // Perhaps past kLargestWholeHalf.
   bool small = false;      // Perhaps all below kSmallestNormalHalf.
   bool unbounded = false;  // A reciprocal or an exponential of data: perhaps huge, until other data scales it.
+  bool summed = false;     // A sum over an axis, which nothing has divided or scaled down since.
   bool fed = false;        // A caller chose it, and no product or normalisation has come between.
   bool isConstant = false;
   std::optional<float> scalar;
@@ -31,6 +32,7 @@ struct Magnitude {
     large = large || other.large;
     small = small || other.small;
     unbounded = unbounded || other.unbounded;
+    summed = summed || other.summed;
     fed = fed || other.fed;
   }
 };
@@ -71,6 +73,9 @@ Magnitude magnitudeOf(Opcode opcode, std::vector<Magnitude> arguments) {
     result.small = (first.small || first.scalar == 0.0F) && (last.small || last.scalar == 0.0F) && result.small;
   if (opcode == kMultiply && !first.isConstant && !last.isConstant)
     result.unbounded = first.unbounded && last.unbounded;
+  const auto shrinks = [](const Magnitude& factor) { return std::abs(factor.scalar.value_or(1)) < 1; };
+  if (opcode == kDivide || opcode == kSqrt || (opcode == kMultiply && (shrinks(first) || shrinks(last))))
+    result.summed = false;
   if (opcode == kDivide) {
     result.large = first.large || last.small;
     result.small = first.small || last.large;
@@ -86,6 +91,13 @@ bool isShallowProduct(const Graph& graph, const Node& node) {
   return node.as<MatMul>() != nullptr && graph[node.operands[0]].type.dim(-1) <= kMostCoordinates;
 }
 
+/// Whether the result can be far larger than any element of the operand.
+bool accumulates(const Node& node) {
+  const auto* reduce = node.as<Reduce>();
+  return node.as<CumulativeSum>() != nullptr ||
+         (reduce != nullptr && (reduce->reduction == Reduction::kSum || reduce->reduction == Reduction::kProduct));
+}
+
 class RangeAnalysis {
  public:
   explicit RangeAnalysis(const Graph& graph) : graph_(graph), magnified_(graph.nodes.size()) {
@@ -97,7 +109,7 @@ class RangeAnalysis {
     const Node& node = graph_[value];
     const Magnitude& magnitude = magnitudes_[indexOf(value)];
     if (node.isInput()) return "it is an input";
-    if (magnitude.isExtreme() || magnitude.unbounded || takesExtremes(node))
+    if (magnitude.isExtreme() || magnitude.unbounded || magnitude.summed || takesExtremes(node))
       return "its values may be too large or too small for float16";
     if (node.primitive() == nullptr) return "";
     return magnified_[indexOf(value)] || takesFedMask(node) ? "its rounding would be magnified" : "";
@@ -119,7 +131,7 @@ class RangeAnalysis {
     if (node.as<LayerNorm>() != nullptr) return {.large = ofOperand(node, 1).large || ofOperand(node, 2).large};
     std::span<const Value> sources = node.operands;  // Of an attention, only the values.
     if (node.as<Attention>() != nullptr || node.as<PackedAttention>() != nullptr) sources = sources.subspan(2, 1);
-    Magnitude result;
+    Magnitude result{.summed = accumulates(node)};
     for (const Value source : sources) result.include(magnitudes_[indexOf(source)]);
     return result;
   }
@@ -134,7 +146,9 @@ class RangeAnalysis {
       result = {
           .large = result.large || added.large, .small = result.small && added.small, .fed = result.fed || added.fed};
     }
-    if (std::max(-epilogue.low, epilogue.high) <= kLargestWholeHalf) result.large = false;
+    result.summed =
+        std::ranges::any_of(node.operands, [&](Value operand) { return magnitudes_[indexOf(operand)].summed; });
+    if (std::max(-epilogue.low, epilogue.high) <= kLargestWholeHalf) result.large = result.summed = false;
     if (std::max(epilogue.low, -epilogue.high) > kLargestWholeHalf) result.large = true;
     return result;
   }
@@ -167,7 +181,8 @@ class RangeAnalysis {
     if (node.as<Elementwise>() != nullptr) return false;
     for (std::size_t index = 0; index < node.operands.size(); ++index) {
       const Magnitude& operand = ofOperand(node, index);
-      if (!isAttentionMask(node, index) && (operand.large || (operand.small && index < 2))) return true;
+      if (!isAttentionMask(node, index) && (operand.large || operand.summed || (operand.small && index < 2)))
+        return true;
     }
     return false;
   }
@@ -215,13 +230,6 @@ class RangeAnalysis {
   std::vector<Magnitude> magnitudes_;
   std::vector<bool> magnified_;
 };
-
-/// Whether the result can be far larger than any element of the operand.
-bool accumulates(const Node& node) {
-  const auto* reduce = node.as<Reduce>();
-  return node.as<CumulativeSum>() != nullptr ||
-         (reduce != nullptr && (reduce->reduction == Reduction::kSum || reduce->reduction == Reduction::kProduct));
-}
 
 /// Which values stay float32 because they are statistics: sums, quantisation scales, the terms (such as squares) that
 /// are computed only to be summed or averaged, and whatever is computed from statistics alone.

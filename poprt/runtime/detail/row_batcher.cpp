@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "poprt/logging.hpp"
-#include "poprt/runtime/detail/row_independence.hpp"
 #include "runtime/program/tensor_type.hpp"
 
 namespace poprt::runtime::detail {
@@ -42,10 +41,11 @@ void RowBatcher::shareWhereProven(const std::shared_ptr<const popef::Model>& arc
   const device::LinkedProgram linked = device::link(archive);
   for (std::size_t model = 0; model < models_.size(); ++model) {
     if (models_[model].rows == 1) continue;
-    const std::optional<std::string> place = findWhereRowsMayMix(linked, model, static_cast<int64_t>(*axis_));
-    models_[model].sharesBatches = !place;
-    if (place)
-      logging::warn("each request gets batches of its own, because {} may mix the rows of batchingDim", *place);
+    const auto& mixing = models_[model].mixing = findWhereRowsMayMix(linked, model, static_cast<int64_t>(*axis_));
+    models_[model].sharesBatches = !mixing;
+    if (!mixing) continue;
+    logging::warn("each request {} batches of its own, because {} may mix the rows of batchingDim",
+                  mixing->ignoresCopies ? "gets" : "must fill", mixing->place);
   }
 }
 
@@ -114,6 +114,7 @@ int64_t RowBatcher::countRows(std::size_t model, const InputMemoryView& inputs) 
 Request RowBatcher::accept(const InputMemoryView& inputs, const OutputMemoryView& outputs) const {
   const std::size_t model = signature_.route(inputs, outputs);
   Request request{.buffers = {.model = model}, .size = countRows(model, inputs)};
+  checkPadding(request);
   const auto collect = [&](std::string_view role, const auto& views, const std::vector<DataDesc>& descs,
                            const std::vector<Layout>& layouts, auto& buffers) {
     buffers.reserve(descs.size());
@@ -134,6 +135,13 @@ Request RowBatcher::accept(const InputMemoryView& inputs, const OutputMemoryView
   collect("output", outputs, tensors.outputs, models_[model].outputs, request.buffers.outputs);
   if (request.size > 1 && !isOneBatch(request)) holdBackOutputs(request);
   return request;
+}
+
+void RowBatcher::checkPadding(const Request& request) const {
+  const Model& model = models_[request.buffers.model];
+  if (!model.mixing || model.mixing->ignoresCopies || request.size % model.rows == 0) return;
+  fail("send whole batches of {} rows, not {}: {} may mix the rows of batchingDim, so padding could change the answer",
+       model.rows, request.size, model.mixing->place);
 }
 
 // A request in several batches would write its first rows before it has read its last, which may be in the same memory,
@@ -189,7 +197,7 @@ void RowBatcher::gather(const Batch& batch, Padding padding, std::byte* staging,
 void RowBatcher::pad(const Batch& batch, Padding padding, const Layout& layout, std::byte* staged) const {
   const int64_t rows = capacity(batch.model);
   for (int64_t slot = batch.used; slot < rows; ++slot) {
-    if (padding == Padding::kOwnValues) {
+    if (padding == Padding::kOwnValues || models_[batch.model].mixing) {
       copyRows(layout, {staged, rows, 0}, {staged, rows, slot}, 1);
     } else if (!layout.filler.empty()) {
       const int64_t fillerRows = std::ssize(layout.filler) / layout.rowBytes();

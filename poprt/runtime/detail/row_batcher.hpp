@@ -1,6 +1,7 @@
 #pragma once
 
 #include "poprt/runtime/detail/batcher.hpp"
+#include "poprt/runtime/detail/row_independence.hpp"
 #include "poprt/runtime/runtime_config.hpp"
 
 namespace poprt::runtime::detail {
@@ -36,6 +37,7 @@ class RowBatcher final : public Batcher {
   struct Model {
     int64_t rows = 1;
     bool sharesBatches = false;
+    std::optional<RowMixing> mixing;
     std::vector<Layout> inputs;
     std::vector<Layout> outputs;
   };
@@ -43,6 +45,7 @@ class RowBatcher final : public Batcher {
   Model layOut(const Signature::Model& tensors);
   void keepFillers(const std::pair<InputMemoryView, OutputMemoryView>& flushByName);
   int64_t countRows(std::size_t model, const InputMemoryView& inputs) const;
+  void checkPadding(const Request& request) const;
   void holdBackOutputs(Request& request) const;
   void pad(const Batch& batch, Padding padding, const Layout& layout, std::byte* staged) const;
 

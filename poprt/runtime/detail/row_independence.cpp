@@ -130,6 +130,18 @@ class RowTracker {
     return true;
   }
 
+  /// For a step that `follow` has refused: whether each of its results is the largest or the smallest over every row.
+  bool takesExtremeOfAll(const Step& step, int64_t batchRows) const {
+    const auto* reduce = std::get_if<program::Reduce>(&step.primitive);
+    if (reduce == nullptr ||
+        (reduce->reduction != program::Reduction::kMax && reduce->reduction != program::Reduction::kMin))
+      return false;
+    const RowPattern rows = *rowsOf(step.operands[0]);
+    const TensorType& type = typeOf(step.operands[0]);
+    return rows.count == batchRows && rows.stride % type.countFrom(reduce->axis + reduce->axisCount) == 0 &&
+           type.countFrom(reduce->axis) % (rows.stride * rows.count) == 0;
+  }
+
  private:
   /// Where one operand's rows end up in the result. Nothing if that is unknown.
   std::optional<RowPattern> carried(const Step& step, std::size_t operand, RowPattern rows) const {
@@ -189,7 +201,7 @@ class RowTracker {
 
 }  // namespace
 
-std::optional<std::string> findWhereRowsMayMix(const device::LinkedProgram& linked, std::size_t model, int64_t axis) {
+std::optional<RowMixing> findWhereRowsMayMix(const device::LinkedProgram& linked, std::size_t model, int64_t axis) {
   const program::Program& program = linked.program;
   const program::ModelRanges ranges = program.model(model);
   RowTracker tracker(linked);
@@ -198,13 +210,18 @@ std::optional<std::string> findWhereRowsMayMix(const device::LinkedProgram& link
     return RowPattern{0, type.dim(axis), type.countFrom(axis + 1)};
   };
   for (const program::TensorIndex input : ranges.inputs.of(program.inputs)) tracker.set(input, inOrder(input));
+  const int64_t batchRows = tracker.typeOf(ranges.outputs.of(program.outputs).front()).dim(axis);
+  std::optional<RowMixing> mixing;
   for (const Step& step : ranges.steps.of(program.steps)) {
-    if (!tracker.follow(step)) return "node " + inQuotes(step.name);
+    if (tracker.follow(step)) continue;
+    if (!tracker.takesExtremeOfAll(step, batchRows)) return RowMixing{"node " + inQuotes(step.name)};
+    if (!mixing) mixing = {"node " + inQuotes(step.name), true};
+    tracker.set(step.result, std::nullopt);
   }
   for (const program::TensorIndex output : ranges.outputs.of(program.outputs)) {
-    if (const auto rows = tracker.rowsOf(output); rows && *rows != inOrder(output)) return "an output";
+    if (const auto rows = tracker.rowsOf(output); rows && *rows != inOrder(output)) return RowMixing{"an output"};
   }
-  return std::nullopt;
+  return mixing;
 }
 
 }  // namespace poprt::runtime::detail

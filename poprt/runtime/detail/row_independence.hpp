@@ -8,8 +8,16 @@
 
 namespace poprt::runtime::detail {
 
-/// Nothing if each row of the model's outputs follows from that row of its inputs alone. Otherwise, the node or the
-/// output at which the proof stops. The rows lie along `axis`, of which every input and output has the same size.
-std::optional<std::string> findWhereRowsMayMix(const device::LinkedProgram& linked, std::size_t model, int64_t axis);
+struct RowMixing {
+  std::string place;  // A node or an output.
+
+  /// Whether rows meet only in the largest or the smallest of them all, as in dynamic quantisation. Copies of a row
+  /// then change nothing, and so can fill a batch.
+  bool ignoresCopies = false;
+};
+
+/// Nothing if each row of the model's outputs follows from that row of its inputs alone. The rows lie along `axis`, of
+/// which every input and output has the same size.
+std::optional<RowMixing> findWhereRowsMayMix(const device::LinkedProgram& linked, std::size_t model, int64_t axis);
 
 }  // namespace poprt::runtime::detail

@@ -203,17 +203,17 @@ TEST_F(CommandLine, ComparesADataSetWithSavedOutputs) {
       folder.write("s.onnx", onnxModel("g (float[2,1] x) => (float[2,1] y) <float[1,1] w = {2}> { y = MatMul(x, w) }"));
   const std::string samples = input("x", floats({5, 1}, {1, 1, 1, 1, 64}));
   const std::string saved = input("y", floats({5, 1}, {2, 2, 2, 2, 128}));
-  const auto errorWith = [&](const std::string& flag, const std::string& value) {
+  const auto errorWith = [&](const std::string& flag, const std::string& value, int status) {
     EXPECT_EQ(
         run({"compare", scaling, "--json", "--precision", "fp8", flag, value, "--input", samples, "--expected", saved}),
-        0)
+        status)
         << errors.str();
     const auto result = nlohmann::json::parse(out.str());
     EXPECT_EQ(result["batches"], 3);
     return result["expected"][0]["error"].get<double>();
   };
-  EXPECT_EQ(errorWith("--calibrate", samples), 0);
-  EXPECT_GT(errorWith("--fp8_input_range", "y=1"), 0.9);  // The last sample saturates.
+  EXPECT_EQ(errorWith("--calibrate", samples, 0), 0);
+  EXPECT_GT(errorWith("--fp8_input_range", "y=1", 1), 0.9);  // The last sample saturates.
   expectFailure({"compare", scaling, "--precision", "fp8", "--fp8_input_range", "*=1"}, 1, "noise cannot check");
 }
 

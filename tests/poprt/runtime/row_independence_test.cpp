@@ -5,7 +5,7 @@ namespace poprt::test {
 namespace {
 
 /// Whether four requests of one row share a batch of a model from x, which is float[4,4,4], to a y of the same shape.
-/// Each must get the same answer whatever the others send.
+/// Each must get the same answer whatever the others send, unless it is refused.
 bool shareABatch(const std::string& nodes) {
   const auto model = Compiler::compile(onnxModel(R"(g (float[4,4,4] x) => (float[?,?,?] y)
     <int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] four = {4}, int64[1] back = {-1},
@@ -19,6 +19,12 @@ bool shareABatch(const std::string& nodes) {
   logging::setSink([](logging::Level, const std::string&) {});
   ModelRunner runner(model, {.timeoutNS = 0ns, .batchingDim = 0});
   logging::setSink(nullptr);
+
+  std::vector<float> row(16);
+  if (errorFrom([&] {
+        ModelRunner(model, {.timeoutNS = 1ns, .batchingDim = 0}).execute({{"x", viewOf(row)}}, {{"y", viewOf(row)}});
+      }).starts_with("send whole batches"))
+    return false;
 
   const auto answerTo = [&](std::size_t watched, uint64_t seedOfOthers) {
     std::array<std::vector<float>, 4> rows;
@@ -69,6 +75,18 @@ TEST(RowIndependence, EachRequestRunsAloneWhereRowsMayMix) {
        }) {
     EXPECT_FALSE(shareABatch(nodes)) << nodes;
   }
+}
+
+TEST(RowIndependence, PaddingNeverChangesAnAnswer) {
+  const auto answerOf = [](const std::string& reduction, std::vector<float> x) {
+    const auto model =
+        onnxModel(formatted("g (float[4,1] x) => (float[4,1] y) {{ all = {}(x) y = Sub(x, all) }}", reduction));
+    ModelRunner(Compiler::compile(model, {}), {.batchingDim = 0}).execute({{"x", viewOf(x)}}, {{"y", viewOf(x)}});
+    return x;
+  };
+  EXPECT_THAT(answerOf("ReduceMax", {-1, -3}), ElementsAre(0, -2));
+  EXPECT_THAT(answerOf("ReduceMean", {1, 2, 3, 6}), ElementsAre(-2, -1, 0, 3));
+  EXPECT_ERROR(answerOf("ReduceMean", {1, 2}), "send whole batches of 4 rows, not 2: node 'all' may mix");
 }
 
 }  // namespace

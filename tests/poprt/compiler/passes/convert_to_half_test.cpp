@@ -29,6 +29,15 @@ TEST(Half, StoresWeightsOnceAndInHalf) {
   EXPECT_EQ(tensors[0].size(), 64 * 64 * 2);
 }
 
+TEST(Half, ASumStaysFloat32ThroughWhatReadsIt) {
+  const std::string start = R"(g (float[64,2] x) => (float[1,2] y)
+    <int64[1] rows = {0}, float[2,2] w = {0.5, 0, 0, 0.5}, float[2] ones = {1, 1}> { sum = ReduceSum(x, rows) )";
+  std::vector<double> values;
+  for (int row = 0; row < 64; ++row) values.insert(values.end(), {2000, -2000});
+  expectInHalf(start + "y = MatMul(sum, w) }", {floats({64, 2}, values)}, floats({1, 2}, {64000, -64000}), 1e-3);
+  expectInHalf(start + "y = LayerNormalization(sum, ones) }", {floats({64, 2}, values)}, floats({1, 2}, {1, -1}), 1e-3);
+}
+
 TEST(Half, StatisticsDoNotOverflow) {
   const Array large = floats({1, 4}, {3000, -3000, 3000, -3000});
   const Array signs = floats({1, 4}, {1, -1, 1, -1});
