@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "poprt/logging.hpp"
+#include "poprt/runtime/detail/row_independence.hpp"
 #include "runtime/program/tensor_type.hpp"
 
 namespace poprt::runtime::detail {
@@ -41,11 +42,17 @@ void RowBatcher::shareWhereProven(const std::shared_ptr<const popef::Model>& arc
   const device::LinkedProgram linked = device::link(archive);
   for (std::size_t model = 0; model < models_.size(); ++model) {
     if (models_[model].rows == 1) continue;
-    const auto& mixing = models_[model].mixing = findWhereRowsMayMix(linked, model, static_cast<int64_t>(*axis_));
-    models_[model].sharesBatches = !mixing;
+    Model& own = models_[model];
+    const std::optional<RowMixing> mixing = findWhereRowsMayMix(linked, model, static_cast<int64_t>(*axis_));
+    own.sharesBatches = !mixing;
     if (!mixing) continue;
+    // With flushByName, the user has chosen what pads a batch.
+    if (std::ranges::all_of(own.inputs, [](const Layout& input) { return input.filler.empty(); })) {
+      own.padsWithCopies = mixing->padding == RowMixing::HarmlessPadding::kCopies;
+      if (mixing->padding == RowMixing::HarmlessPadding::kNone) own.whyNoPadding = mixing->place;
+    }
     logging::warn("each request {} batches of its own, because {} may mix the rows of batchingDim",
-                  mixing->ignoresCopies ? "gets" : "must fill", mixing->place);
+                  own.whyNoPadding ? "must fill" : "gets", mixing->place);
   }
 }
 
@@ -139,9 +146,9 @@ Request RowBatcher::accept(const InputMemoryView& inputs, const OutputMemoryView
 
 void RowBatcher::checkPadding(const Request& request) const {
   const Model& model = models_[request.buffers.model];
-  if (!model.mixing || model.mixing->ignoresCopies || request.size % model.rows == 0) return;
+  if (!model.whyNoPadding || request.size % model.rows == 0) return;
   fail("send whole batches of {} rows, not {}: {} may mix the rows of batchingDim, so padding could change the answer",
-       model.rows, request.size, model.mixing->place);
+       model.rows, request.size, *model.whyNoPadding);
 }
 
 // A request in several batches would write its first rows before it has read its last, which may be in the same memory,
@@ -197,7 +204,7 @@ void RowBatcher::gather(const Batch& batch, Padding padding, std::byte* staging,
 void RowBatcher::pad(const Batch& batch, Padding padding, const Layout& layout, std::byte* staged) const {
   const int64_t rows = capacity(batch.model);
   for (int64_t slot = batch.used; slot < rows; ++slot) {
-    if (padding == Padding::kOwnValues || models_[batch.model].mixing) {
+    if (padding == Padding::kOwnValues || models_[batch.model].padsWithCopies) {
       copyRows(layout, {staged, rows, 0}, {staged, rows, slot}, 1);
     } else if (!layout.filler.empty()) {
       const int64_t fillerRows = std::ssize(layout.filler) / layout.rowBytes();

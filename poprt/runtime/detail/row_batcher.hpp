@@ -1,7 +1,6 @@
 #pragma once
 
 #include "poprt/runtime/detail/batcher.hpp"
-#include "poprt/runtime/detail/row_independence.hpp"
 #include "poprt/runtime/runtime_config.hpp"
 
 namespace poprt::runtime::detail {
@@ -37,7 +36,8 @@ class RowBatcher final : public Batcher {
   struct Model {
     int64_t rows = 1;
     bool sharesBatches = false;
-    std::optional<RowMixing> mixing;
+    bool padsWithCopies = false;
+    std::optional<std::string> whyNoPadding;  // The node that would mix it into the answer.
     std::vector<Layout> inputs;
     std::vector<Layout> outputs;
   };

@@ -130,16 +130,20 @@ class RowTracker {
     return true;
   }
 
-  /// For a step that `follow` has refused: whether each of its results is the largest or the smallest over every row.
-  bool takesExtremeOfAll(const Step& step, int64_t batchRows) const {
+  /// For a step that `follow` has refused.
+  RowMixing::HarmlessPadding paddingFor(const Step& step, int64_t batchRows) const {
+    using enum RowMixing::HarmlessPadding;
     const auto* reduce = std::get_if<program::Reduce>(&step.primitive);
-    if (reduce == nullptr ||
-        (reduce->reduction != program::Reduction::kMax && reduce->reduction != program::Reduction::kMin))
-      return false;
+    if (reduce == nullptr) return kNone;
     const RowPattern rows = *rowsOf(step.operands[0]);
     const TensorType& type = typeOf(step.operands[0]);
-    return rows.count == batchRows && rows.stride % type.countFrom(reduce->axis + reduce->axisCount) == 0 &&
-           type.countFrom(reduce->axis) % (rows.stride * rows.count) == 0;
+    const bool takesEveryRow = rows.count == batchRows &&
+                               rows.stride % type.countFrom(reduce->axis + reduce->axisCount) == 0 &&
+                               type.countFrom(reduce->axis) % (rows.stride * rows.count) == 0;
+    if (!takesEveryRow) return kNone;
+    if (reduce->reduction == program::Reduction::kMax || reduce->reduction == program::Reduction::kMin) return kCopies;
+    const bool readsInput = std::ranges::count(linked_.program.inputs, step.operands[0]) > 0;
+    return reduce->reduction == program::Reduction::kSum && readsInput ? kZeros : kNone;
   }
 
  private:
@@ -214,8 +218,9 @@ std::optional<RowMixing> findWhereRowsMayMix(const device::LinkedProgram& linked
   std::optional<RowMixing> mixing;
   for (const Step& step : ranges.steps.of(program.steps)) {
     if (tracker.follow(step)) continue;
-    if (!tracker.takesExtremeOfAll(step, batchRows)) return RowMixing{"node " + inQuotes(step.name)};
-    if (!mixing) mixing = {"node " + inQuotes(step.name), true};
+    const RowMixing own{"node " + inQuotes(step.name), tracker.paddingFor(step, batchRows)};
+    if (!mixing) mixing = own;
+    if (own.padding == RowMixing::HarmlessPadding::kNone || own.padding != mixing->padding) return RowMixing{own.place};
     tracker.set(step.result, std::nullopt);
   }
   for (const program::TensorIndex output : ranges.outputs.of(program.outputs)) {

@@ -11,9 +11,10 @@ namespace poprt::runtime::detail {
 struct RowMixing {
   std::string place;  // A node or an output.
 
-  /// Whether rows meet only in the largest or the smallest of them all, as in dynamic quantisation. Copies of a row
-  /// then change nothing, and so can fill a batch.
-  bool ignoresCopies = false;
+  /// What can fill a batch and change nothing. Copies of a row can if rows meet only in the largest or the smallest of
+  /// them all, as in dynamic quantisation. Zeros can if they meet only in the sum of an input.
+  enum class HarmlessPadding { kNone, kCopies, kZeros };
+  HarmlessPadding padding = HarmlessPadding::kNone;
 };
 
 /// Nothing if each row of the model's outputs follows from that row of its inputs alone. The rows lie along `axis`, of
