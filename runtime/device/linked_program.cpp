@@ -71,6 +71,11 @@ std::vector<const void*> findConstants(const popef::Model& model, const Program&
     if (blob.info.tensorInfo() != tensor.type.blobInfo() || std::cmp_not_equal(blob.size(), tensor.type.bytes())) {
       fail("the data for '{}' is not {}", *tensor.constant, toString(tensor.type));
     }
+    // Kernels read a bool as C++'s own, for which any other byte is undefined.
+    const std::span bytes(static_cast<const uint8_t*>(blob.data()),
+                          tensor.type.element == popef::DataType::BOOL ? blob.size() : 0);
+    if (std::ranges::any_of(bytes, [](uint8_t byte) { return byte > 1; }))
+      fail("the data for '{}' has a bool that is neither 0 nor 1", *tensor.constant);
     constants.back() = blob.data();
   }
   return constants;

@@ -120,5 +120,13 @@ TEST(LightRunner, StopsSoThatAnotherCanUseItsDevice) {
   EXPECT_TRUE(Rows(4).send(first).succeeds());
 }
 
+TEST(LightRunner, RefusesABoolThatIsNeitherFalseNorTrue) {
+  const auto model = onnxModel("g (bool[1] x) => (bool[1] y) <bool[1] w = {1}> { y = Xor(x, w) }");
+  LightRunner runner(Compiler::compile(model, {}, {.constantWeights = false})->getPopefModel());
+  const uint8_t six = 6;
+  runner.setInputAnchor("w", {&six, 1});
+  EXPECT_ERROR(runner.updateWeights(), "'w' has a bool that is neither 0 nor 1");
+}
+
 }  // namespace
 }  // namespace poprt::test
