@@ -12,16 +12,15 @@ namespace {
 void classifyDigits(const std::string& folder) {
   const std::string archive =
       std::filesystem::temp_directory_path() / ("digits-" + std::to_string(getpid()) + ".popef");
-  poprt::compiler::CompilerOptions options;
-  options.batchSize = 1;  // The model leaves it open, and shapes must be static.
-  poprt::compiler::Compiler::compileAndExport(folder + "/model.onnx", {}, archive, options);
+  poprt::compiler::Compiler::compileAndExport(folder + "/model.onnx", {}, archive);
 
   poprt::runtime::ModelRunner runner(archive);
-  std::filesystem::remove(archive);  // The runner has it mapped.
+  std::filesystem::remove(archive);  // The runner has its own copy.
 
   for (Sample& sample : readSamples(folder)) {
-    runner.execute({{"image", {sample.image.data(), sizeof(sample.image)}}},
-                   {{"probabilities", {sample.probabilities.data(), sizeof(sample.probabilities)}}});
+    const poprt::runtime::HostTensorView image({popef::DataType::F32, {1, 1, 8, 8}},
+                                               {sample.image.data(), sizeof(sample.image)});
+    runner.run({{"image", image}}, {{"probabilities", {sample.probabilities.data(), sizeof(sample.probabilities)}}});
     sample.print();
   }
 }

@@ -111,6 +111,12 @@ class Anchor {
   const std::optional<std::vector<std::int64_t>>& requestShape() const { return requestShape_; }
   void setRequestShape(std::optional<std::vector<std::int64_t>> shape) { requestShape_ = std::move(shape); }
 
+  /// If an axis is open, its size in the tensorInfo is -1, and this has a text for each axis: empty for a fixed one,
+  /// and otherwise its name, or how it follows from the inputs' axes.
+  const std::vector<std::string>& axisNames() const { return axisNames_; }
+  void setAxisNames(std::vector<std::string> names) { axisNames_ = std::move(names); }
+  bool isOpen() const { return !axisNames_.empty(); }
+
  private:
   std::string name_;
   std::string handle_;
@@ -119,6 +125,7 @@ class Anchor {
   bool isWeight_ = false;
   std::optional<std::uint32_t> fusedModel_;
   std::optional<std::vector<std::int64_t>> requestShape_;
+  std::vector<std::string> axisNames_;
 };
 
 /// How requests of different lengths share a model's batch. Zeros and empty names are what the compiler could not tell.

@@ -1,5 +1,7 @@
 #include "popef/descriptors.hpp"
 
+#include <algorithm>
+
 #include "popef/descriptors_generated.h"
 #include "popef/io/bytes.hpp"
 
@@ -22,8 +24,9 @@ Offset<schema::Metadata> build(FlatBufferBuilder& builder, const Metadata& metad
     const auto handle = builder.CreateString(anchor.handle());
     const auto info = build(builder, anchor.tensorInfo());
     const auto requestShape = anchor.requestShape() ? builder.CreateVector(*anchor.requestShape()) : 0;
+    const auto axisNames = anchor.isOpen() ? builder.CreateVectorOfStrings(anchor.axisNames()) : 0;
     anchors.push_back(schema::CreateAnchor(builder, name, handle, info, static_cast<int>(anchor.type()),
-                                           anchor.isWeight(), anchor.fusedModel(), requestShape));
+                                           anchor.isWeight(), anchor.fusedModel(), requestShape, axisNames));
   }
   Offset<schema::PackSettings> pack;
   if (const auto& settings = metadata.pack()) {
@@ -46,6 +49,18 @@ TensorInfo read(const schema::TensorInfo& stored) {
   return info;
 }
 
+void readOpenAxes(const schema::Anchor& stored, Anchor& anchor) {
+  const TensorInfo info(static_cast<DataType>(stored.tensor_info()->data_type()), read(*stored.tensor_info()->shape()));
+  std::vector<std::string> names;
+  for (const flatbuffers::String* name : *stored.axis_names()) names.push_back(name->str());
+  if (names.size() != info.shape().size()) throw Error("anchor '" + anchor.name() + "' lacks a name for an axis");
+  std::vector<std::int64_t> least = info.shape();
+  std::ranges::replace(least, -1, 1);
+  TensorInfo(info.dataType(), least).sizeInBytes();  // As for a fixed one.
+  anchor.setTensorInfo(info);
+  anchor.setAxisNames(std::move(names));
+}
+
 Metadata read(const schema::Metadata& stored, const std::string& executable) {
   Metadata metadata;
   metadata.setExecutable(executable);
@@ -56,7 +71,11 @@ Metadata read(const schema::Metadata& stored, const std::string& executable) {
     Anchor& anchor = metadata.anchors().emplace_back();
     anchor.setName(storedAnchor->name()->str());
     anchor.setHandle(storedAnchor->handle()->str());
-    anchor.setTensorInfo(read(*storedAnchor->tensor_info()));
+    if (storedAnchor->axis_names() == nullptr) {
+      anchor.setTensorInfo(read(*storedAnchor->tensor_info()));
+    } else {
+      readOpenAxes(*storedAnchor, anchor);
+    }
     anchor.setType(static_cast<TensorType>(storedAnchor->type()));
     anchor.setIsWeight(storedAnchor->is_weight());
     anchor.setFusedModel(storedAnchor->fused_model());

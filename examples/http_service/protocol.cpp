@@ -106,7 +106,13 @@ Model::Model(std::string name, poprt::runtime::BaseRunner& runner, bool batches)
       runner_(runner),
       batches_(batches),
       inputs_(runner.getExecuteInputs()),
-      outputs_(runner.getExecuteOutputs()) {}
+      outputs_(runner.getExecuteOutputs()) {
+  for (const DataDesc& desc : inputs_) {
+    if (!desc.axisNames.empty())
+      throw std::runtime_error(
+          std::format("input '{}' has open axes; fix them with --input_shape when compiling", desc.name));
+  }
+}
 
 std::vector<int64_t> Model::shapeOf(const DataDesc& desc, int64_t rows) const {
   std::vector<int64_t> shape = desc.shape;

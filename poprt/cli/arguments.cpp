@@ -1,5 +1,7 @@
 #include "poprt/cli/arguments.hpp"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <cctype>
 #include <filesystem>
@@ -78,7 +80,25 @@ void asUsage(std::string_view what, const auto& read) {
   }
 }
 
-/// A tensor's name may hold equals signs. Sizes hold none, and a file's name is the longest that exists.
+std::optional<compiler::BoundInput> parseScalar(const std::string& text) {
+  const auto scalar = [](popef::DataType type, auto value) {
+    return compiler::BoundInput{{type, {}}, std::string(reinterpret_cast<const char*>(&value), sizeof(value))};
+  };
+  if (const auto whole = parseNumber<int64_t>(text)) return scalar(popef::DataType::S64, *whole);
+  if (const auto truth = parseTruth(text)) return scalar(popef::DataType::S64, int64_t{*truth});
+  const auto real = parseNumber<double>(text);
+  // A float64 would round a whole number that is past int64's range, and then pass for exact.
+  if (real && text.find_first_not_of("-0123456789") == std::string::npos)
+    throw UsageError(formatted("--bind: {} is past the range of int64; give it in a .npy file", text));
+  return real ? std::optional(scalar(popef::DataType::F64, *real)) : std::nullopt;
+}
+
+compiler::BoundInput readTensor(const std::string& path) {
+  const formats::Array array = formats::readNpy(path);
+  return {array.info, std::string(array.data.text())};
+}
+
+/// A tensor's name may hold equals signs. Numbers hold none, and a file's name is the longest that exists.
 std::size_t findSeparator(const std::string& item, std::string_view flag) {
   if (flag == "--input_shape" || flag == "--dim" || flag == "--fp8_input_range") return item.rfind('=');
   if (flag == "--input" || flag == "--bind" || flag == "--calibrate" || flag == "--expected") {
@@ -86,6 +106,7 @@ std::size_t findSeparator(const std::string& item, std::string_view flag) {
       if (std::error_code ignored; std::filesystem::exists(item.substr(sign + 1), ignored)) return sign;
     }
   }
+  if (flag == "--bind" && parseScalar(item.substr(item.rfind('=') + 1))) return item.rfind('=');
   return item.find('=');
 }
 
@@ -131,11 +152,21 @@ std::vector<int64_t> parseSizes(const Literal& value, std::string_view flag) {
 
 std::map<std::string, compiler::BoundInput> readTensors(const Assignments& files, std::string_view flag) {
   std::map<std::string, compiler::BoundInput> tensors;
-  for (const auto& [name, path] : wordsOf(files, flag)) {
-    const formats::Array array = formats::readNpy(path);
-    tensors[name] = {array.info, std::string(array.data.text())};
+  for (const auto& [name, path] : wordsOf(files, flag)) tensors[name] = readTensor(path);
+  return tensors;
+}
+
+std::map<std::string, compiler::BoundInput> readBindings(const Assignments& values) {
+  std::map<std::string, compiler::BoundInput> tensors;
+  for (const auto& [name, text] : wordsOf(values, "--bind")) {
+    const std::optional<compiler::BoundInput> scalar = parseScalar(text);
+    tensors[name] = scalar ? *scalar : readTensor(text);
   }
   return tensors;
+}
+
+bool isOnnxFile(const std::string& path) {
+  return ::strcasecmp(std::filesystem::path(path).extension().c_str(), ".onnx") == 0;
 }
 
 void setOption(compiler::CompilerOptions& options, const std::string& key, const Literal& value) {

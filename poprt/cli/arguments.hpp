@@ -37,6 +37,12 @@ std::vector<int64_t> parseSizes(const formats::Literal& value, std::string_view 
 /// Reads the .npy file of each NAME=FILE.
 std::map<std::string, compiler::BoundInput> readTensors(const Assignments& files, std::string_view flag);
 
+/// For --bind, where a value may also be a number, true or false.
+std::map<std::string, compiler::BoundInput> readBindings(const Assignments& values);
+
+/// By its name, in any letter case. Any other file is taken for an archive.
+bool isOnnxFile(const std::string& path);
+
 /// Sets the field that `key` names in snake_case.
 void setOption(compiler::CompilerOptions& options, const std::string& key, const formats::Literal& value);
 

@@ -26,19 +26,19 @@ double millisecondsSince(Clock::time_point start) {
 }
 
 /// Returns each request's latency.
-std::vector<double> sendRequests(runtime::BaseRunner& runner, runtime::InputMemoryView& inputs,
-                                 std::span<runtime::OutputMemoryView> clients, int count) {
+std::vector<double> sendRequests(runtime::BaseRunner& runner, const Request& request,
+                                 std::span<runtime::OutputTensors> clients, int count) {
   std::vector<double> latencies(count);
   std::atomic<int> next = 0;
-  const auto client = [&](runtime::OutputMemoryView& outputs) {
-    for (int request = next++; request < count; request = next++) {
+  const auto client = [&](runtime::OutputTensors& outputs) {
+    for (int index = next++; index < count; index = next++) {
       const auto start = Clock::now();
-      runner.execute(inputs, outputs);
-      latencies[request] = millisecondsSince(start);
+      request.send(runner, outputs);
+      latencies[index] = millisecondsSince(start);
     }
   };
   std::vector<std::future<void>> others;
-  for (runtime::OutputMemoryView& outputs : clients.subspan(1)) {
+  for (runtime::OutputTensors& outputs : clients.subspan(1)) {
     others.push_back(std::async(std::launch::async, client, std::ref(outputs)));
   }
   client(clients.front());
@@ -55,17 +55,18 @@ void BenchCommand::run(std::ostream& out) const {
   const double loadMs = millisecondsSince(loadStart);
 
   Request request(files, *runner);
-  request.fillMissingInputs(randomInputs);
-  std::vector<runtime::OutputMemoryView> outputs;
-  while (std::ssize(outputs) < clients) outputs.push_back(request.allocateOutputs());
+  std::map<std::string, std::vector<int64_t>> shapes;
+  for (const auto& [name, sizes] : inputShapes) shapes[name] = parseSizes(sizes, "--input_shape " + name);
+  request.fillMissingInputs(randomInputs, shapes);
+  std::vector<runtime::OutputTensors> outputs(clients);
 
   std::optional<popef::io::AtomicFile> trace;
   if (traceFile) trace.emplace(*traceFile);
 
-  const double firstMs = sendRequests(*runner, request.inputs, std::span(outputs).first(1), 1).front();
-  sendRequests(*runner, request.inputs, outputs, kWarmUpRequests - 1);
+  const double firstMs = sendRequests(*runner, request, std::span(outputs).first(1), 1).front();
+  sendRequests(*runner, request, outputs, kWarmUpRequests - 1);
   const auto start = Clock::now();
-  std::vector<double> latencies = sendRequests(*runner, request.inputs, outputs, iterations);
+  std::vector<double> latencies = sendRequests(*runner, request, outputs, iterations);
   const double perSecond = 1000.0 * iterations / millisecondsSince(start);
   std::ranges::sort(latencies);
   const double median = (latencies[(iterations - 1) / 2] + latencies[iterations / 2]) / 2;
@@ -79,7 +80,7 @@ void BenchCommand::run(std::ostream& out) const {
   std::optional<Profile> steps;
   if (profile || trace) {
     cpu::Profiler profiler;  // NOLINT(misc-const-correctness): executors write to it.
-    sendRequests(*runner, request.inputs, std::span(outputs).first(1), std::min(iterations, kMostProfiledRequests));
+    sendRequests(*runner, request, std::span(outputs).first(1), std::min(iterations, kMostProfiledRequests));
     steps.emplace(profiler.steps(), cpu::Profiler::measurePeakFlops());
   }
   if (trace) {

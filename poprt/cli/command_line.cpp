@@ -39,7 +39,8 @@ void declare(CLI::App& app, ModelFlags& flags, const std::string& defaultPrecisi
   addAssignments(app, "--dim", flags.dimensions, "A symbolic dimension's size")->type_name("NAME=N");
   app.add_option("--batch_size", flags.batchSize, "The size of each input's open first dimension")
       ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
-  addAssignments(app, "--bind", flags.bindings, "Make an input constant, from a .npy file")->type_name("NAME=FILE");
+  addAssignments(app, "--bind", flags.bindings, "Make an input constant, from a number or a .npy file")
+      ->type_name("NAME=VALUE");
   app.add_option("--outputs", flags.outputs, "Tensors to return instead of the model's outputs")->type_name("NAME");
   app.add_option("--precision", flags.precision, "The default is " + defaultPrecision)->check(isPrecision());
   app.add_option("--fp16_skip_op_types", flags.fp16SkipOpTypes, "ONNX operator types that stay in fp32")
@@ -59,7 +60,8 @@ void declare(CLI::App& app, ModelFlags& flags, const std::string& defaultPrecisi
 
 void declare(CLI::App& app, CompileFlags& flags) {
   declare(app, flags, "fp32");
-  app.add_option("--ipu_version", flags.ipuVersion, "The target: ipu21 (the default), ipu2 or cpu");
+  app.add_option("--ipu_version", flags.ipuVersion,
+                 "The target: ipu21, ipu2 or cpu. The default is ipu21 if the model fits");
   app.add_flag("--pack", flags.pack, "Make a text model take packs of requests of any length");
   app.add_option("--manual_sharding_config", flags.shardingFile, "A YAML list of node, device and stage")
       ->type_name("FILE");
@@ -92,6 +94,8 @@ void declare(CLI::App& app, RunCommand& command) {
 
 void declare(CLI::App& app, BenchCommand& command) {
   addInputs(app, command.inputs, "An input, from a .npy file; any other is zeros");
+  addAssignments(app, "--input_shape", command.inputShapes, "The shape of such an input, if it has open axes")
+      ->type_name("NAME=N,N");
   app.add_option("--iterations", command.iterations, "Timed requests, over all clients")
       ->check(CLI::Range(1, kMaxIterations))
       ->capture_default_str();
@@ -116,7 +120,10 @@ void declare(CLI::App& app, ReportCommand& command) {
   app.add_option("--html", command.htmlFile, "Also write a page with charts")->type_name("FILE");
 }
 
-void declare(CLI::App& app, InspectCommand& command) { app.add_flag("--json", command.json, "Print JSON"); }
+void declare(CLI::App& app, InspectCommand& command) {
+  app.add_option("archive", command.file, "The .popef file, or an .onnx file")->required();
+  app.add_flag("--json", command.json, "Print JSON");
+}
 
 void declare(CLI::App& app, poprt_form::Command& command) {
   app.add_option("-i,--input_model", command.model, "The ONNX file")->type_name("FILE");
@@ -199,7 +206,7 @@ template <typename Command>
 void addCommand(CLI::App& parent, const std::string& name, const std::string& help, std::ostream& out) {
   CLI::App& app = *parent.add_subcommand(name, help);
   const auto command = std::make_shared<Command>();
-  if constexpr (!requires { command->flags; }) {
+  if constexpr (requires { command->archive; } && !requires { command->flags; }) {
     app.add_option("archive", command->archive, "The .popef file")->required();
   }
   declare(app, *command);
@@ -222,7 +229,7 @@ int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   addCommand<RunCommand>(app, "run", "Run an archive on .npy files", out);
   addCommand<BenchCommand>(app, "bench", "Time an archive", out);
   addCommand<ReportCommand>(app, "report", "Show an archive's or a model's tile memory and simulated cycles", out);
-  addCommand<InspectCommand>(app, "inspect", "Check an archive and list its contents", out);
+  addCommand<InspectCommand>(app, "inspect", "Check an archive and list its contents, or a model's", out);
 
   app.option_defaults()->group("Without a subcommand, as in Graphcore's PopRT");
   poprt_form::Command poprtForm;

@@ -76,6 +76,7 @@ struct BenchCommand {
   std::string archive;
   std::shared_ptr<Executable> executable;  // If set, it is timed in place of the archive.
   Assignments inputs;
+  Assignments inputShapes;
   int iterations = 100;
   int clients = 1;
   bool randomInputs = false;  // Floats that are not given are noise, and not zeros.
@@ -97,7 +98,7 @@ struct ReportCommand {
 };
 
 struct InspectCommand {
-  std::string archive;
+  std::string file;  // An archive or a model.
   bool json = false;
 
   void run(std::ostream& out) const;

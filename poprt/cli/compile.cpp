@@ -38,7 +38,7 @@ compiler::CompilerOptions ModelFlags::options() const {
     if (sizes.size() != 1) throw UsageError(formatted("--dim {}: give one size, not {}", name, sizes.size()));
     options.dimensions[name] = sizes[0];
   }
-  options.boundInputs = readTensors(bindings, "--bind");
+  options.boundInputs = readBindings(bindings);
   options.calibrationInputs = readTensors(calibration, "--calibrate");
   for (const auto& [node, text] : wordsOf(fp8InputRanges, "--fp8_input_range")) {
     const std::optional<double> range = parseNumber<double>(text);

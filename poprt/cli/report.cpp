@@ -1,7 +1,5 @@
 #include "poprt/report/report.hpp"
 
-#include <strings.h>
-
 #include <filesystem>
 
 #include "popef/io/atomic_file.hpp"
@@ -39,7 +37,7 @@ report::Report reportOnModels(const ReportCommand& command) {
 }  // namespace
 
 void ReportCommand::run(std::ostream& out) const {
-  const bool isArchive = ::strcasecmp(std::filesystem::path(files.front()).extension().c_str(), ".onnx") != 0;
+  const bool isArchive = !isOnnxFile(files.front());
   if (isArchive && files.size() > 1) throw UsageError("give one archive, or models whose names end in .onnx");
   if (isArchive && compileFlag) throw UsageError(formatted("{} needs a model whose name ends in .onnx", *compileFlag));
   if (std::error_code ignored; isArchive && htmlFile && std::filesystem::equivalent(files.front(), *htmlFile, ignored))

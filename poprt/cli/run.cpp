@@ -13,9 +13,9 @@ namespace poprt::cli {
 void RunCommand::run(std::ostream& out) const {
   const auto files = wordsOf(inputs, "--input");
   const auto runner = runnerFor(archive);
-  Request request(files, *runner);
-  runtime::OutputMemoryView outputs = request.allocateOutputs();
-  runner->execute(request.inputs, outputs);
+  const Request request(files, *runner);
+  runtime::OutputTensors outputs;
+  request.send(*runner, outputs);
 
   std::error_code error;
   std::filesystem::create_directories(outputFolder, error);
@@ -24,11 +24,11 @@ void RunCommand::run(std::ostream& out) const {
   // No file takes its place until all are written.
   std::deque<popef::io::AtomicFile> written;
   std::string listing;
-  for (const runtime::OutputDesc& output : request.outputDescs) {
+  for (const runtime::OutputDesc& output : request.outputDescs()) {
     const std::string path = std::filesystem::path(outputFolder) / formatted("output_{}.npy", written.size());
-    const runtime::TensorMemoryView view = outputs.at(output.name);
-    const formats::Array array{formats::asStoredInNpy({output.dataType, output.shape}),
-                               popef::io::Bytes::borrow(view.data, view.dataSizeBytes)};
+    const runtime::HostTensorView tensor = outputs.at(output.name);
+    const formats::Array array{formats::asStoredInNpy(tensor.info),
+                               popef::io::Bytes::borrow(tensor.memory.data, tensor.memory.dataSizeBytes)};
     popef::io::AtomicFile& file = written.emplace_back(path);
     formats::writeNpy(array, file.stream());
     file.close();

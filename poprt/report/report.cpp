@@ -52,6 +52,8 @@ double Report::meanTileBytes() const {
 }
 
 Report makeReport(const std::string& model, const program::Program& program) {
+  if (!program.whyNoTilePlan.empty())
+    fail("the model has no plan for ipu21, and runs on the CPU alone. {}", program.whyNoTilePlan);
   if (!program.tilePlan) fail("the cpu target has no tile plan to report; compile with --ipu_version ipu21 or ipu2");
   const program::TilePlan& plan = *program.tilePlan;
   const simulator::Chip chip(plan);

@@ -22,8 +22,7 @@ class LightRunner::State final : public detail::Dispatcher {
   State(const popef::Model& source, const LightRunnerConfig& config)
       : model(std::make_shared<popef::Model>(source)),
         batcher_(source.metadata, {.validateIOParams = config.validateIOParams}),
-        replicas_(model, {config.replicaIdToDevice, config.deviceWaitConfig, config.checkPackageHash, config.autoReset},
-                  recorder_) {}
+        replicas_(model, detail::Replicas::Settings::of(config), recorder_) {}
 
   void execute(const InputMemoryView& inputs, const OutputMemoryView& outputs) override {
     run(batcher_.accept(inputs, outputs));

@@ -17,6 +17,7 @@ struct LightRunnerConfig {
   bool checkPackageHash = true;
   bool validateIOParams = true;
   bool autoReset = false;
+  int numThreads = 0;
 };
 
 /// Runs each request on its caller's thread, with no queue or thread of its own. A request is a whole number of

@@ -3,6 +3,7 @@
 #include "poprt/logging.hpp"
 #include "poprt/runtime/detail/row_batcher.hpp"
 #include "poprt/runtime/detail/server.hpp"
+#include "poprt/runtime/detail/shaped_request.hpp"
 #include "runtime/base/fail.hpp"
 
 namespace poprt::runtime {
@@ -17,10 +18,9 @@ Server::Settings settingsOf(const RuntimeConfig& config) {
   if (std::min({config.timeoutNS, config.batchSizeTimeoutNS, config.dataParallelTimeoutNS}).count() < 0) {
     fail("timeoutNS, batchSizeTimeoutNS and dataParallelTimeoutNS cannot be negative");
   }
-  Server::Settings settings{
-      .replicas = {config.replicaIdToDevice, config.deviceWaitConfig, config.checkPackageHash, config.autoReset},
-      .batchesPerReplica = config.ringBufferSizeMultiplier,
-      .loneCaller = !config.threadSafe};
+  Server::Settings settings{.replicas = detail::Replicas::Settings::of(config),
+                            .batchesPerReplica = config.ringBufferSizeMultiplier,
+                            .loneCaller = !config.threadSafe};
   if (config.flushOnWaitingOutputs) settings.tracepoints = config.requestTracepointsBufferSize;
   if (config.isBatchSizeTimeoutEnabled) {
     settings.afterFirstArrival = config.batchSizeTimeoutNS;
@@ -41,8 +41,12 @@ std::shared_ptr<Server> serverForRows(const std::shared_ptr<Executable>& executa
   if (config.runnerType == RunnerType::ModelFusionRunner && !batcher->signature().isFused()) {
     fail("a ModelFusionRunner needs an archive of fused models, but model '{}' is not one", model->name());
   }
-  batcher->shareWhereProven(model);
+  batcher->studyProgram(model);
   return std::make_shared<Server>(model, std::move(batcher), settingsOf(config));
+}
+
+detail::ShapedRequest accept(const Server& server, const InputTensors& inputs, const OutputMemoryView& buffers) {
+  return detail::acceptShaped(static_cast<const detail::RowBatcher&>(server.batcher()), inputs, buffers);
 }
 
 }  // namespace
@@ -52,6 +56,18 @@ ModelRunner::ModelRunner(const std::string& popefPath, const RuntimeConfig& conf
 
 ModelRunner::ModelRunner(const std::shared_ptr<Executable>& executable, const RuntimeConfig& config)
     : DeviceRunner("ModelRunner", serverForRows(executable, config)) {}
+
+OutputTensors ModelRunner::run(const InputTensors& inputs, const OutputMemoryView& buffers) {
+  auto& server = static_cast<Server&>(dispatcher());
+  auto [request, outputs] = accept(server, inputs, buffers);
+  return server.run(std::move(request), std::move(outputs));
+}
+
+std::future<OutputTensors> ModelRunner::runAsync(const InputTensors& inputs, const OutputMemoryView& buffers) {
+  auto& server = static_cast<Server&>(dispatcher());
+  auto [request, outputs] = accept(server, inputs, buffers);
+  return server.runAsync(std::move(request), std::move(outputs));
+}
 
 std::vector<RequestTracepoint> ModelRunner::getRequestTracepoints() const {
   return static_cast<Server&>(dispatcher()).tracepoints();

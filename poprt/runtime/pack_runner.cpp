@@ -32,10 +32,9 @@ std::shared_ptr<Server> serverForPacks(const std::shared_ptr<Executable>& execut
   const detail::PackBatcher& packer = *batcher;
   auto server = std::make_shared<Server>(
       model, std::move(batcher),
-      Server::Settings{
-          .replicas = {config.replicaIdToDevice, config.deviceWaitConfig, config.checkPackageHash, config.autoReset},
-          .batchesPerReplica = config.enablePrefetchDatastreams ? 2 : 1,
-          .afterFirstArrival = std::chrono::microseconds(config.timeoutInMicroSeconds)});
+      Server::Settings{.replicas = detail::Replicas::Settings::of(config),
+                       .batchesPerReplica = config.enablePrefetchDatastreams ? 2 : 1,
+                       .afterFirstArrival = std::chrono::microseconds(config.timeoutInMicroSeconds)});
   if (config.checkIsolation && !packer.layout().automatic) checkIsolation(model, packer);
   return server;
 }

@@ -81,6 +81,9 @@ struct PackRunnerConfig {
 
   /// Runs a hand-prepared model on four trial packs when loading, and refuses it if one request affects another.
   bool checkIsolation = true;
+
+  /// As in RuntimeConfig.
+  int numThreads = 0;
 };
 
 }  // namespace poprt::runtime

@@ -31,6 +31,7 @@ PackRunnerConfig forPacks(const RuntimeConfig& config) {
   packs.replicaIdToDevice = config.replicaIdToDevice;
   packs.checkPackageHash = config.checkPackageHash;
   packs.autoReset = config.autoReset;
+  packs.numThreads = config.numThreads;
   return packs;
 }
 

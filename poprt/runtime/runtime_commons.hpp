@@ -66,6 +66,10 @@ struct DataDesc {
   std::vector<int64_t> shape;
   popef::DataType dataType;
   bool popefContainsTensorData;  ///< Whether the archive holds a value for the tensor.
+
+  /// Empty unless the tensor has open axes. Those are -1 in the shape, and so is sizeInBytes. This then has each axis's
+  /// name, which is empty for a fixed one.
+  std::vector<std::string> axisNames;
 };
 
 using InputDesc = DataDesc;

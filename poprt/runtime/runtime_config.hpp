@@ -62,6 +62,16 @@ struct RuntimeConfig {
   /// What fills the empty rows of a batch instead of zeros: for any of the inputs, one row or one batch. The runner
   /// copies it. The results of such rows are dropped, so of the outputs only the names are checked.
   std::pair<InputMemoryView, OutputMemoryView> flushByName;
+
+  // Our additions.
+
+  /// The most threads that compute one of this runner's batches. 0 means all that the process has (POPRT_NUM_THREADS),
+  /// which is also the upper bound.
+  int numThreads = 0;
+
+  /// ModelRunner::run refuses a request whose outputs would take more than this. With open axes, it also refuses one
+  /// whose activations would, before any of that memory is used.
+  uint64_t maxRequestBytes = uint64_t{8} << 30;
 };
 
 }  // namespace poprt::runtime

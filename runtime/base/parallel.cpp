@@ -40,6 +40,13 @@ int threadCountFromEnvironment() {
   return std::min(*count, available);
 }
 
+int threadsOfProcess() {
+  static const int count = threadCountFromEnvironment();
+  return count;
+}
+
+thread_local int threadLimit = kMaxThreads;
+
 /// Waits without sleeping, and calls `nowAndThen` every few microseconds.
 void spinUntil(const auto& condition, const auto& nowAndThen) {
   constexpr int kPausesPerCall = 256;
@@ -151,7 +158,7 @@ class Team {
       helper.enlisted = true;
       helper.team = this;
       helper.worker = worker;
-      if (enqueue(helper, threadCount() - 1)) continue;
+      if (enqueue(helper, threadsOfProcess() - 1)) continue;
       helper.enlisted = false;  // The host has no thread to spare. The next loop asks again.
       return;
     }
@@ -241,10 +248,13 @@ thread_local Team* ownTeam = nullptr;
 
 }  // namespace
 
-int threadCount() {
-  static const int count = threadCountFromEnvironment();
-  return count;
+int threadCount() { return std::min(threadsOfProcess(), threadLimit); }
+
+ThreadLimit::ThreadLimit(int threads) : outer_(threadLimit) {
+  if (threads > 0) threadLimit = std::min(threadLimit, threads);
 }
+
+ThreadLimit::~ThreadLimit() { threadLimit = outer_; }
 
 BusyThread::BusyThread() {
   if (busyDepth++ == 0) ++busyThreads();
@@ -262,7 +272,8 @@ void runLoop(int64_t count, LoopBody body) {
   if (count > 1 && loopDepth == 0) {
     const BusyThread busy;  // If the caller has none of its own, the team lasts for this loop alone.
     // Rounding up leaves no core unused. Helpers beyond the size of the pool simply do not arrive.
-    const int64_t cores = ceilDiv(threadCount(), std::max(1, busyThreads().load()));
+    const int64_t cores =
+        std::min<int64_t>(ceilDiv(threadsOfProcess(), std::max(1, busyThreads().load())), threadLimit);
     // Another thread may have become busy since the last loop, and needs the cores that our helpers spin on.
     if (ownTeam != nullptr) ownTeam->shrinkTo(static_cast<int>(cores));
     if (cores > 1) {

@@ -8,8 +8,22 @@
 
 namespace poprt::base {
 
-/// POPRT_NUM_THREADS, or else the number of CPUs that the process may run on. Read once.
+/// The most workers in this thread's loops: the process's count, unless a ThreadLimit is lower. That count is
+/// POPRT_NUM_THREADS, or else the number of CPUs that the process may run on, and is read once.
 int threadCount();
+
+/// Lowers threadCount() on this thread while it lives. 0 sets no limit. Kernels divide their work and size their
+/// scratch memory by that count, so they must run under the limit under which they were made.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(int threads);
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+  ~ThreadLimit();
+
+ private:
+  int outer_;
+};
 
 /// Marks a thread that is running a batch. Its helpers stay awake between its loops, and sleep once it has gone. While
 /// there are several, each loop takes only its share of the cores, which is faster than contending for all of them.

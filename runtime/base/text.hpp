@@ -35,6 +35,13 @@ inline std::vector<std::string_view> split(std::string_view text, char separator
 /// A user's name for something, as messages show it.
 inline std::string inQuotes(std::string_view name) { return std::string("'").append(name).append("'"); }
 
+/// A text that a shell reads as one word.
+inline std::string asShellWord(std::string_view text) {
+  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-=,./:";
+  if (text.find_first_not_of(kPlain) == std::string_view::npos) return std::string(text);
+  return inQuotes(join(split(text, '\''), R"('\'')"));
+}
+
 /// Escapes control characters, so that a name from a model cannot break a line or steer a terminal.
 inline std::string printable(std::string_view text) {
   constexpr std::string_view kDigits = "0123456789abcdef";

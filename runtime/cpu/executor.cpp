@@ -12,26 +12,51 @@ namespace poprt::cpu {
 
 using program::TensorIndex;
 
-Executor::Executor(const program::Program& program, std::vector<const void*> constants)
-    : program_(program), constants_(std::move(constants)) {
+void Workspace::Block::reserve(int64_t needed) {
+  if (memory && bytes >= needed) return;
+  *this = {};  // The old memory goes first.
+  *this = {popef::io::allocate(needed), needed};
+}
+
+Executor::Executor(const program::Program& program, std::vector<const void*> constants,
+                   std::shared_ptr<Workspace> workspace)
+    : program_(program),
+      constants_(std::move(constants)),
+      workspace_(std::move(workspace)),
+      steps_(program.steps.size()) {
   try {
     deriveConstants();
-    arena_ = popef::io::allocate(program_.arenaBytes);
-    for (const program::Step& step : program_.steps) {
-      BoundStep& bound = steps_.emplace_back();
-      // A chain is the kernel of its last step.
-      if (steps_.size() > 1 && (&step - 1)->feedsNext) bound.operands = std::move((&bound - 1)->operands);
-      for (const TensorIndex operand : step.operands) bound.operands.push_back(addressOf(operand));
-      bound.result = addressInArena(step.result);
-    }
+    inUse_.reserve(program_.tensors.size());
     for (const program::Tensor& tensor : program_.tensors) inUse_.push_back(tensor.type);
     prepareFor(0, 0);
+    claimWorkspace();
   } catch (const std::bad_alloc&) {
     fail("not enough memory to load the model, whose activations take {} bytes", program_.arenaBytes);
   }
 }
 
+void Executor::claimWorkspace() {
+  workspace_->arena.reserve(program_.arenaBytes);
+  workspace_->scratch.reserve(scratchBytes_ * base::threadCount());
+  if (arena_ == workspace_->arena.memory.get()) return;
+  arena_ = workspace_->arena.memory.get();
+  try {
+    for (std::size_t index = 0; index < steps_.size(); ++index) {
+      BoundStep& bound = steps_[index];
+      bound.operands.clear();
+      // A chain is the kernel of its last step.
+      if (index > 0 && program_.steps[index - 1].feedsNext) bound.operands = steps_[index - 1].operands;
+      for (const TensorIndex operand : program_.steps[index].operands) bound.operands.push_back(addressOf(operand));
+      bound.result = addressInArena(program_.steps[index].result);
+    }
+  } catch (const std::bad_alloc&) {
+    arena_ = nullptr;
+    throw;
+  }
+}
+
 void Executor::deriveConstants() {
+  if (program_.derivations.empty()) return;
   std::vector<int> readersLeft(program_.tensors.size());
   for (const auto* steps : {&program_.derivations, &program_.steps}) {
     for (const program::Step& step : *steps) {
@@ -66,26 +91,22 @@ void Executor::prepareFor(int64_t tokens, int64_t requests) {
     const int64_t used = tensor.extent == program::Extent::kTokens ? tokens : requests;
     if (used < 0 || used > tensor.type.dim(0) / tensor.rowsEach)
       fail("the pack has no room for {} tokens in {} requests", tokens, requests);
-    inUse_[index].shape[0] = used == 0 ? tensor.type.dim(0) : used * tensor.rowsEach;
+    inUse_[index].shape.set(0, used == 0 ? tensor.type.dim(0) : used * tensor.rowsEach);
   }
 
-  int64_t scratchBytes = 0;
   std::vector<kernels::Stage> chain;
   for (std::size_t index = 0; index < steps_.size(); ++index) {
     const program::Step& step = program_.steps[index];
     const std::vector<program::TensorType> operands = typesInUse(step);
     program::Primitive primitive = step.primitive;
     if (auto* copy = std::get_if<program::Copy>(&primitive)) copy->view.shape = inUse_[step.result].shape;
-    if (infer(primitive, operands) != inUse_[step.result]) fail("node '{}' cannot run on a part of a pack", step.name);
+    if ((tokens != 0 || requests != 0) && infer(primitive, operands) != inUse_[step.result])
+      fail("node '{}' cannot run on a part of a pack", step.name);
     if (step.feedsNext || !chain.empty()) chain.push_back({primitive, operands});
     if (step.feedsNext) continue;
     steps_[index].kernel =
         chain.empty() ? kernels::makeKernel(primitive, operands) : kernels::makeChainKernel(std::exchange(chain, {}));
-    scratchBytes = std::max(scratchBytes, steps_[index].kernel.scratchBytes);
-  }
-  if (scratchBytes > scratchBytes_) {
-    scratch_ = popef::io::allocate(scratchBytes * base::threadCount());
-    scratchBytes_ = scratchBytes;
+    scratchBytes_ = std::max(scratchBytes_, steps_[index].kernel.scratchBytes);
   }
   preparedFor_ = {tokens, requests};
 }
@@ -95,6 +116,7 @@ void Executor::prepareFor(int64_t tokens, int64_t requests) {
 void Executor::run(const program::Invocation& invocation) {
   const program::ModelRanges& model = invocation.model;
   prepareFor(invocation.tokens, invocation.requests);
+  claimWorkspace();
   const base::BusyThread busy;
   for (auto buffer = invocation.inputs.begin(); const TensorIndex tensor : model.inputs.of(program_.inputs)) {
     unpackElements(inUse_[tensor], *buffer++, addressInArena(tensor));
@@ -113,8 +135,9 @@ void Executor::run(const program::Invocation& invocation) {
       branches_[choose->branch] = isTrue(described.operands[0]);
     const BoundStep& step = steps_[index];
     const auto start = profiler != nullptr ? Profiler::Clock::now() : Profiler::Clock::time_point();
-    withContext([&] { return "node " + inQuotes(described.name); },
-                [&] { step.kernel.run({step.operands, step.result, scratch_.get(), scratchBytes_}); });
+    withContext(
+        [&] { return "node " + inQuotes(described.name); },
+        [&] { step.kernel.run({step.operands, step.result, workspace_->scratch.memory.get(), scratchBytes_}); });
     if (profiler != nullptr) timings.push_back({index, start, Profiler::Clock::now()});
   }
   for (const auto& [last, start, end] : timings) {
@@ -137,7 +160,7 @@ std::vector<program::TensorType> Executor::typesInUse(const program::Step& step)
   return types;
 }
 
-std::byte* Executor::addressInArena(TensorIndex tensor) const { return arena_.get() + program_.tensors[tensor].offset; }
+std::byte* Executor::addressInArena(TensorIndex tensor) const { return arena_ + program_.tensors[tensor].offset; }
 
 const void* Executor::addressOf(TensorIndex tensor) const {
   return program_.tensors[tensor].constant ? constants_[tensor] : addressInArena(tensor);

@@ -9,12 +9,27 @@
 
 namespace poprt::cpu {
 
-/// Runs a program's steps in order. All tensor memory is allocated and every address resolved up front.
+/// The memory that a run writes. Executors that take turns can share one.
+struct Workspace {
+  struct Block {
+    std::shared_ptr<std::byte> memory;
+    int64_t bytes = 0;
+
+    /// Loses the contents if it grows.
+    void reserve(int64_t needed);
+  };
+
+  Block arena;
+  Block scratch;
+};
+
+/// Runs the steps of a program with fixed sizes, in order. All tensor memory is allocated up front.
 class Executor {
  public:
   /// `constants` has the data of each tensor that a blob holds, and null for the others. The program and that data must
   /// outlive the executor.
-  Executor(const program::Program& program, std::vector<const void*> constants);
+  Executor(const program::Program& program, std::vector<const void*> constants,
+           std::shared_ptr<Workspace> workspace = std::make_shared<Workspace>());
 
   /// If it throws, the outputs are untouched.
   void run(const program::Invocation& invocation);
@@ -26,10 +41,13 @@ class Executor {
   struct BoundStep {
     kernels::Kernel kernel;
     std::vector<const void*> operands;
-    void* result;
+    void* result = nullptr;
   };
 
   void deriveConstants();
+
+  /// Makes room in the workspace, and resolves every address again if the arena has moved.
+  void claimWorkspace();
 
   /// Makes each step's kernel for the part of its tensors that is in use.
   void prepareFor(int64_t tokens, int64_t requests);
@@ -40,9 +58,9 @@ class Executor {
   const program::Program& program_;
   std::vector<const void*> constants_;  // For each tensor.
   std::unordered_map<program::TensorIndex, popef::io::Bytes> derived_;
-  std::shared_ptr<std::byte> arena_;
-  std::shared_ptr<std::byte> scratch_;
-  int64_t scratchBytes_ = 0;  // For each worker.
+  std::shared_ptr<Workspace> workspace_;
+  std::byte* arena_ = nullptr;  // Where the steps' addresses point.
+  int64_t scratchBytes_ = 0;    // For each worker.
   std::vector<BoundStep> steps_;
   program::BranchesTaken branches_;
   std::vector<program::TensorType> inUse_;  // For each tensor.

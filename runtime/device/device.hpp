@@ -22,6 +22,10 @@ struct Batch {
   /// If not 0, only this much of an automatic pack is in use, and a device may leave out the rest.
   std::int64_t tokens = 0;
   std::int64_t requests = 0;
+
+  /// Only for a model with open axes: the shape of each input, and the most memory that the run may take.
+  std::vector<std::vector<std::int64_t>> inputShapes;
+  std::uint64_t memoryLimit = UINT64_MAX;
 };
 
 /// Runs one archive at a time, for one caller at a time.

@@ -44,7 +44,7 @@ void checkAnchors(const popef::Metadata& metadata, popef::TensorType direction, 
     const program::ModelRanges ranges = program.model(model);
     for (const auto index : direction == popef::TensorType::INPUT ? ranges.inputs.of(program.inputs)
                                                                   : ranges.outputs.of(program.outputs)) {
-      actual.emplace_back(model, program.tensors[index].type.info());
+      actual.emplace_back(model, program.tensors[index].type.anchorInfo());
     }
   }
   if (declared != actual) fail("its anchors do not match its executable");
@@ -115,7 +115,7 @@ program::Invocation invocationOf(const Program& program, const model_runtime::Ba
   if (std::ssize(batch.inputs) != model.inputs.size() || std::ssize(batch.outputs) != model.outputs.size()) {
     fail("a batch needs {} inputs and {} outputs", model.inputs.size(), model.outputs.size());
   }
-  return {model, batch.inputs, batch.outputs, batch.tokens, batch.requests};
+  return {model, batch.inputs, batch.outputs, batch.tokens, batch.requests, batch.inputShapes, batch.memoryLimit};
 }
 
 }  // namespace poprt::device

@@ -16,6 +16,8 @@ std::string print(bool value) { return value ? "true" : "false"; }
 std::string print(int64_t value) { return std::to_string(value); }
 std::string print(float value) { return formatted("{}", value); }  // The shortest text that reads back exactly.
 std::string print(const Shape& value) { return toString(value); }
+std::string print(const Size& value) { return toString(value); }
+std::string print(const Sizes& value) { return toString(value); }
 std::string print(const Expression& value) { return toString(value); }
 std::string print(DataType value) { return popef::toString(value); }
 std::string print(Reduction value) { return std::string(kReductionNames.at(static_cast<std::size_t>(value))); }
@@ -50,6 +52,13 @@ void parse(std::string_view text, Number& value) {
   value = *number;
 }
 
+/// A number, or "$" and a register of the size program.
+void parse(std::string_view text, Size& value) {
+  int64_t number = 0;
+  parse(text.substr(text.starts_with('$') ? 1 : 0), number);
+  value = text.starts_with('$') ? Size::symbol(number) : number;
+}
+
 void parse(std::string_view text, bool& value) {
   if (text != "true" && text != "false") fail("'{}' is neither true nor false", text);
   value = text == "true";
@@ -60,6 +69,13 @@ void parse(std::string_view text, std::vector<Number>& value) {
   if (!text.starts_with('[') || !text.ends_with(']')) fail("'{}' is not a list", text);
   value.clear();
   for (const std::string_view item : split(text.substr(1, text.size() - 2), ',')) parse(item, value.emplace_back());
+}
+
+void parse(std::string_view text, Sizes& value) {
+  std::vector<Size> sizes;
+  parse(text, sizes);
+  value = {};
+  for (const Size& size : sizes) value.push_back(size);
 }
 
 void parse(std::string_view text, Expression& value) { value = parseExpression(text); }
@@ -134,6 +150,26 @@ std::vector<Attribute> attributesOf(Primitive primitive) {
     if (attribute.value != defaults[index++].value) changed.push_back(std::move(attribute));
   }
   return changed;
+}
+
+bool hasOpenSizes(const Primitive& primitive) {
+  bool isOpen = false;
+  // Only reading, though `describe` also serves writers.
+  forEachAttribute(const_cast<Primitive&>(primitive), [&]<typename T>(const char* /*name*/, const T& value) {
+    if constexpr (std::is_same_v<T, Size> || std::is_same_v<T, Sizes>) isOpen = isOpen || !value.isFixed();
+  });
+  return isOpen;
+}
+
+void replaceOpenSizes(Primitive& primitive, const std::function<Size(const Size&)>& replace) {
+  forEachAttribute(primitive, [&]<typename T>(const char* /*name*/, T& value) {
+    if constexpr (std::is_same_v<T, Size>) {
+      if (!value.isFixed()) value = replace(value);
+    } else if constexpr (std::is_same_v<T, Sizes>) {
+      for (int64_t axis = 0; !value.isFixed() && axis < std::ssize(value); ++axis)
+        value.set(axis, replace(value.at(axis)));
+    }
+  });
 }
 
 std::string describeCode(Primitive primitive) {

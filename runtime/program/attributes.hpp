@@ -1,6 +1,7 @@
 // A primitive's attributes as named texts, which is how both the IR's text form and the archive hold them.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +18,11 @@ struct Attribute {
 
 /// Leaves out those at their default, so a later release may add attributes and still read today's archives.
 std::vector<Attribute> attributesOf(Primitive primitive);
+
+bool hasOpenSizes(const Primitive& primitive);
+
+/// `replace` may be given fixed sizes too, and must keep those.
+void replaceOpenSizes(Primitive& primitive, const std::function<Size(const Size&)>& replace);
 
 /// The same text for primitives that can share their code on a tile.
 std::string describeCode(Primitive primitive);

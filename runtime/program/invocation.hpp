@@ -17,6 +17,10 @@ struct Invocation {
   /// If not 0, only this much of a pack is in use.
   int64_t tokens = 0;
   int64_t requests = 0;
+
+  /// Only for an open program: the shape of each input, and the most bytes that its tensors may take.
+  std::span<const Shape> inputShapes;
+  uint64_t memoryLimit = 0;
 };
 
 /// The condition of each Choose::branch in a run. One that the run did not reach is missing or has no value.

@@ -29,12 +29,19 @@ void expectAxis(const TensorType& type, int64_t axis) {
   if (axis < 0 || axis >= type.rank()) fail("{} has no axis {}", toString(type), axis);
 }
 
-void expectShape(std::string_view role, const TensorType& type, const Shape& shape) {
-  if (type.shape != shape) fail("the {} must be {}, but is {}", role, toString(shape), toString(type.shape));
+void expectShape(std::string_view role, const TensorType& type, const Sizes& shape) {
+  if (!mayBeEqual(type.shape, shape)) fail("the {} must be {}, but is {}", role, toString(shape), toString(type.shape));
 }
 
 bool allWithin(Dimensions values, int64_t lowest, int64_t highest) {
   return std::ranges::all_of(values, [&](int64_t value) { return value >= lowest && value <= highest; });
+}
+
+bool mayBeWithin(const Sizes& values, int64_t lowest, int64_t highest) {
+  for (int64_t index = 0; index < std::ssize(values); ++index) {
+    if (isProvenLess(values.at(index), lowest) || isProvenLess(highest, values.at(index))) return false;
+  }
+  return true;
 }
 
 void expectProductOperands(const Epilogue& epilogue, OperandTypes operands, int64_t packedColumns) {
@@ -42,8 +49,8 @@ void expectProductOperands(const Epilogue& epilogue, OperandTypes operands, int6
   expectFloats(operands, packedColumns != 0);
 }
 
-TensorType applyEpilogue(const Epilogue& epilogue, OperandTypes operands, const Shape& shape) {
-  if (epilogue.bias) expectShape("bias", operands[2], {shape.back()});
+TensorType applyEpilogue(const Epilogue& epilogue, OperandTypes operands, const Sizes& shape) {
+  if (epilogue.bias) expectShape("bias", operands[2], {shape.at(-1)});
   if (epilogue.residual) expectShape("residual", operands.back(), shape);
   if (epilogue.activation && !Epilogue::isActivation(*epilogue.activation)) {
     fail("{} is not an activation", nameOf(*epilogue.activation));
@@ -61,8 +68,9 @@ TensorType Elementwise::infer(OperandTypes operands) const {
 
 TensorType Reshape::infer(OperandTypes operands) const {
   expectCount(operands, 1);
-  checkShape(shape);
-  if (product(shape) != operands[0].count()) fail("cannot reshape {} to {}", toString(operands[0]), toString(shape));
+  checkSizes(shape);
+  if (isProvenDifferent(shape.product(), operands[0].elements()))
+    fail("cannot reshape {} to {}", toString(operands[0]), toString(shape));
   return {operands[0].element, shape};
 }
 
@@ -90,7 +98,7 @@ TensorType Scatter::infer(OperandTypes operands) const {
   expectCount(operands, 3);
   const TensorType& data = operands[0];
   if (data.rank() != 2 || operands[1].element != DataType::S64 || operands[1].rank() != 1 ||
-      operands[2] != TensorType{data.element, {operands[1].dim(0), data.dim(1)}} ||
+      operands[2].element != data.element || !mayBeEqual(operands[2].shape, {operands[1].size(0), data.size(1)}) ||
       !allWithin(Shape{before, after}, 0, kMaxElements)) {
     fail("cannot update {} with {}", toString(data), toString(operands[2]));
   }
@@ -104,19 +112,29 @@ TensorType Scatter::infer(OperandTypes operands) const {
 TensorType TopPositions::infer(OperandTypes operands) const {
   expectCount(operands, 1);
   expectAxis(operands[0], 0);
-  if (count < 0 || count > operands[0].dim(-1)) fail("cannot take {} of {}", count, operands[0].dim(-1));
+  if (count < 0 || isProvenLess(operands[0].size(-1), count))
+    fail("cannot take {} of {}", count, toString(operands[0].size(-1)));
   TensorType result{DataType::S64, operands[0].shape};
-  result.shape.back() = count;
+  result.shape.set(-1, count);
   return result;
 }
 
 TensorType Copy::infer(OperandTypes operands) const {
   expectCount(operands, 1);
-  checkShape(view.shape);
-  if (view.strides.size() != view.shape.size() || !view.staysWithin(operands[0].count())) {
+  checkSizes(view.shape);
+  const bool isFixed = view.isFixed() && operands[0].shape.isFixed();
+  if (view.strides.size() != view.shape.size() || (isFixed && !view.staysWithin(operands[0].count()))) {
     fail("the view reaches outside {}", toString(operands[0]));
   }
   return {operands[0].element, view.shape};
+}
+
+TensorType SizeValues::infer(OperandTypes operands) const {
+  expectCount(operands, 1);
+  if ((!isIndex(operands[0].element) && operands[0].element != DataType::BOOL) ||
+      operands[0].count() != std::ssize(values))
+    fail("{} cannot hold the sizes {}", toString(operands[0]), toString(values));
+  return operands[0];
 }
 
 TensorType Concat::infer(OperandTypes operands) const {
@@ -124,11 +142,11 @@ TensorType Concat::infer(OperandTypes operands) const {
   expectAxis(operands[0], axis);
   TensorType result = operands[0];
   for (const TensorType& operand : operands.subspan(1)) {
-    TensorType expected = result;
-    if (operand.rank() == result.rank()) expected.shape[axis] = operand.dim(axis);
-    if (operand != expected)
+    Sizes expected = result.shape;
+    if (operand.rank() == result.rank()) expected.set(axis, operand.size(axis));
+    if (operand.element != result.element || !mayBeEqual(operand.shape, expected))
       fail("cannot join {} and {} along axis {}", toString(operands[0]), toString(operand), axis);
-    result.shape[axis] += operand.dim(axis);
+    result.shape.set(axis, result.size(axis) + operand.size(axis));
   }
   return result;
 }
@@ -139,11 +157,11 @@ TensorType Pad::infer(OperandTypes operands) const {
   if (operands[1].element != result.element || operands[1].count() != 1) {
     fail("cannot pad {} with {}", toString(result), toString(operands[1]));
   }
-  for (const Shape& widths : {before, after}) {
-    if (widths.size() != result.shape.size() || !allWithin(widths, 0, kMaxElements)) {
+  for (const Sizes& widths : {before, after}) {
+    if (widths.size() != result.shape.size() || !mayBeWithin(widths, 0, kMaxElements)) {
       fail("cannot pad {} by {}", toString(operands[0]), toString(widths));
     }
-    for (int64_t axis = 0; axis < result.rank(); ++axis) result.shape[axis] += widths[axis];
+    for (int64_t axis = 0; axis < result.rank(); ++axis) result.shape.set(axis, result.size(axis) + widths.at(axis));
   }
   return result;
 }
@@ -153,9 +171,9 @@ TensorType Gather::infer(OperandTypes operands) const {
   expectAxis(operands[0], axis);
   if (!allWithin(Shape{before, after}, 0, kMaxElements)) fail("the part does not lie in its axis");
   if (!isIndex(operands[1].element)) fail("indices must be int32 or int64, not {}", toString(operands[1]));
-  TensorType result = operands[0];
-  result.shape.insert(result.shape.erase(result.shape.begin() + axis), operands[1].shape.begin(),
-                      operands[1].shape.end());
+  TensorType result{operands[0].element, operands[0].shape.part(0, axis)};
+  result.shape.append(operands[1].shape);
+  result.shape.append(operands[0].shape.from(axis + 1));
   return result;
 }
 
@@ -167,10 +185,10 @@ TensorType Reduce::infer(OperandTypes operands) const {
   if (result.element == DataType::BOOL) fail("cannot reduce {}", toString(result));
   if (reduction == Reduction::kMean && !isFloat(result.element)) fail("cannot average {}", toString(result));
   if (reduction == Reduction::kArgMax || reduction == Reduction::kArgMin) {
-    if (product(Dimensions(result.shape).subspan(axis, axisCount)) == 0) fail("an empty axis has no extreme");
+    if (isProvenEqual(result.shape.part(axis, axis + axisCount).product(), 0)) fail("an empty axis has no extreme");
     result.element = DataType::S64;
   }
-  std::fill_n(result.shape.begin() + axis, axisCount, 1);
+  for (int64_t reduced = axis; reduced < axis + axisCount; ++reduced) result.shape.set(reduced, 1);
   return result;
 }
 
@@ -192,8 +210,8 @@ TensorType LayerNorm::infer(OperandTypes operands) const {
   expectCount(operands, 3);
   expectFloats(operands);
   expectAxis(operands[0], 0);
-  expectShape("scale", operands[1], {operands[0].dim(-1)});
-  expectShape("bias", operands[2], {operands[0].dim(-1)});
+  expectShape("scale", operands[1], {operands[0].size(-1)});
+  expectShape("bias", operands[2], {operands[0].size(-1)});
   return operands[0];
 }
 
@@ -209,29 +227,28 @@ TensorType MatMul::infer(OperandTypes operands) const {
   if ((!bytes && !plain) || epilogue != Epilogue()) expectProductOperands(epilogue, operands, packedColumns);
   const TensorType& left = operands[0];
   expectAxis(left, 1);
-  Shape right = operands[1].shape;
+  Sizes right = operands[1].shape;
   if (packedColumns != 0) {
-    right = {left.dim(-1), packedColumns};
-    checkShape(right);
+    right = {left.size(-1), packedColumns};
+    checkSizes(right);
     const int64_t panels = ceilDiv(packedColumns, kPanelWidth);
     expectShape("packed matrix", operands[1],
-                bytes ? Shape{panels, ceilDiv(left.dim(-1), kQuad), kPanelWidth, kQuad}
-                      : Shape{panels, left.dim(-1), kPanelWidth});
+                bytes ? Sizes{panels, ceilDivide(left.size(-1), kQuad), kPanelWidth, kQuad}
+                      : Sizes{panels, left.size(-1), kPanelWidth});
   }
-  if (right.size() < 2 || right[right.size() - 2] != left.dim(-1)) {
+  if (right.size() < 2 || isProvenDifferent(right.at(-2), left.size(-1))) {
     fail("cannot multiply {} by {}: the inner sizes differ", toString(left.shape), toString(right));
   }
-  Shape shape =
-      broadcastShapes(Dimensions(left.shape).first(left.rank() - 2), Dimensions(right).first(right.size() - 2));
-  shape.insert(shape.end(), {left.dim(-2), right.back()});
+  Sizes shape = broadcastShapes(left.shape.part(0, left.rank() - 2), right.part(0, std::ssize(right) - 2));
+  shape.append({left.size(-2), right.at(-1)});
   return bytes ? TensorType{DataType::S32, shape} : applyEpilogue(epilogue, operands, shape);
 }
 
 void Window::check() const {
   if (rank() < 1 || rank() > kMaxRank) fail("a window has 1 to {} spatial axes, not {}", kMaxRank, rank());
-  const auto expectValues = [&](std::string_view role, const Shape& values, int64_t lowest) {
+  const auto expectValues = [&](std::string_view role, const Sizes& values, int64_t lowest) {
     constexpr int64_t kHighest = int64_t{1} << 24;
-    if (std::ssize(values) != rank() || !allWithin(values, lowest, kHighest)) {
+    if (std::ssize(values) != rank() || !mayBeWithin(values, lowest, kHighest)) {
       fail("the {} must be {} numbers from {} to {}, not {}", role, rank(), lowest, kHighest, toString(values));
     }
   };
@@ -243,16 +260,18 @@ void Window::check() const {
   checkShape(size);
 }
 
-Shape Window::slideOver(const TensorType& input, int64_t channels) const {
+Sizes Window::slideOver(const TensorType& input, const Size& channels) const {
   check();
   if (input.rank() != rank() + 2) fail("a window of {} does not suit {}", toString(size), toString(input));
-  Shape shape = input.shape;
+  Sizes shape = input.shape;
   for (int64_t axis = 0; axis < rank(); ++axis) {
-    const int64_t padded = padBefore[axis] + input.dim(axis + 1) + padAfter[axis];
-    if (padded < extent(axis)) fail("the window spans {}, but the padded input only {}", extent(axis), padded);
-    shape[axis + 1] = (padded - extent(axis)) / strides[axis] + 1;
+    const Size padded = padBefore.at(axis) + input.size(axis + 1) + padAfter.at(axis);
+    if (isProvenLess(padded, extent(axis)))
+      fail("the window spans {}, but the padded input only {}", extent(axis), toString(padded));
+    // The bound changes no valid request. It lets later proofs rely on the size not being negative.
+    shape.set(axis + 1, maxOf(floorDivide(padded - extent(axis), strides[axis]) + 1, 0));
   }
-  shape.back() = channels;
+  shape.set(-1, channels);
   return shape;
 }
 
@@ -260,7 +279,7 @@ TensorType Convolution::infer(OperandTypes operands) const {
   expectProductOperands(epilogue, operands, packedColumns);
   const TensorType& weights = operands[1];
   expectAxis(weights, 0);
-  Shape shape = window.slideOver(operands[0], weights.dim(-1));
+  Sizes shape = window.slideOver(operands[0], weights.dim(-1));
   const int64_t channels = operands[0].dim(-1);
   if (groups < 1 || channels % groups != 0 || (packedColumns == 0 && shape.back() % groups != 0)) {
     fail("{} input and {} output channels do not split into {} groups", channels, shape.back(), groups);
@@ -274,7 +293,7 @@ TensorType Convolution::infer(OperandTypes operands) const {
     checkShape(plain);
     checkShape(Shape{groups, packedColumns});
     expectShape("packed weights", weights, {groups, ceilDiv(packedColumns, kPanelWidth), product(plain), kPanelWidth});
-    shape.back() = groups * packedColumns;
+    shape.set(-1, groups * packedColumns);
   }
   return applyEpilogue(epilogue, operands, shape);
 }
@@ -284,11 +303,11 @@ TensorType Pool::infer(OperandTypes operands) const {
   expectFloats(operands);
   expectAxis(operands[0], 0);
   if (reduction != Reduction::kMax && reduction != Reduction::kMean) fail("a pool takes the largest or the mean");
-  return {operands[0].element, window.slideOver(operands[0], operands[0].dim(-1))};
+  return {operands[0].element, window.slideOver(operands[0], operands[0].size(-1))};
 }
 
 TensorType PoolPositions::infer(OperandTypes operands) const {
-  const Shape shape = Pool{Reduction::kMax, window}.infer(operands).shape;
+  const Sizes shape = Pool{Reduction::kMax, window}.infer(operands).shape;
   if (product(window.size) > INT32_MAX) fail("a window of {} has too many positions", toString(window.size));
   return {DataType::S32, shape};
 }
@@ -329,19 +348,19 @@ TensorType Attention::infer(OperandTypes operands) const {
     if (operand.rank() != 4) fail("attention takes tensors of rank 4, not {}", toString(operand));
   }
   const TensorType& query = operands[0];
-  const int64_t batch = query.dim(0);
-  const int64_t heads = query.dim(2);
-  const int64_t keys = operands[1].dim(1);
-  expectShape("key", operands[1], {batch, keys, heads, query.dim(3)});
-  expectShape("value", operands[2], {batch, keys, heads, operands[2].dim(3)});
+  const Size batch = query.size(0);
+  const Size heads = query.size(2);
+  const Size keys = operands[1].size(1);
+  expectShape("key", operands[1], {batch, keys, heads, query.size(3)});
+  expectShape("value", operands[2], {batch, keys, heads, operands[2].size(3)});
   for (const TensorType& mask : operands.subspan(3)) {
     if (mask.element != DataType::F32) expectFloats(std::array{query, mask});
-    const Shape scores = {batch, heads, query.dim(1), keys};
-    if (broadcastShapes(mask.shape, scores) != scores || mask.dim(3) != keys) {
+    const Sizes scores = {batch, heads, query.size(1), keys};
+    if (!mayBeEqual(broadcastShapes(mask.shape, scores), scores) || isProvenDifferent(mask.size(3), keys)) {
       fail("the mask {} does not suit scores of {}", toString(mask.shape), toString(scores));
     }
   }
-  return {operands[0].element, {batch, query.dim(1), heads, operands[2].dim(3)}};
+  return {operands[0].element, {batch, query.size(1), heads, operands[2].size(3)}};
 }
 
 TensorType PackedAttention::infer(OperandTypes operands) const {

@@ -33,7 +33,7 @@ struct Elementwise {
 /// Gives the same bytes another shape. It takes no step and no memory in a program.
 struct Reshape {
   static constexpr std::string_view kName = "reshape";
-  Shape shape;
+  Sizes shape;
 
   void describe(auto& attribute) { attribute("shape", shape); }
   TensorType infer(OperandTypes operands) const;
@@ -70,6 +70,16 @@ struct Copy {
   TensorType infer(OperandTypes operands) const;
 };
 
+/// (example): a small tensor of sizes, such as another tensor's shape. It has the type of its operand, which is not
+/// read.
+struct SizeValues {
+  static constexpr std::string_view kName = "size_values";
+  Sizes values;
+
+  void describe(auto& attribute) { attribute("values", values); }
+  TensorType infer(OperandTypes operands) const;
+};
+
 struct Concat {
   static constexpr std::string_view kName = "concat";
   int64_t axis = 0;
@@ -81,8 +91,8 @@ struct Concat {
 /// (data, filler): surrounds the data with a one-element filler.
 struct Pad {
   static constexpr std::string_view kName = "pad";
-  Shape before;
-  Shape after;
+  Sizes before;
+  Sizes after;
 
   void describe(auto& attribute) {
     attribute("before", before);
@@ -244,15 +254,15 @@ struct Window {
   Shape size;
   Shape strides;
   Shape dilations;
-  Shape padBefore;
-  Shape padAfter;
+  Sizes padBefore;
+  Sizes padAfter;
 
   int64_t rank() const { return std::ssize(size); }
   int64_t extent(int64_t axis) const { return (size[axis] - 1) * dilations[axis] + 1; }
   void check() const;
 
   /// For an input [batch, spatial..., channels], the output's shape with this many channels.
-  Shape slideOver(const TensorType& input, int64_t channels) const;
+  Sizes slideOver(const TensorType& input, const Size& channels) const;
 
   void describe(auto& attribute) {
     attribute("size", size);
@@ -396,7 +406,7 @@ struct Custom {
 
 using Primitive = std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax,
                                LayerNorm, MatMul, Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose,
-                               Scatter, TopPositions, Custom, PoolPositions, RoiAlign, Fourier>;
+                               Scatter, TopPositions, Custom, PoolPositions, RoiAlign, Fourier, SizeValues>;
 
 std::string_view nameOf(const Primitive& primitive);
 
@@ -417,7 +427,8 @@ const Window* windowOf(const Primitive& primitive);
 /// Whether it is a matmul or a convolution on packed weights.
 bool isPacked(const Primitive& primitive);
 
-/// The type of the result. Throws if the attributes and operands do not fit together.
+/// The type of the result. Throws if the attributes and operands do not fit together. Where that depends on open sizes,
+/// it assumes that they do: each request's own sizes are put through it again before they run.
 TensorType infer(const Primitive& primitive, OperandTypes operands);
 
 }  // namespace poprt::program

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/text.hpp"
+#include "runtime/program/attributes.hpp"
 
 namespace poprt::program {
 namespace {
@@ -17,10 +18,44 @@ bool overlap(const Tensor& a, const Tensor& b) {
          std::max(a.offset, b.offset) < std::min(a.offset + a.type.bytes(), b.offset + b.type.bytes());
 }
 
+void verifyResultType(const Program& program, const Step& step) {
+  if (infer(step.primitive, program.operandTypes(step)) != program.tensors[step.result].type)
+    fail("its result has the wrong type");
+}
+
+/// Placing an open program's tensors relies on each being written once, before it is read.
+void verifyOpen(const Program& program) {
+  if (program.modelCount() > 1 || !program.derivations.empty()) fail("an open program must be one plain model");
+  std::vector<bool> written(program.tensors.size());
+  const auto write = [&](TensorIndex tensor) {
+    if (written[tensor] || program.tensors[tensor].reshapes) fail("tensor {} is written twice", tensor);
+    written[tensor] = true;
+  };
+  const auto read = [&](TensorIndex tensor) {
+    const Tensor& described = program.tensors[tensor];
+    if (!described.constant && !written[described.reshapes.value_or(tensor)])
+      fail("tensor {} is never written", tensor);
+  };
+  for (const Tensor& tensor : program.tensors) {
+    if (tensor.extent != Extent::kFixed || (tensor.constant && !tensor.type.shape.isFixed()))
+      fail("a tensor of {} cannot be in an open program", toString(tensor.type));
+  }
+  std::ranges::for_each(program.inputs, write);
+  for (const Step& step : program.steps) {
+    if (step.feedsNext) fail("an open program has no chains until its sizes are known");
+    std::ranges::for_each(step.operands, read);
+    write(step.result);
+  }
+  std::ranges::for_each(program.outputs, read);
+  for (const Guard& guard : program.guards) read(guard.condition);
+}
+
 void verifyStep(const Program& program, const Step& step, bool derives) {
   const Tensor& result = tensorAt(program, step.result);
   if (derives ? !result.isDerived() : result.constant.has_value()) fail("it writes to a constant");
-  if (infer(step.primitive, program.operandTypes(step)) != result.type) fail("its result has the wrong type");
+  for (const TensorIndex operand : step.operands) tensorAt(program, operand);
+  if (program.isOpen()) return;
+  verifyResultType(program, step);
   for (const TensorIndex operand : step.operands) {
     if (overlap(program.tensors[operand], result)) fail("its result overlaps an operand");
   }
@@ -55,6 +90,33 @@ void verifyDerivations(const Program& program) {
 
 }  // namespace
 
+Program Program::withSizesOf(Dimensions registers) const {
+  sizes.checkRequirements(registers);
+  Program fixed{.steps = steps, .inputs = inputs, .outputs = outputs, .guards = guards};
+  fixed.tensors.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) {
+    fixed.tensors.push_back({.type = {tensor.type.element, lookUp(tensor.type.shape, registers)},
+                             .constant = tensor.constant,
+                             .reshapes = tensor.reshapes});
+  }
+  // Each step is checked before any later one, so that the error names the node that first meets a wrong size.
+  for (const TensorIndex input : inputs) checkType(fixed.tensors[input].type);
+  const auto checkReshape = [&](TensorIndex index) {
+    const Tensor& tensor = fixed.tensors[index];
+    if (tensor.reshapes) infer(Reshape{tensor.type.shape}, {&fixed.tensors[*tensor.reshapes].type, 1});
+  };
+  for (Step& step : fixed.steps) {
+    withContext([&] { return "node " + inQuotes(step.name); },
+                [&] {
+                  std::ranges::for_each(step.operands, checkReshape);
+                  replaceOpenSizes(step.primitive, [&](const Size& size) { return lookUp(size, registers); });
+                  verifyResultType(fixed, step);
+                });
+  }
+  std::ranges::for_each(outputs, checkReshape);
+  return fixed;
+}
+
 ModelRanges Program::model(std::size_t index) const {
   if (index >= modelCount()) fail("there is no model {}; the program has {}", index, modelCount());
   const ModelStart begin = index == 0 ? ModelStart() : laterModels[index - 1];
@@ -68,6 +130,10 @@ TensorIndex Program::append(Program other) {
   const auto shift = static_cast<TensorIndex>(tensors.size());
   if (!outputs.empty()) laterModels.push_back({std::ssize(steps), std::ssize(inputs), std::ssize(outputs)});
   arenaBytes = std::max(arenaBytes, other.arenaBytes);
+  if (shift == 0) sizes = std::move(other.sizes);
+  for (Tensor& tensor : other.tensors) {
+    if (tensor.reshapes) *tensor.reshapes += shift;
+  }
   std::ranges::move(other.tensors, std::back_inserter(tensors));
   const auto shiftGuard = [first = static_cast<int32_t>(guards.size())](int32_t& guard) {
     guard += guard == Guard::kNone ? 0 : first;
@@ -137,7 +203,12 @@ void verify(const Program& program) {
         (tensor.extent > Extent::kRequests || tensor.type.rank() == 0 || tensor.rowsEach < 1)) {
       fail("a tensor of {} has an invalid extent", toString(tensor.type));
     }
-    if (tensor.constant) continue;
+    if (tensor.reshapes) {
+      const Tensor& source = tensorAt(program, *tensor.reshapes);
+      if (tensor.constant || source.constant || source.reshapes || source.type.element != tensor.type.element)
+        fail("a tensor of {} cannot be a reshape of tensor {}", toString(tensor.type), *tensor.reshapes);
+    }
+    if (tensor.constant || program.isOpen()) continue;
     if (tensor.offset < 0 || tensor.offset % kArenaAlignment != 0 ||
         tensor.offset > program.arenaBytes - tensor.type.bytes()) {
       fail("a tensor at offset {} does not lie in the arena", tensor.offset);
@@ -152,7 +223,7 @@ void verify(const Program& program) {
   }
   verifyDerivations(program);
   verifyStructure(program);
-  verifyChains(program);
+  program.isOpen() ? verifyOpen(program) : verifyChains(program);
 }
 
 }  // namespace poprt::program

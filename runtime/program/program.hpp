@@ -1,4 +1,5 @@
-// A compiled model: a fixed list of steps over tensors whose places are all decided.
+// A compiled model: a fixed list of steps over tensors. If all sizes are fixed, their places are decided too. If some
+// are open, `withSizesOf` makes such a program for each request.
 #pragma once
 
 #include <memory>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "runtime/program/primitives.hpp"
+#include "runtime/program/size_program.hpp"
 
 namespace poprt::program {
 
@@ -17,19 +19,20 @@ constexpr int kMaxGuardDepth = 64;
 /// What the first axis of a tensor in a pack counts. Only the start of such an axis is in use.
 enum class Extent { kFixed, kTokens, kRequests };
 
+/// A position in Program::tensors.
+using TensorIndex = uint32_t;
+
 struct Tensor {
   TensorType type;
   std::optional<std::string> constant;  // The tensor blob that holds it. If there is none, it lives in the arena.
   int64_t offset = 0;                   // In the arena.
   Extent extent = Extent::kFixed;
-  int64_t rowsEach = 0;  // Of the first axis, for each token or request.
+  int64_t rowsEach = 0;                 // Of the first axis, for each token or request.
+  std::optional<TensorIndex> reshapes;  // An earlier tensor whose bytes it is, so that no step computes it.
 
   /// A constant that no blob holds, and that one of Program::derivations computes.
   bool isDerived() const { return constant && constant->empty(); }
 };
-
-/// A position in Program::tensors.
-using TensorIndex = uint32_t;
 
 /// A condition under which steps run, within that of an earlier guard.
 struct Guard {
@@ -84,6 +87,14 @@ struct Program {
   std::vector<Guard> guards;
 
   std::shared_ptr<const TilePlan> tilePlan;  // Null for the cpu target.
+  std::string whyNoTilePlan;                 // Empty unless the compiler chose that target itself.
+
+  SizeProgram sizes;
+
+  bool isOpen() const { return !sizes.instructions.empty(); }
+
+  /// An open program with one request's numbers in it. Its steps are checked, but its tensors are not yet placed.
+  Program withSizesOf(Dimensions registers) const;
 
   std::size_t modelCount() const { return laterModels.size() + 1; }
   ModelRanges model(std::size_t index) const;
@@ -107,7 +118,8 @@ bool canChain(const Program& program, const Step& step, const Step& next);
 /// Throws unless each model's ranges lie in the lists, and the guards are sound.
 void verifyStructure(const Program& program);
 
-/// Throws unless every step can run without touching memory outside its tensors, or overwriting its own operands.
+/// Throws unless every step can run without touching memory outside its tensors, or overwriting its own operands. Of
+/// an open program it checks what no request can change.
 void verify(const Program& program);
 
 std::string serialize(const Program& program);

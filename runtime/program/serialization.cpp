@@ -11,9 +11,19 @@ using flatbuffers::FlatBufferBuilder;
 using flatbuffers::Offset;
 
 Offset<schema::Tensor> build(FlatBufferBuilder& builder, const Tensor& tensor) {
-  return schema::CreateTensorDirect(builder, static_cast<int>(tensor.type.element), &tensor.type.shape,
+  const Sizes& shape = tensor.type.shape;
+  Shape registers;
+  for (int64_t axis = 0; axis < tensor.type.rank(); ++axis) {
+    if (!shape.at(axis).isFixed()) registers.push_back(shape.at(axis).asAtom()->index);
+  }
+  return schema::CreateTensorDirect(builder, static_cast<int>(tensor.type.element), &shape.withOpenAsMinusOne(),
                                     tensor.constant ? tensor.constant->c_str() : nullptr, tensor.offset,
-                                    static_cast<uint8_t>(tensor.extent), tensor.rowsEach);
+                                    static_cast<uint8_t>(tensor.extent), tensor.rowsEach,
+                                    registers.empty() ? nullptr : &registers, tensor.reshapes);
+}
+
+Offset<schema::Requirement> build(FlatBufferBuilder& builder, const Requirement& requirement) {
+  return schema::CreateRequirementDirect(builder, requirement.margin.asAtom()->index, requirement.message.c_str());
 }
 
 Offset<schema::Step> build(FlatBufferBuilder& builder, const Step& step) {
@@ -43,7 +53,14 @@ Tensor read(const schema::Tensor& stored) {
   Tensor tensor{.type = {static_cast<DataType>(stored.element()), read(stored.shape())},
                 .offset = stored.offset(),
                 .extent = static_cast<Extent>(stored.extent()),
-                .rowsEach = stored.rows_each()};
+                .rowsEach = stored.rows_each(),
+                .reshapes = stored.reshapes()};
+  if (stored.registers() != nullptr) {
+    const Shape registers = read(stored.registers());
+    for (int64_t axis = 0, next = 0; axis < tensor.type.rank() && next < std::ssize(registers); ++axis) {
+      if (tensor.type.dim(axis) == -1) tensor.type.shape.set(axis, Size::symbol(registers[next++]));
+    }
+  }
   if (!popef::isKnown(tensor.type.element)) fail("unknown element type {}", stored.element());
   if (stored.constant() != nullptr) tensor.constant = stored.constant()->str();
   return tensor;
@@ -58,6 +75,8 @@ Step read(const schema::Step& stored) {
           read(stored.operands()), stored.result(),
           stored.guard(),          stored.feeds_next()};
 }
+
+Requirement read(const schema::Requirement& stored) { return {Size::symbol(stored.margin()), stored.message()->str()}; }
 
 Guard read(const schema::Guard& stored) {
   return {stored.parent(), stored.condition(), stored.runs_if(), stored.branch()};
@@ -127,8 +146,14 @@ Offset<schema::Program> build(FlatBufferBuilder& builder, const Program& program
   std::vector<schema::ModelStart> models;
   models.reserve(program.laterModels.size());
   for (const auto& [step, input, output] : program.laterModels) models.emplace_back(step, input, output);
-  return schema::CreateProgramDirect(builder, program.arenaBytes, &tensors, &steps, &program.inputs, &program.outputs,
-                                     plan, &models, &derivations, &guards);
+  const auto requirements = buildEach(builder, program.sizes.requirements);
+  std::vector<schema::SizeInstruction> instructions;
+  instructions.reserve(program.sizes.instructions.size());
+  for (const auto& [operation, first, second] : program.sizes.instructions)
+    instructions.emplace_back(static_cast<int64_t>(operation), first, second);
+  return schema::CreateProgramDirect(
+      builder, program.arenaBytes, &tensors, &steps, &program.inputs, &program.outputs, plan, &models, &derivations,
+      &guards, program.whyNoTilePlan.empty() ? nullptr : program.whyNoTilePlan.c_str(), &instructions, &requirements);
 }
 
 Program read(const schema::Program& stored) {
@@ -138,6 +163,11 @@ Program read(const schema::Program& stored) {
     program.laterModels.push_back({start.step(), start.input(), start.output()});
   if (stored.derivations() != nullptr) program.derivations = readEach(stored.derivations());
   if (stored.guards() != nullptr) program.guards = readEach(stored.guards());
+  for (const schema::SizeInstruction& each : read(stored.size_instructions()))
+    program.sizes.instructions.push_back(
+        {static_cast<SizeProgram::Operation>(each.operation()), each.first(), each.second()});
+  if (stored.requirements() != nullptr) program.sizes.requirements = readEach(stored.requirements());
+  program.whyNoTilePlan = flatbuffers::GetString(stored.why_no_tile_plan());
   return program;
 }
 
@@ -167,6 +197,7 @@ TilePlan read(const schema::TilePlan& stored) {
   ipus.resize(stored.mappings()->size());
   for (const schema::TileMapping& mapping : read(stored.mappings()))
     plan.mappings.push_back({mapping.first_tile(), mapping.per_tile(), ipus[plan.mappings.size()]});
+  if (plan.program.isOpen()) fail("a tile plan cannot have open sizes");
   verify(plan);
   return plan;
 }
@@ -190,6 +221,7 @@ Program deserialize(std::span<const std::byte> bytes) {
   const schema::Program& stored = *schema::GetProgram(bytes.data());
   Program program = read(stored);
   verify(program);
+  if (stored.tile_plan() != nullptr && program.isOpen()) fail("an open program cannot have a tile plan");
   if (stored.tile_plan() != nullptr) program.tilePlan = std::make_shared<TilePlan>(read(*stored.tile_plan()));
   return program;
 }

@@ -23,21 +23,31 @@ void checkShape(Dimensions shape) {
   }
 }
 
-Shape stridesOf(Dimensions shape) {
-  Shape strides(shape.size());
-  std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), int64_t{1}, std::multiplies());
+void checkSizes(const Sizes& shape) {
+  if (shape.isFixed()) return checkShape(shape);
+  Shape least(shape.size(), 1);
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    if (shape.at(axis).isFixed()) least[axis] = shape[axis];
+  }
+  checkShape(least);
+}
+
+Sizes stridesOf(const Sizes& shape) {
+  Sizes strides(std::ssize(shape), 1);
+  for (int64_t axis = std::ssize(shape) - 1; axis > 0; --axis) strides.set(axis - 1, strides.at(axis) * shape.at(axis));
   return strides;
 }
 
-Shape broadcastShapes(Dimensions a, Dimensions b) {
-  Shape result(std::max(a.size(), b.size()));
-  for (std::size_t fromEnd = 1; fromEnd <= result.size(); ++fromEnd) {
-    const int64_t sizeA = fromEnd <= a.size() ? a[a.size() - fromEnd] : 1;
-    const int64_t sizeB = fromEnd <= b.size() ? b[b.size() - fromEnd] : 1;
-    if (sizeA != sizeB && sizeA != 1 && sizeB != 1) fail("cannot broadcast {} with {}", toString(a), toString(b));
-    result[result.size() - fromEnd] = sizeA == 1 ? sizeB : sizeA;
+Sizes broadcastShapes(const Sizes& a, const Sizes& b) {
+  Sizes result = a.size() >= b.size() ? a : b;
+  for (int64_t axis = -std::min(std::ssize(a), std::ssize(b)); axis < 0; ++axis) {
+    const Size sizeA = a.at(axis);
+    const Size sizeB = b.at(axis);
+    if (isProvenDifferent(sizeA, sizeB) && isProvenDifferent(sizeA, 1) && isProvenDifferent(sizeB, 1))
+      fail("cannot broadcast {} with {}", toString(a), toString(b));
+    result.set(axis, broadcastOf(sizeA, sizeB));
   }
-  checkShape(result);
+  checkSizes(result);
   return result;
 }
 
@@ -45,10 +55,10 @@ std::string toString(Dimensions shape) {
   return '[' + join(shape, ",", [](int64_t size) { return std::to_string(size); }) + ']';
 }
 
-std::string toString(const TensorType& type) { return popef::toString(type.info()); }
+std::string toString(const TensorType& type) { return popef::toString(type.element) + toString(type.shape); }
 
 void checkType(const TensorType& type) {
-  checkShape(type.shape);
+  checkSizes(type.shape);
   if (!popef::isKnown(type.element)) fail("unknown element type {}", static_cast<int>(type.element));
 }
 

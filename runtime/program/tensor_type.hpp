@@ -1,4 +1,4 @@
-// Element types and static shapes. Tensors are dense and row-major.
+// Element types and shapes. Tensors are dense and row-major.
 #pragma once
 
 #include <cstdint>
@@ -9,12 +9,11 @@
 
 #include "popef/Types.hpp"
 #include "runtime/base/fail.hpp"
+#include "runtime/program/sizes.hpp"
 
 namespace poprt::program {
 
 using popef::DataType;
-using Shape = std::vector<int64_t>;
-using Dimensions = std::span<const int64_t>;
 
 struct Range {
   int64_t begin = 0;
@@ -37,42 +36,57 @@ int64_t product(Dimensions dimensions);
 /// Refuses negative dimensions, and shapes past the limits above. Below them, no index arithmetic overflows.
 void checkShape(Dimensions shape);
 
-/// The distance in elements between neighbours along each axis.
-Shape stridesOf(Dimensions shape);
+/// The same, as far as its fixed sizes tell.
+void checkSizes(const Sizes& shape);
 
-/// By NumPy's rule.
-Shape broadcastShapes(Dimensions a, Dimensions b);
+/// The distance in elements between neighbours along each axis.
+Sizes stridesOf(const Sizes& shape);
+
+/// By NumPy's rule. Whether open sizes can be broadcast is left to each request.
+Sizes broadcastShapes(const Sizes& a, const Sizes& b);
 
 /// For example "[1,3,224,224]".
 std::string toString(Dimensions shape);
 
+/// The functions that give numbers throw an OpenSizeError if they meet an open size.
 struct TensorType {
   DataType element = DataType::F32;
-  Shape shape;
+  Sizes shape;
 
   int64_t rank() const { return std::ssize(shape); }
+  Size size(int64_t axis) const { return shape.at(axis); }
+  Size elements() const { return shape.product(); }
+  Size elementsBefore(int64_t axis) const { return shape.part(0, axis).product(); }
+  Size elementsFrom(int64_t axis) const { return shape.from(axis).product(); }
+
+  /// In every request.
+  bool hasOneElement() const { return shape.isFixed() && count() == 1; }
+
   int64_t count() const { return product(shape); }
   int64_t elementSize() const { return (popef::sizeInBits(element) + 7) / 8; }  // Within a program, none shares a byte.
   int64_t bytes() const { return count() * elementSize(); }
 
   /// A negative axis counts from the end.
-  int64_t dim(int64_t axis) const { return shape.at(axis < 0 ? axis + rank() : axis); }
+  int64_t dim(int64_t axis) const { return shape.at(axis).number(); }
 
   /// The number of elements in the axes before `axis`, and in those from `axis` on.
   int64_t countBefore(int64_t axis) const { return product(Dimensions(shape).first(axis)); }
   int64_t countFrom(int64_t axis) const { return product(Dimensions(shape).subspan(axis)); }
 
   popef::TensorInfo info() const { return {element, shape}; }
+  /// As an anchor has it, with -1 for an open size.
+  popef::TensorInfo anchorInfo() const { return {element, shape.withOpenAsMinusOne()}; }
   /// As a blob of constant data has it.
   popef::TensorInfo blobInfo() const { return {popef::sizeInBits(element) < 8 ? DataType::U8 : element, shape}; }
   static TensorType from(const popef::TensorInfo& info) { return {info.dataType(), info.shape()}; }
 
+  /// As for Sizes.
   bool operator==(const TensorType&) const = default;
 };
 
 std::string toString(const TensorType& type);
 
-/// Refuses what checkShape does, and unknown element types.
+/// Refuses what checkSizes does, and unknown element types.
 void checkType(const TensorType& type);
 
 DataType dataTypeNamed(std::string_view name);

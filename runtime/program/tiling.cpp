@@ -14,16 +14,16 @@ Access::Cut Access::cut(std::span<const Range> ranges) const {
 }
 
 View Region::view(std::span<const Range> ranges) const {
-  View view{.offset = offset};
-  view.shape.reserve(axes.size());
-  view.strides.reserve(axes.size());
-  for (const Access& axis : axes) {
-    const Range kept = axis.cut(ranges).kept;
-    view.shape.push_back(kept.size());
-    view.strides.push_back(axis.stride);
-    view.offset += kept.begin * axis.stride;
+  Shape sizes(axes.size());
+  Shape strides(axes.size());
+  int64_t start = offset;
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    const Range kept = axes[axis].cut(ranges).kept;
+    sizes[axis] = kept.size();
+    strides[axis] = axes[axis].stride;
+    start += kept.begin * axes[axis].stride;
   }
-  return view;
+  return {std::move(sizes), std::move(strides), start};
 }
 
 Shape Region::shape(std::span<const Range> ranges) const {

@@ -90,7 +90,7 @@ TilingRule ruleOf(const Choose& choose, OperandTypes operands, const TensorType&
 TilingRule ruleOf(const Copy& copy, OperandTypes /*operands*/, const TensorType& /*result*/) {
   const View view = copy.view.coalesced();
   TilingRule rule = overResult(view.shape, copy, 1);
-  Region& source = rule.operands.emplace_back(rule.result.axes, view.offset);
+  Region& source = rule.operands.emplace_back(rule.result.axes, view.offset.number());
   for (std::size_t axis = 0; axis < view.shape.size(); ++axis) source.axes[axis].stride = view.strides[axis];
   rule.part = [](const TilingRule& self, Ranges ranges) { return Part{Reshape{self.result.shape(ranges)}, 1}; };
   return rule;
@@ -253,8 +253,8 @@ Window windowFor(Window window, const Region& input, Ranges ranges) {
   for (int64_t axis = 0; axis < window.rank(); ++axis) {
     const Access& access = input.axes[axis + 1];
     window.strides[axis] = access.scale;
-    window.padBefore[axis] = access.cut(ranges).before;
-    window.padAfter[axis] = access.cut(ranges).after;
+    window.padBefore.set(axis, access.cut(ranges).before);
+    window.padAfter.set(axis, access.cut(ranges).after);
   }
   return window;
 }
@@ -377,6 +377,10 @@ TilingRule ruleOf(const Custom& custom, OperandTypes operands, const TensorType&
     return Part{custom, parts.size()};
   };
   return rule;
+}
+
+TilingRule ruleOf(const SizeValues& /*sizes*/, OperandTypes /*operands*/, const TensorType& /*result*/) {
+  fail("the tiles take no open sizes");
 }
 
 TilingRule ruleOf(const Attention& /*attention*/, OperandTypes /*operands*/, const TensorType& /*result*/) {

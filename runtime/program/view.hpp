@@ -13,19 +13,23 @@ namespace poprt::program {
 ///     a b c          a d                                      b b
 ///     d e f          b e                                      e e
 ///                    c f
+///
+/// Sizes may be open. What a function then says of the view is proven for every request.
 struct View {
-  Shape shape;
-  Shape strides;
-  int64_t offset = 0;
+  Sizes shape;
+  Sizes strides;
+  Size offset;
 
-  static View whole(const Shape& shape) { return {shape, stridesOf(shape)}; }
+  bool isFixed() const { return shape.isFixed() && strides.isFixed() && offset.isFixed(); }
+
+  static View whole(const Sizes& shape) { return {shape, stridesOf(shape)}; }
 
   /// Axis `i` of the view is axis `permutation[i]` of the source.
-  static View transposed(const Shape& source, Dimensions permutation);
-  static View broadcast(const Shape& source, const Shape& shape);
+  static View transposed(const Sizes& source, Dimensions permutation);
+  static View broadcast(const Sizes& source, const Sizes& shape);
 
   /// Keeps `count` positions along an axis, from `start` and `step` apart.
-  View& slice(int64_t axis, int64_t start, int64_t count, int64_t step = 1);
+  View& slice(int64_t axis, const Size& start, const Size& count, int64_t step = 1);
 
   /// The same elements in the same order with as few axes as possible, and at least one.
   View coalesced() const;
@@ -33,12 +37,14 @@ struct View {
   bool staysWithin(int64_t sourceCount) const;
 
   /// Whether it reads the whole source in order, and so is only a reshape.
-  bool isWhole(int64_t sourceCount) const;
+  bool isWhole(const Size& sourceCount) const;
 
   /// The permutation, if the view is a transposition of `source`.
-  std::optional<Shape> asPermutationOf(const Shape& source) const;
+  std::optional<Shape> asPermutationOf(const Sizes& source) const;
 
-  auto operator<=>(const View&) const = default;
+  bool operator==(const View& other) const {
+    return shape == other.shape && strides == other.strides && isProvenEqual(offset, other.offset);
+  }
 };
 
 /// One view that reads from `inner`'s source what `outer` reads from `inner`'s result, if strides can express that.

@@ -14,7 +14,7 @@ void forEachRun(const ChunkedArray& array, const View& region, int64_t begin, in
   const int64_t axes = std::ssize(view.shape) - (view.strides.back() == 1 ? 1 : 0);
 
   Shape coordinates(axes);
-  int64_t start = view.offset;
+  int64_t start = view.offset.number();
   for (int64_t axis = axes - 1, rest = begin / runLength; axis >= 0; rest /= view.shape[axis--]) {
     coordinates[axis] = rest % view.shape[axis];
     start += coordinates[axis] * view.strides[axis];

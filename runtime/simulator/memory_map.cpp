@@ -187,9 +187,8 @@ std::string MemoryMap::describeOverflow(const std::string& ipuAdvice) const {
                                  : "Try a smaller batch or --precision fp16";
   return formatted(
       "Out of memory on tile {}: {} bytes needed, {} available{}. Constants take {} and code {}. The largest tensors "
-      "there are {}. {}{}; --ipu_version cpu serves the model without a tile plan, and the engine option "
-      "debug.allowOutOfMemory=true "
-      "compiles it anyway",
+      "there are {}. {}{}; --ipu_version cpu serves the model without a tile plan, and --compiler_options "
+      "\"engine_options={{'debug.allowOutOfMemory':'true'}}\" plans it anyway",
       fullest, tileBytes_[fullest], chip_.target.tileBytes,
       chip_.options.numIpus > 1 ? formatted(" (on IPU {})", chip_.ipuOf(fullest)) : "",
       constantBytesOf(chip_, plan_)[fullest], codeBytes_[chip_.ipuOf(fullest)], largest,

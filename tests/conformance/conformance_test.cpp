@@ -35,15 +35,59 @@ std::vector<std::string> inputNames(const fs::path& modelPath) {
   return names;
 }
 
+void expectOutputs(const std::vector<Array>& outputs, const fs::path& data) {
+  for (int index = 0; const Array& output : outputs) {
+    const bool half = output.type().element == DataType::F16 || output.type().element == DataType::BF16;
+    EXPECT_TRUE(
+        isClose(output, readTensor(data / formatted("output_{}.pb", index++)), half ? 1e-2 : 1e-3, half ? 1e-2 : 1e-5));
+  }
+}
+
+/// The inputs of a data set that are not bound.
+std::vector<Array> readInputs(const fs::path& data, const CompilerOptions& options) {
+  std::vector<Array> inputs;
+  for (int index = 0; const std::string& name : inputNames(data.parent_path() / "model.onnx")) {
+    const fs::path file = data / formatted("input_{}.pb", index++);
+    if (!options.boundInputs.contains(name)) inputs.push_back(readTensor(file));
+  }
+  return inputs;
+}
+
+/// With up to this many leading axes of each input left open, a case must be refused when compiling, or give the same.
+bool passesWhenOpen(const fs::path& data, int axes, const CompilerOptions& fixed) {
+  onnx::ModelProto model;
+  EXPECT_TRUE(model.ParseFromString(readFile(data.parent_path() / "model.onnx")));
+  for (auto& input : *model.mutable_graph()->mutable_input()) {
+    auto& dimensions = *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
+    for (int axis = 0; axis < std::min(axes, dimensions.size()); ++axis) dimensions[axis].Clear();
+  }
+  std::shared_ptr<Executable> executable;
+  errorFrom<Error>([&] {
+    executable =
+        Compiler::compile(model.SerializeAsString(), {}, {.ipuVersion = "cpu", .boundInputs = fixed.boundInputs});
+  });
+  if (!executable) return false;
+  runtime::ModelRunner runner(executable);
+  SCOPED_TRACE(formatted("with {} open axes", axes));
+  expectOutputs(runShaped(runner, readInputs(data, fixed)), data);
+  return true;
+}
+
+struct Tally {
+  int withBoundInputs = 0;
+  int withFirstAxisOpen = 0;
+  int withAllAxesOpen = 0;
+};
+
 /// Returns the refusal, if there is one. An input is bound only where the compiler asks for that.
-std::optional<std::string> runCase(const fs::path& model, const fs::path& data, int& withBoundInputs) {
+std::optional<std::string> runCase(const fs::path& model, const fs::path& data, Tally& tally) {
   const std::vector<std::string> names = inputNames(model);
   const auto input = [&](std::size_t index) { return readTensor(data / formatted("input_{}.pb", index)); };
-  CompilerOptions options;
+  CompilerOptions options{.ipuVersion = "ipu21"};
   std::shared_ptr<Executable> executable;
   while (!executable) {
     std::string refusal = errorFrom<Error>([&] { executable = Compiler::compile(model, {}, options); });
-    const std::size_t advice = std::min(refusal.find("--bind"), refusal.find("--input_shape"));
+    const std::size_t advice = std::min(refusal.find("--bind"), refusal.find("shapes must be static, so add"));
     const std::size_t given = options.boundInputs.size() + options.inputShapes.size();
     for (std::size_t index = 0; advice != std::string::npos && index < names.size(); ++index) {
       if (refusal.find("--bind") != advice) {
@@ -55,18 +99,11 @@ std::optional<std::string> runCase(const fs::path& model, const fs::path& data, 
     if (!executable && options.boundInputs.size() + options.inputShapes.size() == given) return refusal;
   }
 
-  withBoundInputs += options.boundInputs.empty() ? 0 : 1;
-  std::vector<Array> inputs;
-  for (std::size_t index = 0; index < names.size(); ++index) {
-    if (!options.boundInputs.contains(names[index])) inputs.push_back(input(index));
-  }
-  for (const std::vector<Array>& outputs : runOnBothSimulators(executable, inputs)) {
-    for (int index = 0; const Array& output : outputs) {
-      const bool half = output.type().element == DataType::F16 || output.type().element == DataType::BF16;
-      EXPECT_TRUE(isClose(output, readTensor(data / formatted("output_{}.pb", index++)), half ? 1e-2 : 1e-3,
-                          half ? 1e-2 : 1e-5));
-    }
-  }
+  for (const std::vector<Array>& outputs : runOnBothSimulators(executable, readInputs(data, options)))
+    expectOutputs(outputs, data);
+  tally.withBoundInputs += options.boundInputs.empty() ? 0 : 1;
+  tally.withFirstAxisOpen += passesWhenOpen(data, 1, options) ? 1 : 0;
+  tally.withAllAxesOpen += passesWhenOpen(data, kMaxRank, options) ? 1 : 0;
   return std::nullopt;
 }
 
@@ -96,12 +133,12 @@ std::vector<fs::path> casesIn(const fs::path& folder) {
 void runSuite(const fs::path& folder) {
   std::map<std::string, std::string> expected = expectedRefusals(folder.filename());
   int passed = 0;
-  int withBoundInputs = 0;
+  Tally tally;
   for (const fs::path& path : casesIn(folder)) {
     const std::string name = folder.filename() / path.filename();
     SCOPED_TRACE(name);
     std::optional<std::string> refusal;
-    EXPECT_NO_THROW(refusal = runCase(path / "model.onnx", path / "test_data_set_0", withBoundInputs));
+    EXPECT_NO_THROW(refusal = runCase(path / "model.onnx", path / "test_data_set_0", tally));
     passed += refusal ? 0 : 1;
     const auto listed = expected.extract(name);
     if (refusal && (!listed || !refusal->starts_with(listed.mapped())))
@@ -110,8 +147,10 @@ void runSuite(const fs::path& folder) {
   }
   for (const auto& [name, reason] : expected)
     EXPECT_TRUE(fs::exists(folder.parent_path() / name)) << name << " is listed";
-  EXPECT_GT(passed, 0);
-  std::cout << folder.filename() << ": " << passed << " pass, " << withBoundInputs << " of them with inputs bound\n";
+  EXPECT_GT(tally.withAllAxesOpen, passed / 3);
+  std::cout << folder.filename() << ": " << passed << " pass, " << tally.withBoundInputs
+            << " of them with inputs bound, " << tally.withFirstAxisOpen << " with the first axis open and "
+            << tally.withAllAxesOpen << " with all\n";
 }
 
 const fs::path kOnnxTests = "external/environment/onnx_tests";
@@ -121,6 +160,18 @@ TEST(Conformance, OnnxSimpleModels) { runSuite(kOnnxTests / "simple"); }
 TEST(Conformance, ModulesFromPyTorch) { runSuite(kOnnxTests / "pytorch-converted"); }
 TEST(Conformance, OperatorsFromPyTorch) { runSuite(kOnnxTests / "pytorch-operator"); }
 TEST(Conformance, OurCases) { runSuite("tests/conformance/cases"); }
+
+TEST(Conformance, OneRunnerTakesEachDataSetOfAnOpenModel) {
+  for (const char* name :
+       {"dyn-same-count-other-shape", "dyn-one-name-many-sizes", "dyn-broadcast-size-turns-out-one"}) {
+    const fs::path folder = fs::path("tests/conformance/cases") / name;
+    runtime::ModelRunner runner(Compiler::compile(folder / "model.onnx", {}));
+    for (const fs::path& data : std::set<fs::path>(fs::directory_iterator(folder), fs::directory_iterator{})) {
+      SCOPED_TRACE(data);
+      if (fs::is_directory(data)) expectOutputs(runShaped(runner, readInputs(data, {})), data);
+    }
+  }
+}
 
 }  // namespace
 }  // namespace poprt::test

@@ -18,7 +18,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   options.precision = std::array{"fp32", "fp32", "fp16", "fp8"}[size % 4];
   if (options.precision == "fp8") options.fp8InputRanges["*"] = 8;
   try {
-    const compiler::Graph graph = compiler::onnx::importModel(model, {}, options).graph;
+    const compiler::Graph graph =
+        compiler::onnx::importModel(model, {}, options, compiler::onnx::OpenAxes::kApart).graph;
     if (graph.nodes.size() < 1000 && std::ranges::all_of(graph.nodes, test::isSmall, &compiler::Node::type)) {
       test::serve(compiler::Compiler::compile(model, {}, options));
     }

@@ -30,6 +30,12 @@ for path in sorted(path for suite in suites for path in suite.glob("*/model.onnx
         archived.add(operators)
         flags = [["--ipu_version", "cpu"], [], ["--precision", "fp8", "--fp8_input_range", "*=8"]][len(archived) % 3]
         subprocess.run([poprt, "compile", seed, "-o", folder / "archive" / seed.name, *flags], capture_output=True)
+        # The first case of each operator comes again with the first input's axes open.
+        for dimension in model.graph.input[0].type.tensor_type.shape.dim if model.graph.input else []:
+            dimension.Clear()
+        seed = seed.with_name(f"{seed.name}-open")
+        seed.write_bytes(model.SerializeToString())
+        subprocess.run([poprt, "compile", seed, "-o", folder / "archive" / seed.name], capture_output=True)
 
 for index, dtype in enumerate(["<f4", ">f8", "<f2", "?", "i1", ">i8", "<u2"]):
     array = np.arange(24).astype(dtype).reshape([(24,), (2, 3, 4)][index % 2], order="F")

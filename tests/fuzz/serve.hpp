@@ -8,20 +8,32 @@
 
 namespace poprt::test {
 
-/// Larger tensors are valid, and only make fuzzing slow.
-inline bool isSmall(const program::TensorType& type) { return type.bytes() <= 1 << 16; }
+/// Larger tensors are valid, and only make fuzzing slow. Open ones are bounded by maxRequestBytes.
+inline bool isSmall(const program::TensorType& type) { return !type.shape.isFixed() || type.bytes() <= 1 << 16; }
 
-/// Sends one request of zeros.
+/// Sends a request of zeros. A model with open axes gets several, with small sizes.
 inline void serve(const std::shared_ptr<Executable>& executable) {
-  runtime::ModelRunner runner(executable);
-  std::deque<runtime::TensorMemory> memory;
-  runtime::InputMemoryView inputs;
-  runtime::OutputMemoryView outputs;
-  for (const auto& input : runner.getExecuteInputs())
-    inputs[input.name] = memory.emplace_back(input.sizeInBytes).getView();
-  for (const auto& output : runner.getExecuteOutputs())
-    outputs[output.name] = memory.emplace_back(output.sizeInBytes).getView();
-  runner.execute(inputs, outputs);
+  runtime::RuntimeConfig config;
+  config.maxRequestBytes = 1 << 22;
+  runtime::ModelRunner runner(executable, config);
+  for (const int64_t openSize : {3, 4, 1, 0}) {
+    std::deque<runtime::TensorMemory> memory;
+    runtime::InputTensors inputs;
+    bool isOpen = false;
+    for (runtime::InputDesc& input : runner.getExecuteInputs()) {
+      isOpen = isOpen || !input.axisNames.empty();
+      std::ranges::replace(input.shape, -1, openSize);
+      const popef::TensorInfo info(input.dataType, input.shape);
+      if (!isSmall(program::TensorType::from(info))) return;
+      inputs[input.name] = {info, memory.emplace_back(info.sizeInBytes()).getView()};
+    }
+    try {
+      runner.run(inputs);
+    } catch (const Error&) {
+      if (!isOpen) throw;  // An open model may take the next size.
+    }
+    if (!isOpen) return;
+  }
 }
 
 }  // namespace poprt::test

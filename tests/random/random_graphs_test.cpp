@@ -1,3 +1,5 @@
+#include <regex>
+
 #include "poprt/compiler/onnx/importer.hpp"
 #include "tests/random/generator.hpp"
 #include "tests/support/models.hpp"
@@ -38,6 +40,61 @@ TEST(RandomGraphs, OptimisedResultsEqualUnoptimisedOnes) {
         ASSERT_TRUE(isClose(outputs[index], expected[index], 1e-3, 1e-4)) << "output " << index;
     }
   }
+}
+
+std::vector<Array> compileAndRunOnCpu(const std::string& model, const std::vector<Array>& inputs,
+                                      const CompilerOptions& options) {
+  runtime::ModelRunner runner(Compiler::compile(model, {}, options));
+  return runShaped(runner, inputs);
+}
+
+/// Gives each size from 2 on among the inputs a name: 3 becomes n3.
+std::string withOpenInputs(const std::string& text) {
+  const std::size_t end = text.find("=>");
+  return std::regex_replace(text.substr(0, end), std::regex(R"(([\[,] ?)([2-9]|[1-9][0-9]+)(?=[\],]))"), "$1n$2") +
+         text.substr(end);
+}
+
+TEST(RandomGraphs, AnOpenArchiveEqualsOneCompiledForEachShape) {
+  int compared = 0;
+  for (int seed = 0; seed < trialsOf(300); ++seed) {
+    const std::string text = withOpenInputs(randomGraph(seed));
+    SCOPED_TRACE(formatted("seed {}: {}", seed, text));
+    const std::string model = onnxModel(text);
+    std::optional<runtime::ModelRunner> open;
+    errorFrom<Error>([&] { open.emplace(Compiler::compile(model, {})); });
+    Random random(seed);
+    for (int trial = 0; open && trial < 8; ++trial) {
+      // The first trial has the generator's own sizes, and each other changes some.
+      CompilerOptions options{.ipuVersion = "cpu"};
+      std::vector<Array> inputs;
+      for (const runtime::InputDesc& desc : open->getExecuteInputs()) {
+        Shape shape = desc.shape;
+        for (std::size_t axis = 0; axis < desc.axisNames.size(); ++axis) {
+          const std::string& name = desc.axisNames[axis];
+          if (name.empty()) continue;
+          const bool changes = trial > 0 && random.between(0, 2) == 0;
+          shape[axis] = options.dimensions.try_emplace(name, changes ? random.between(0, 9) : std::stoi(name.substr(1)))
+                            .first->second;
+        }
+        inputs.push_back(randomArray(random, {desc.dataType, shape}));
+      }
+      SCOPED_TRACE(testing::PrintToString(options.dimensions));
+      std::vector<Array> expected;
+      std::vector<Array> outputs;
+      const std::string refusal = errorFrom<Error>([&] { expected = compileAndRunOnCpu(model, inputs, options); });
+      const std::string failure = errorFrom<Error>([&] { outputs = runShaped(*open, inputs); });
+      // Where a size is 0, an open archive may refuse what a fixed one folds away, and the other way round.
+      if (outputs.size() != expected.size() &&
+          std::ranges::any_of(options.dimensions, [](const auto& each) { return each.second == 0; }))
+        continue;
+      ASSERT_EQ(outputs.size(), expected.size()) << refusal << '\n' << failure;
+      for (std::size_t index = 0; index < outputs.size(); ++index)
+        ASSERT_TRUE(isClose(outputs[index], expected[index], 1e-3, 1e-4)) << "output " << index;
+      compared += outputs.empty() ? 0 : 1;
+    }
+  }
+  EXPECT_GT(compared, trialsOf(300));
 }
 
 }  // namespace

@@ -64,6 +64,25 @@ std::vector<Array> execute(runtime::BaseRunner& runner, const std::vector<Array>
   return outputs;
 }
 
+std::vector<Array> runShaped(runtime::ModelRunner& runner, const std::vector<Array>& inputs) {
+  std::vector<std::string> bytes;
+  bytes.reserve(inputs.size());
+  runtime::InputTensors tensors;
+  for (const runtime::InputDesc& desc : runner.getExecuteInputs()) {
+    const Array& input = inputs.at(bytes.size());
+    std::string& own = bytes.emplace_back(input.type().info().sizeInBytes(), '\0');
+    packElements(input.type(), input.evaluate().data(), own.data());
+    tensors[desc.name] = {input.type().info(), {own.data(), own.size()}};
+  }
+  const runtime::OutputTensors outputs = runner.run(tensors);
+  std::vector<Array> results;
+  for (const runtime::OutputDesc& desc : runner.getExecuteOutputs()) {
+    const runtime::HostTensor& output = outputs.at(desc.name);
+    results.push_back(fromRawBytes(TensorType::from(output.info), output.memory.data.get()));
+  }
+  return results;
+}
+
 runtime::ModelRunner runnerOn(const char* simulator, const std::shared_ptr<Executable>& executable) {
   struct Setting {
     ~Setting() { unsetenv("POPRT_SIMULATOR"); }

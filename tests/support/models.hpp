@@ -26,6 +26,9 @@ std::string modelWithRawWeights(const std::vector<float>& weights);
 /// Takes the inputs, and gives the outputs, in the model's order.
 std::vector<Array> execute(runtime::BaseRunner& runner, const std::vector<Array>& inputs);
 
+/// The same through ModelRunner::run, which a model with open axes needs.
+std::vector<Array> runShaped(runtime::ModelRunner& runner, const std::vector<Array>& inputs);
+
 /// A runner with POPRT_SIMULATOR set to this.
 runtime::ModelRunner runnerOn(const char* simulator, const std::shared_ptr<Executable>& executable);
 

@@ -13,5 +13,5 @@ POPRT_PRIVATE {
     _ZN5poprt6report*;
     _ZN5poprt8compiler6driver17comparePrecisions*;
     _ZN5poprt8compiler6driver8reportOn*;
-    _ZN5poprt8compiler4onnx14summarizeModel*;
+    _ZN5poprt8compiler4onnx14summarizeModel*; _ZN5poprt8compiler4onnx6toText*;
 };

@@ -72,12 +72,11 @@ Header parseHeader(std::string_view text) {
 /// Both conversions are one strided copy of bytes, whose last axis runs through an element.
 Bytes toNativeOrder(const Header& header, const Bytes& data) {
   const int64_t size = header.type.elementSize();
-  program::View view = program::View::whole(header.type.shape);
-  if (header.fortranOrder) {
-    view.strides = program::stridesOf(Shape(view.shape.rbegin(), view.shape.rend()));
-    std::ranges::reverse(view.strides);
-  }
-  for (int64_t& stride : view.strides) stride *= size;
+  const Shape& shape = header.type.shape;
+  Shape strides = program::stridesOf(header.fortranOrder ? Shape(shape.rbegin(), shape.rend()) : shape);
+  if (header.fortranOrder) std::ranges::reverse(strides);
+  for (int64_t& stride : strides) stride *= size;
+  program::View view{shape, strides};
   view.shape.push_back(size);
   view.strides.push_back(header.bigEndian ? -1 : 1);
   view.offset = header.bigEndian ? size - 1 : 0;

@@ -115,8 +115,9 @@ void Command::run(std::ostream& out) const {
     logging::warn("--output_model is not supported: no converted ONNX file is needed, and none is written");
   if (convertedOpset) logging::warn("--convert_version has no effect: every opset is compiled as it is");
 
-  if (shows && !model.empty()) out << compiler::onnx::summarizeModel(model);
-  for (const FusedModelFlags& each : fusedModels) out << (shows ? compiler::onnx::summarizeModel(each.model) : "");
+  if (shows && !model.empty()) out << toText(compiler::onnx::summarizeModel(model));
+  for (const FusedModelFlags& each : fusedModels)
+    out << (shows ? toText(compiler::onnx::summarizeModel(each.model)) : "");
   if (!exportsArchive && !runs) return;
 
   const OutputFolder folder(exportsArchive ? outputFolder : ".");

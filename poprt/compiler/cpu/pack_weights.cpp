@@ -58,8 +58,7 @@ Graph packWeights(Graph source, PackedWeights& record) {
     const auto [entry, isNew] = packed.try_emplace({weights, groups});
     if (isNew) {
       entry->second = bytes ? packBytes(graph, weights) : packFloats(graph, weights, std::max<int64_t>(groups, 1));
-      const Shape& shape = graph.shapeOf(entry->second);
-      if (groups == 0 && !bytes) entry->second = graph.reshape(entry->second, {shape.begin() + 1, shape.end()});
+      if (groups == 0 && !bytes) entry->second = graph.reshape(entry->second, graph.shapeOf(entry->second).from(1));
       if (const Constant* plain = graph[weights].constant()) record.add(*plain, *graph[entry->second].constant());
     }
     std::vector<Value> operands = node.operands;

@@ -1,73 +1,26 @@
 #include "poprt/compiler/cpu/schedule.hpp"
 
-#include "poprt/compiler/ir/arena.hpp"
 #include "poprt/compiler/ir/guards.hpp"
+#include "runtime/cpu/placement.hpp"
+#include "runtime/program/attributes.hpp"
 
 namespace poprt::compiler::cpu {
 namespace {
 
 TensorIndex tensorOf(Value value) { return static_cast<TensorIndex>(value); }
 
-/// Chains steps where what lies between them would not stay in the cache.
-void markChains(const Graph& graph, Program& program) {
-  constexpr int64_t kLeastImageBytes = int64_t{512} * 1024;
-  constexpr int64_t kMostWeightBytes = int64_t{128} * 1024;  // Each strip reads them again.
-  constexpr int64_t kFewChannels = 8;  // Wide windows over more are left to Winograd's kernel, which needs many rows.
-  constexpr int kMostSteps = 8;
-  const auto gains = [&](const Step& step) {
-    const auto* convolution = std::get_if<Convolution>(&step.primitive);
-    if (convolution == nullptr) return true;
-    const int64_t channels = program.tensors[step.operands[0]].type.dim(-1) / convolution->groups;
-    return program.tensors[step.operands[1]].type.bytes() <= kMostWeightBytes &&
-           (product(convolution->window.size) == 1 || channels <= kFewChannels);
-  };
-  const std::vector<int> uses = countUses(graph);
-  int length = 1;
-  for (std::size_t index = 1; index < program.steps.size(); ++index) {
-    Step& step = program.steps[index - 1];
-    const Step& next = program.steps[index];
-    const TensorType& between = program.tensors[step.result].type;
-    step.feedsNext = length < kMostSteps && uses[step.result] == 1 && canChain(program, step, next) && gains(step) &&
-                     gains(next) && between.bytes() / between.dim(0) >= kLeastImageBytes;
-    length = step.feedsNext ? length + 1 : 1;
-  }
-}
-
-/// Gives each tensor of the program, one for each node, its offset. Returns the arena's size.
-int64_t placeActivations(const Graph& graph, Program& program) {
-  std::vector<Tensor>& tensors = program.tensors;
-  std::vector<bool> feedsNext(tensors.size());
-  for (const Step& step : program.steps) feedsNext[step.result] = step.feedsNext;
-  // A reshape lives in its operand's memory, so its readers keep that alive. Outputs are read after the last step.
-  std::vector<std::size_t> owner(graph.nodes.size());
-  std::vector<int> readersLeft(graph.nodes.size());
-  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
-    const Node& node = graph.nodes[index];
-    owner[index] = node.as<Reshape>() != nullptr ? owner[indexOf(node.operands[0])] : index;
-    for (const Value operand : node.operands) ++readersLeft[owner[indexOf(operand)]];
-  }
-  for (const Output& output : graph.outputs) ++readersLeft[owner[indexOf(output.value)]];
-
-  ArenaPlanner arena(kArenaAlignment);
-  std::vector<std::size_t> dead;  // Within a chain, these wait for its end.
-  bool inChain = false;
-  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
-    if (graph.nodes[index].isInput()) tensors[index].offset = arena.allocate(tensors[index].type.bytes());
-  }
-  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
-    const Node& node = graph.nodes[index];
-    if (node.primitive() == nullptr || tensors[index].constant) continue;
-    tensors[index].offset = owner[index] == index ? arena.allocate(node.type.bytes()) : tensors[owner[index]].offset;
-    for (const Value operand : node.operands) {
-      const std::size_t buffer = owner[indexOf(operand)];
-      if (--readersLeft[buffer] == 0 && !tensors[buffer].constant) dead.push_back(buffer);
-    }
-    if (owner[index] == index) inChain = feedsNext[index];
-    if (inChain) continue;
-    for (const std::size_t buffer : std::exchange(dead, {}))
-      arena.release(tensors[buffer].offset, tensors[buffer].type.bytes());
-  }
-  return arena.peak();
+/// Replaces each open size with a register of the size program that this writes.
+void writeSizeProgram(const std::vector<Requirement>& requirements, Program& program) {
+  std::vector<Sizes> inputs;
+  inputs.reserve(program.inputs.size());
+  for (const TensorIndex input : program.inputs) inputs.push_back(program.tensors[input].type.shape);
+  SizeProgramWriter writer(program.sizes, inputs);
+  if (!program.isOpen()) return;
+  for (Tensor& tensor : program.tensors) tensor.type.shape = writer.store(tensor.type.shape);
+  for (Step& step : program.steps)
+    replaceOpenSizes(step.primitive, [&](const Size& size) { return writer.store(size); });
+  for (const auto& [margin, message] : requirements)
+    program.sizes.requirements.push_back({writer.store(margin), message});
 }
 
 /// In a pack, tokens or requests are always the first axis. A lookup along that axis takes its own from the indices.
@@ -95,7 +48,7 @@ void markExtents(const Graph& graph, std::vector<Tensor>& tensors) {
 
 }  // namespace
 
-Program schedule(const Graph& graph, ConstantPool& constants) {
+Program schedule(const Graph& graph, ConstantPool& constants, const std::vector<Requirement>& requirements) {
   const std::vector<bool> known = findKnownOnLoading(graph);
   const auto [guards, guardOf] = findGuards(graph);
   Program program{.guards = guards};
@@ -108,7 +61,10 @@ Program schedule(const Graph& graph, ConstantPool& constants) {
       tensor.constant = constants.add(*constant);
     } else if (node.weight() != nullptr) {
       tensor.constant = node.name;
-    } else if (known[index] || node.as<Reshape>() == nullptr) {
+    } else if (node.as<Reshape>() != nullptr && !known[indexOf(node.operands[0])]) {
+      const TensorIndex source = tensorOf(node.operands[0]);
+      tensor.reshapes = program.tensors[source].reshapes.value_or(source);
+    } else {
       Step step{.name = node.name, .primitive = *node.primitive(), .result = index, .guard = guardOf[index]};
       for (const Value operand : node.operands) step.operands.push_back(tensorOf(operand));
       if (known[index]) tensor.constant = "";
@@ -117,8 +73,8 @@ Program schedule(const Graph& graph, ConstantPool& constants) {
   }
   for (const Output& output : graph.outputs) program.outputs.push_back(tensorOf(output.value));
   markExtents(graph, program.tensors);
-  markChains(graph, program);
-  program.arenaBytes = placeActivations(graph, program);
+  writeSizeProgram(requirements, program);
+  if (!program.isOpen()) poprt::cpu::placeActivations(program);
   verify(program);
   return program;
 }

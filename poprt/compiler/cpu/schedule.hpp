@@ -6,7 +6,8 @@
 
 namespace poprt::compiler::cpu {
 
-/// Makes a step of each node, in order, and gives each activation a place in the arena for as long as it is live.
-Program schedule(const Graph& graph, ConstantPool& constants);
+/// Makes a step of each node, in order. It places the activations of a fixed graph, and gives an open one its size
+/// program, which also checks `requirements`.
+Program schedule(const Graph& graph, ConstantPool& constants, const std::vector<Requirement>& requirements = {});
 
 }  // namespace poprt::compiler::cpu

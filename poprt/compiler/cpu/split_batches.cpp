@@ -156,6 +156,7 @@ class BatchSplitter {
 }  // namespace
 
 Graph splitBatches(Graph source) {
+  if (hasOpenInputs(source)) return source;
   const auto isBatchedConvolution = [](const Node& node) {
     return node.as<Convolution>() != nullptr && node.type.dim(0) > 1;
   };

@@ -6,12 +6,23 @@
 namespace poprt::compiler::driver {
 namespace {
 
+/// An expression that is too deep to show whole gives way to the axis's place, such as "logits[1]".
+std::vector<std::string> axisNamesOf(const std::string& tensor, const Sizes& shape) {
+  std::vector<std::string> names;
+  for (int64_t axis = 0; !shape.isFixed() && axis < std::ssize(shape); ++axis) {
+    const std::string text = shape.at(axis).isFixed() ? "" : toString(shape.at(axis));
+    names.push_back(text.find("...") == std::string::npos ? text : formatted("{}[{}]", tensor, axis));
+  }
+  return names;
+}
+
 void addAnchors(const Graph& graph, std::optional<uint32_t> fusedModel, popef::Metadata& metadata) {
   const auto add = [&](popef::TensorType direction, const std::string& name, const TensorType& type) -> popef::Anchor& {
     popef::Anchor& anchor = metadata.anchors().emplace_back();
     anchor.setName(name);
     anchor.setHandle((direction == popef::TensorType::INPUT ? "h2d_" : "anchor_d2h_") + name);
-    anchor.setTensorInfo(type.info());
+    anchor.setTensorInfo(type.anchorInfo());
+    anchor.setAxisNames(axisNamesOf(name, type.shape));
     anchor.setType(direction);
     anchor.setFusedModel(fusedModel);
     return anchor;

@@ -15,6 +15,10 @@ namespace poprt::compiler::driver {
 struct OptimisedModel {
   std::vector<Graph> graphs;
   std::optional<Packing> packing;
+
+  // Only if its axes are open.
+  std::vector<Requirement> requirements;
+  std::string flagsToFixAxes;
 };
 
 /// All that goes into an archive. Large constants are still recipes.

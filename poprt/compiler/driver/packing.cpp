@@ -89,6 +89,19 @@ class Sequences {
   Shape size_;
 };
 
+/// The CPU computes only what a pack holds, so it takes as many requests as tokens. But a tensor may have a padded row
+/// for each request, as in pooling, and then needs address space for them all. `graph` is packed for fewer, as `packed`
+/// says, and its largest tensor tells how far they can grow.
+int64_t mostRequestsOnCpu(const Graph& graph, const popef::PackSettings& packed) {
+  constexpr int64_t kMostTensorBytes = int64_t{1} << 30;
+  int64_t largest = 1;
+  for (const Node& node : graph.nodes) {
+    if (node.constant() == nullptr) largest = std::max(largest, node.type.bytes());
+  }
+  const int64_t withinMemory = packed.maxRequests * std::max<int64_t>(1, kMostTensorBytes / largest);
+  return std::min({packed.rows * packed.rowLength, kMaxPlaces / packed.rowLength, withinMemory});
+}
+
 /// A constant that agrees at the two lengths is trusted, but a threshold could lie beyond them. So the ends are tried
 /// too.
 void refuseThresholds(const std::vector<onnx::ConstantUse>& full, const std::vector<onnx::ConstantUse>& shorter,
@@ -115,13 +128,13 @@ onnx::ImportedModel importForPacks(const std::string& model, const std::vector<s
   const Sequences sequences(onnx::declaredInputsOf(model), options);
   const int64_t length = sequences.length();
   checkShape(Shape{sequences.rows(), length});
-  // PopRT's users allow two and a half requests to a row.
+  // A tile plan computes a whole row for each request that a pack has room for, so PopRT's users allow only two and a
+  // half to a row.
   const int64_t requests =
       std::min(sequences.rows() * length,
                options.packMaxValidNum > 0 ? options.packMaxValidNum : ceilDiv(5 * sequences.rows(), 2));
   if (std::max(requests, sequences.rows()) > kMaxPlaces / length)
     fail("a pack is past the limit of {} tokens", kMaxPlaces);
-  Packing packing{{true, sequences.rows(), length, requests, sequences.maskName()}};
 
   onnx::ImportedModel imported = onnx::importModel(model, outputs, sequences.forOneRequest(length));
   if (imported.packing) fail("the model has been prepared for packing by hand; compile it without --pack");
@@ -133,11 +146,16 @@ onnx::ImportedModel importForPacks(const std::string& model, const std::vector<s
   };
   onnx::ImportedModel twin = importAt(pack::TwoLengths::shorterThan(length));
   const Graph shorter = findPatterns(std::move(twin.graph), options, progress);
-  imported.graph = pack::packGraph(pack::TwoLengths(full, shorter, length, packing.settings.maskName), packing);
+  const auto packFor = [&](int64_t mostRequests) {
+    imported.packing = Packing{{true, sequences.rows(), length, mostRequests, sequences.maskName()}};
+    imported.graph = pack::packGraph(pack::TwoLengths(full, shorter, length, sequences.maskName()), *imported.packing);
+  };
+  packFor(requests);
+  if (options.ipuVersion == "cpu" && options.packMaxValidNum == 0)
+    packFor(mostRequestsOnCpu(imported.graph, imported.packing->settings));
   for (const int64_t tokens : std::set<int64_t>{1, 2, length - 1}) {
     refuseThresholds(imported.constantUses, twin.constantUses, importAt(tokens).constantUses);
   }
-  imported.packing = std::move(packing);
   return imported;
 }
 

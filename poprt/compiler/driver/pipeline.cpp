@@ -1,5 +1,7 @@
 #include "poprt/compiler/driver/pipeline.hpp"
 
+#include <algorithm>
+
 #include "poprt/compiler/cpu/pack_weights.hpp"
 #include "poprt/compiler/cpu/schedule.hpp"
 #include "poprt/compiler/cpu/split_batches.hpp"
@@ -16,6 +18,7 @@
 #include "poprt/compiler/options/pattern_switches.hpp"
 #include "poprt/compiler/passes/pass_runner.hpp"
 #include "poprt/compiler/passes/passes.hpp"
+#include "poprt/logging.hpp"
 
 namespace poprt::compiler::driver {
 
@@ -54,14 +57,15 @@ Graph finishGraph(Graph graph, const CompilerOptions& options, const passes::Inp
 
 namespace {
 
-Program lowerForCpu(std::span<const Graph> graphs, ConstantPool& constants, cpu::PackedWeights& packed) {
+Program lowerForCpu(const OptimisedModel& model, ConstantPool& constants, cpu::PackedWeights& packed) {
   const std::vector<Pass> list = {
       {"cpu::packWeights", [&](Graph graph) { return cpu::packWeights(std::move(graph), packed); }},
       {"cpu::widenHalves", cpu::widenHalves},
       {"cpu::splitBatches", cpu::splitBatches},
   };
   Program program;
-  for (const Graph& graph : graphs) program.append(cpu::schedule(runPasses(graph, list), constants));
+  for (const Graph& graph : model.graphs)
+    program.append(cpu::schedule(runPasses(graph, list), constants, model.requirements));
   return program;
 }
 
@@ -79,6 +83,36 @@ TilePlan lowerForIpu(std::span<const Graph> graphs, const CompilerOptions& optio
   return ipu::planTiles(std::move(prepared), options, constants);
 }
 
+/// A tile plan, fused models, replaceable weights and float8's scales all need fixed shapes.
+bool mayStayOpen(const Job& job, const CompilerOptions& options) {
+  return job.needsValues && !asksForChip(options) && !job.options.enableModelFusion && options.constantWeights &&
+         !options.precision.starts_with("fp8");
+}
+
+onnx::ImportedModel importWithPatterns(const Source& source, const CompilerOptions& options, onnx::OpenAxes openAxes,
+                                       const StageProgress& progress) {
+  onnx::ImportedModel imported = onnx::importModel(source.model, source.outputs, options, openAxes);
+  std::vector<Requirement> requirements = std::move(imported.graph.requirements);
+  const std::vector<Pass> list = {{"confineRequests", passes::confineRequests, imported.packing.has_value()}};
+  imported.graph = findPatterns(runPasses(std::move(imported.graph), list), options, progress);
+  imported.graph.requirements = std::move(requirements);
+  return imported;
+}
+
+/// Axes with one name are likely to have one size, but ONNX does not promise it. Attention is fused only if they do, so
+/// a model with attention assumes that, and refuses other requests. Any other model takes them.
+onnx::ImportedModel importOpen(const Source& source, const CompilerOptions& options, const StageProgress& progress) {
+  onnx::ImportedModel shared = importWithPatterns(source, options, onnx::OpenAxes::kSharedByName, progress);
+  const auto isAttention = [](const Node& node) { return node.as<Attention>() != nullptr; };
+  if (!shared.inputs.sharesSymbols || std::ranges::any_of(shared.graph.nodes, isAttention)) return shared;
+  try {
+    return importWithPatterns(source, options, onnx::OpenAxes::kApart, {});
+  } catch (const Error& error) {
+    logging::debug("axes with one name must have one size: {}", error.what());
+    return shared;
+  }
+}
+
 /// Adds the graph of the job's next source. `options` are that source's own.
 void optimiseNext(const Job& job, const CompilerOptions& options, const StageProgress& progress,
                   OptimisedModel& model) {
@@ -86,16 +120,14 @@ void optimiseNext(const Job& job, const CompilerOptions& options, const StagePro
   const Source& source = job.sources[index];
   const StageProgress ownProgress = [&](double done) { progress((index + done) / job.sources.size()); };
   onnx::ImportedModel imported = options.pack ? importForPacks(source.model, source.outputs, options, ownProgress)
-                                              : onnx::importModel(source.model, source.outputs, options);
+                                 : mayStayOpen(job, options)
+                                     ? importOpen(source, options, ownProgress)
+                                     : importWithPatterns(source, options, onnx::OpenAxes::kRefused, ownProgress);
   if (imported.packing && job.options.enableModelFusion) fail("a model for packs cannot be fused");
   refuseToReplace(imported.files, job.destination);
   refuseToReplace(imported.files, job.options.serializedIrDest);
-  if (!options.pack) {
-    imported.graph =
-        runPasses(std::move(imported.graph),
-                  std::vector<Pass>{{"confineRequests", passes::confineRequests, imported.packing.has_value()}});
-    imported.graph = findPatterns(std::move(imported.graph), options, ownProgress);
-  }
+  model.requirements = std::move(imported.graph.requirements);
+  model.flagsToFixAxes = imported.inputs.flagsToFix;
   // Calibration data holds requests, which a graph for packs does not take.
   passes::InputRanges ranges =
       options.pack && !options.calibrationInputs.empty()
@@ -131,13 +163,28 @@ OptimisedModel optimise(const Job& job, const StageProgress& progress) {
 CompiledModel runBackEnds(const OptimisedModel& model, const CompilerOptions& options) {
   const ConstantPool weights = replaceableWeightsOf(model.graphs);
   CompiledModel compiled{.metadata = metadataOf(model, options), .constants = weights};
+  // Fused models are often variants of one, with most weights in common.
+  if (model.graphs.size() > 1) compiled.constants.shareEqualBytes();
 
   cpu::PackedWeights packed;
-  compiled.program = lowerForCpu(model.graphs, compiled.constants, packed);
-  if (options.ipuVersion == "cpu") return compiled;
+  compiled.program = lowerForCpu(model, compiled.constants, packed);
+  if (compiled.program.isOpen()) {
+    compiled.program.whyNoTilePlan =
+        formatted("It has open axes, and a chip needs fixed ones: run poprt report MODEL.onnx {} with your own sizes",
+                  model.flagsToFixAxes);
+  }
+  if (options.ipuVersion == "cpu" || compiled.program.isOpen()) return compiled;
 
   ConstantPool tileConstants = weights;
-  TilePlan plan = lowerForIpu(model.graphs, options, tileConstants);
+  TilePlan plan;
+  try {
+    plan = lowerForIpu(model.graphs, options, tileConstants);
+  } catch (const Error& error) {
+    if (asksForChip(options)) throw;
+    logging::info("compiling for the CPU alone: {}", error.what());
+    compiled.program.whyNoTilePlan = error.what();
+    return compiled;
+  }
   addTilePlan(std::move(plan), tileConstants, packed, compiled);
   return compiled;
 }

@@ -18,7 +18,8 @@ Graph finishGraph(Graph graph, const CompilerOptions& options, const passes::Inp
 /// All that comes before the fork.
 OptimisedModel optimise(const Job& job, const StageProgress& progress);
 
-/// The fork: lowers the graphs once for the CPU, and once for the tiles if the target has them.
+/// The fork: lowers the graphs once for the CPU, and once for the tiles if the target has them. A model that
+/// cannot be planned for them fails only if a chip was asked for.
 CompiledModel runBackEnds(const OptimisedModel& model, const CompilerOptions& options);
 
 }  // namespace poprt::compiler::driver

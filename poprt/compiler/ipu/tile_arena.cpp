@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "poprt/compiler/ipu/tile_schedule.hpp"
-#include "poprt/compiler/ir/arena.hpp"
+#include "runtime/program/arena.hpp"
 #include "runtime/simulator/memory_map.hpp"
 
 namespace poprt::compiler::ipu {

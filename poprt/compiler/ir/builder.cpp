@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "poprt/compiler/ir/size_folding.hpp"
+#include "runtime/program/attributes.hpp"
+
 namespace poprt::compiler::inline ir {
 
 std::optional<double> Builder::scalarOf(Value value) const {
@@ -51,7 +54,7 @@ const Constant& Builder::freeze(Value value) {
 void Builder::label(Value value, const std::string& tensor) {
   const auto rearranges = [&](const Node& node) {
     return (node.as<Reshape>() != nullptr || node.as<Copy>() != nullptr) &&
-           typeOf(node.operands[0]).count() == node.type.count();
+           isProvenEqual(typeOf(node.operands[0]).elements(), node.type.elements());
   };
   while (rearranges(graph_[value])) value = graph_[value].operands[0];
   Node& node = graph_.nodes[indexOf(value)];
@@ -71,10 +74,39 @@ Value Builder::indices(const Shape& shape, const std::vector<int64_t>& values) {
   return constant(Constant::of({DataType::S64, shape}, values));
 }
 
+Value Builder::sizes(const TensorType& type, const Sizes& values) {
+  if (values.isFixed()) return constant(Constant::of(type, values.numbers()));
+  // Expressions do not wrap around as int32 does.
+  for (int64_t index = 0; type.element == DataType::S32 && index < std::ssize(values); ++index)
+    requireAtMost(maxOf(values.at(index), -values.at(index)), INT32_MAX, "computes a size that overflows int32");
+  const Value example = constant(Constant::of(type, Shape(values.size())));
+  return graph_.add({name_, SizeValues{values}, {example}, type});
+}
+
+void Builder::requireAtMost(const Size& a, const Size& b, std::string_view what) {
+  if (isProvenAtMost(a, b)) return;
+  if (isProvenLess(b, a)) fail("it {}", what);
+  if (condition_) throw OpenSizeError(formatted("under a condition, its sizes must prove that it never {}", what));
+  graph_.requirements.push_back({b - a, formatted("node '{}' {}", name_, what)});
+}
+
+void Builder::requireEqual(const Size& a, const Size& b, std::string_view what) {
+  requireAtMost(a, b, what);
+  requireAtMost(b, a, what);
+}
+
+void Builder::requireBroadcast(const Size& size, const Size& wanted) {
+  if (isProvenEqual(size, 1) || isProvenEqual(size, wanted)) return;
+  requireEqual((size - 1) * (size - wanted), 0,
+               formatted("cannot broadcast a size of {} to {}", toString(size), toString(wanted)));
+}
+
 Value Builder::emit(const Primitive& primitive, std::vector<Value> operands) {
   TensorType type = infer(primitive, graph_.typesOf(operands));
-  if (type.count() == 0) return constant({type, Bytes()});
-  if (std::ranges::all_of(operands, [&](Value operand) { return graph_[operand].constant() != nullptr; })) {
+  if (type.shape.isFixed() && type.count() == 0) return constant({type, Bytes()});
+  if (const std::optional<Sizes> folded = foldSizes(graph_, primitive, operands, type)) return sizes(type, *folded);
+  if (std::ranges::all_of(operands, [&](Value operand) { return graph_[operand].constant() != nullptr; }) &&
+      !hasOpenSizes(primitive)) {
     try {
       return constant(fold(name_, primitive, operands));
     } catch (const Error&) {
@@ -110,12 +142,12 @@ Value Builder::concat(const std::vector<Value>& values, int64_t axis) {
   return values.size() == 1 ? values.front() : emit(Concat{axis}, values);
 }
 
-Value Builder::ramp(int64_t rank, int64_t axis, int64_t count, int64_t stride) {
-  Shape shape(rank, 1);
-  shape[axis] = count;
+Value Builder::ramp(int64_t rank, int64_t axis, const Size& count, const Size& stride) {
+  Sizes shape(rank, 1);
+  shape.set(axis, count);
   // As a recipe, so that a long one is not held.
   const Value fromOne = emit(CumulativeSum{axis}, {filled({DataType::S64, shape}, 1)});
-  return apply(Opcode::kMultiply, {apply(Opcode::kSubtract, fromOne, 1), indices({}, {stride})});
+  return apply(Opcode::kMultiply, {apply(Opcode::kSubtract, fromOne, 1), size(stride)});
 }
 
 Value Builder::moveAxis(Value value, int64_t from, int64_t to) {
@@ -124,18 +156,25 @@ Value Builder::moveAxis(Value value, int64_t from, int64_t to) {
   return transpose(value, permutation);
 }
 
-Value Builder::reshape(Value value, const Shape& shape) {
+Value Builder::reshape(Value value, const Sizes& shape) {
+  // Later nodes may read through this one, which then takes no step that could check its sizes.
+  if (!shape.isFixed() || !shapeOf(value).isFixed()) {
+    const Size given = typeOf(value).elements();
+    if (!isProvenEqual(given, shape.product()))
+      requireEqual(given, shape.product(),
+                   formatted("cannot reshape {} to {}", toString(shapeOf(value)), toString(shape)));
+  }
   if (graph_[value].as<Reshape>() != nullptr) value = graph_[value].operands[0];
   return shapeOf(value) == shape ? value : emit(Reshape{shape}, {value});
 }
 
 Value Builder::view(Value value, View view) {
   infer(Copy{view}, graph_.typesOf({value}));
-  while (!view.isWhole(typeOf(value).count())) {
+  while (!view.isWhole(typeOf(value).elements())) {
     // A view addresses flat elements, so reshapes mean nothing to it.
     const Node& source = graph_[value];
-    if (source.constant() != nullptr) {
-      const auto [entry, isNew] = foldedViews_.try_emplace({value, view});
+    if (source.constant() != nullptr && view.isFixed()) {
+      const auto [entry, isNew] = foldedViews_.try_emplace({value, view.shape, view.strides, view.offset.number()});
       if (isNew) entry->second = emit(Copy{view}, {value});
       return entry->second;
     }
@@ -155,27 +194,30 @@ Value Builder::transpose(Value value, const Shape& permutation) {
   return view(value, View::transposed(shapeOf(value), permutation));
 }
 
-Value Builder::broadcast(Value value, const Shape& shape) {
-  return view(value, View::broadcast(shapeOf(value), shape));
+Value Builder::broadcast(Value value, const Sizes& shape) {
+  const View repeated = View::broadcast(shapeOf(value), shape);
+  for (int64_t axis = -typeOf(value).rank(); axis < 0; ++axis)
+    requireBroadcast(typeOf(value).size(axis), shape.at(axis));
+  return view(value, repeated);
 }
 
-Value Builder::slice(Value value, int64_t axis, int64_t start, int64_t count, int64_t step) {
+Value Builder::slice(Value value, int64_t axis, const Size& start, const Size& count, int64_t step) {
   return view(value, View::whole(shapeOf(value)).slice(axis, start, count, step));
 }
 
 Value Builder::reverse(Value value, int64_t axis) {
-  const int64_t size = typeOf(value).dim(axis);
+  const Size size = typeOf(value).size(axis);
   return slice(value, axis, size - 1, size, -1);
 }
 
 Value Builder::withRank(Value value, int64_t rank) {
-  Shape shape = shapeOf(value);
-  shape.insert(shape.begin(), std::max<int64_t>(0, rank - std::ssize(shape)), 1);
+  Sizes shape(std::max<int64_t>(0, rank - typeOf(value).rank()), 1);
+  shape.append(shapeOf(value));
   return reshape(value, shape);
 }
 
-Value Builder::pad(Value value, const Shape& before, const Shape& after, Value filler) {
-  const Shape none(shapeOf(value).size(), 0);
+Value Builder::pad(Value value, const Sizes& before, const Sizes& after, Value filler) {
+  const Sizes none(typeOf(value).rank(), 0);
   return before == none && after == none ? value : emit(Pad{before, after}, {value, filler});
 }
 

@@ -46,7 +46,7 @@ class Builder {
 
   const Node& operator[](Value value) const { return graph_[value]; }
   const TensorType& typeOf(Value value) const { return graph_[value].type; }
-  const Shape& shapeOf(Value value) const { return graph_[value].type.shape; }
+  const Sizes& shapeOf(Value value) const { return graph_[value].type.shape; }
 
   /// The number, if the value is a constant with one element.
   std::optional<double> scalarOf(Value value) const;
@@ -61,8 +61,16 @@ class Builder {
   Value scalarLike(Value like, double number) { return filled({typeOf(like).element}, number); }
   Value indices(const Shape& shape, const std::vector<int64_t>& values);
 
+  /// A tensor of these sizes, which is a constant if they are all fixed.
+  Value sizes(const TensorType& type, const Sizes& values);
+  Value size(const Size& value) { return sizes({DataType::S64}, {value}); }
+
+  /// Fails each request in which a fact is false, or compiling if it always is. `what` completes "the node ...".
+  void requireAtMost(const Size& a, const Size& b, std::string_view what);
+  void requireEqual(const Size& a, const Size& b, std::string_view what);
+
   /// int64 0, stride, 2 * stride, ... along one axis of a tensor of this rank.
-  Value ramp(int64_t rank, int64_t axis, int64_t count, int64_t stride = 1);
+  Value ramp(int64_t rank, int64_t axis, const Size& count, const Size& stride = 1);
 
   Value emit(const Primitive& primitive, std::vector<Value> operands);
 
@@ -80,19 +88,22 @@ class Builder {
   /// As float32 if it is float16, for a formula whose intermediate values could overflow.
   Value widened(Value value) { return cast(value, computeType(typeOf(value).element)); }
 
-  Value reshape(Value value, const Shape& shape);
+  Value reshape(Value value, const Sizes& shape);
   Value view(Value value, View view);
   Value transpose(Value value, const Shape& permutation);
-  Value broadcast(Value value, const Shape& shape);
-  Value slice(Value value, int64_t axis, int64_t start, int64_t count, int64_t step = 1);
+  Value broadcast(Value value, const Sizes& shape);
+  Value slice(Value value, int64_t axis, const Size& start, const Size& count, int64_t step = 1);
   Value reverse(Value value, int64_t axis);
   Value moveAxis(Value value, int64_t from, int64_t to);
   Value concat(const std::vector<Value>& values, int64_t axis);
 
+  /// Throws or requires that a size can be broadcast to `wanted`.
+  void requireBroadcast(const Size& size, const Size& wanted);
+
   /// Adds leading axes of size 1.
   Value withRank(Value value, int64_t rank);
 
-  Value pad(Value value, const Shape& before, const Shape& after, Value filler);
+  Value pad(Value value, const Sizes& before, const Sizes& after, Value filler);
 
   /// Keeps the reduced axes, with size 1.
   Value reduce(Value value, Reduction reduction, Shape axes);
@@ -109,7 +120,7 @@ class Builder {
   std::optional<Value> condition_;
 
   // Folded views of constants, so that a weight which several nodes transpose alike stays one.
-  std::map<std::pair<Value, View>, Value> foldedViews_;
+  std::map<std::tuple<Value, Shape, Shape, int64_t>, Value> foldedViews_;
 };
 
 }  // namespace poprt::compiler::inline ir

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/text.hpp"
+#include "runtime/program/attributes.hpp"
 
 namespace poprt::compiler::inline ir {
 namespace {
@@ -42,6 +43,11 @@ std::vector<TensorType> Graph::typesOf(const std::vector<Value>& values) const {
   return types;
 }
 
+bool hasOpenInputs(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes,
+                             [](const Node& node) { return node.isInput() && !node.type.shape.isFixed(); });
+}
+
 std::vector<int> countUses(const Graph& graph) {
   std::vector<int> uses(graph.nodes.size());
   for (const Node& node : graph.nodes) {
@@ -54,7 +60,7 @@ std::vector<int> countUses(const Graph& graph) {
 std::vector<bool> findKnownOnLoading(const Graph& graph, std::vector<bool> known) {
   while (known.size() < graph.nodes.size()) {
     const Node& node = graph.nodes[known.size()];
-    known.push_back(!node.isInput() &&
+    known.push_back(!node.isInput() && (node.primitive() == nullptr || !hasOpenSizes(*node.primitive())) &&
                     std::ranges::all_of(node.operands, [&](Value operand) { return known[indexOf(operand)]; }));
   }
   return known;

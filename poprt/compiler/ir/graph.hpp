@@ -79,6 +79,9 @@ struct Graph {
   std::deque<Node> nodes;  // References to nodes stay valid as more are added.
   std::vector<Output> outputs;
 
+  /// What the lowerings have assumed of open sizes. Passes may add none, and do not hand these on.
+  std::vector<Requirement> requirements;
+
   const Node& operator[](Value value) const { return nodes[indexOf(value)]; }
 
   Value add(Node node) {
@@ -88,6 +91,8 @@ struct Graph {
 
   std::vector<TensorType> typesOf(const std::vector<Value>& values) const;
 };
+
+bool hasOpenInputs(const Graph& graph);
 
 /// How often each value is an operand or an output.
 std::vector<int> countUses(const Graph& graph);

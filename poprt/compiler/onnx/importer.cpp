@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "poprt/compiler/onnx/apply_rewrite.hpp"
+#include "poprt/compiler/onnx/bound_number.hpp"
 #include "poprt/compiler/onnx/input_shapes.hpp"
 #include "poprt/compiler/onnx/node_importer.hpp"
 #include "poprt/compiler/onnx/node_order.hpp"
@@ -15,14 +16,7 @@ namespace {
 
 DeclaredInput declarationOf(const ::onnx::ValueInfoProto& input) {
   if (!input.type().has_tensor_type()) fail("input '{}' is not a tensor, which is not supported", input.name());
-  DeclaredInput declared{.name = input.name()};
-  if (!input.type().tensor_type().has_shape()) return declared;
-  declared.shape.emplace();
-  for (const auto& dimension : input.type().tensor_type().shape().dim()) {
-    const bool fixed = dimension.has_dim_value() && dimension.dim_value() >= 0;  // Some exporters write -1.
-    declared.shape->emplace_back(fixed ? std::optional(dimension.dim_value()) : std::nullopt, dimension.dim_param());
-  }
-  return declared;
+  return {input.name(), declaredShapeOf(input)};
 }
 
 std::vector<DeclaredInput> declarationsOf(const std::vector<const ::onnx::ValueInfoProto*>& inputs) {
@@ -34,8 +28,8 @@ std::vector<DeclaredInput> declarationsOf(const std::vector<const ::onnx::ValueI
 
 class ModelImporter {
  public:
-  ModelImporter(const OnnxFile& file, const CompilerOptions& options)
-      : file_(file), source_(file.proto.graph()), options_(options), tensors_(file) {}
+  ModelImporter(const OnnxFile& file, const CompilerOptions& options, OpenAxes openAxes)
+      : file_(file), source_(file.proto.graph()), options_(options), openAxes_(openAxes), tensors_(file) {}
 
   /// Those that were asked for, or else the graph's own.
   std::vector<std::string> outputNames(const std::vector<std::string>& asked) const {
@@ -84,14 +78,19 @@ class ModelImporter {
       importer.onConstantUse = [&](const std::string& node, const Constant& constant) {
         uses.push_back({node, constant});
       };
-    for (const ::onnx::NodeProto* node : nodes) importer.import(*node, opsets, scope_);
+    try {
+      for (const ::onnx::NodeProto* node : nodes) importer.import(*node, opsets, scope_);
+    } catch (const Error& error) {
+      if (inputs_.flagsToFix.empty()) throw;
+      fail("{}. If open axes are the cause, add {} with your own sizes", error.what(), inputs_.flagsToFix);
+    }
     for (const std::string& name : outputs) {
       if (importer.isSequence(scope_.get(name))) fail("output '{}' is a sequence, and outputs must be tensors", name);
       graph_.outputs.emplace_back(name, scope_.get(name));
     }
     placements.check(graph_);
     std::optional<Packing> packing = packingByHand(nodes);
-    return {std::move(graph_), filesOfModel(), std::move(packing), std::move(uses)};
+    return {std::move(graph_), filesOfModel(), std::move(packing), std::move(uses), std::move(inputs_)};
   }
 
  private:
@@ -188,19 +187,19 @@ class ModelImporter {
       if (scope_.contains(name)) fail("'{}' cannot be bound: it has an initializer", name);
     }
     const std::vector<const ::onnx::ValueInfoProto*> inputs = inputsOf(source_);
-    const std::vector<Shape> shapes = resolveInputShapes(declarationsOf(inputs), options_);
+    inputs_ = resolveInputSizes(declarationsOf(inputs), options_, openAxes_);
     for (std::size_t index = 0; index < inputs.size(); ++index) {
       withContext([&] { return "input " + inQuotes(inputs[index]->name()); },
-                  [&] { defineInput(*inputs[index], shapes[index]); });
+                  [&] { defineInput(*inputs[index], inputs_.shapes[index]); });
     }
   }
 
-  void defineInput(const ::onnx::ValueInfoProto& input, const Shape& shape) {
+  void defineInput(const ::onnx::ValueInfoProto& input, const Sizes& shape) {
     const TensorType type{elementTypeOf(input.type().tensor_type().elem_type()), shape};
     checkType(type);
     Node node{.name = input.name(), .type = type};
     if (const auto bound = options_.boundInputs.find(input.name()); bound != options_.boundInputs.end()) {
-      node.definition = constantOf(type, bound->second);
+      node.definition = (isNumber(bound->second) ? constantOfNumber : constantOf)(type, bound->second);
     }
     scope_.define(input.name(), graph_.add(std::move(node)));
   }
@@ -208,6 +207,8 @@ class ModelImporter {
   const OnnxFile& file_;
   const ::onnx::GraphProto& source_;
   const CompilerOptions& options_;
+  OpenAxes openAxes_;
+  InputSizes inputs_;
   TensorReader tensors_;
   Graph graph_;
   Builder builder_{graph_};
@@ -243,14 +244,14 @@ InputValues valuesOfInputs(const Graph& graph, const std::map<std::string, Bound
 }
 
 ImportedModel importModel(const std::string& model, const std::vector<std::string>& outputs,
-                          const CompilerOptions& options) {
+                          const CompilerOptions& options, OpenAxes openAxes) {
   OnnxFile file = OnnxFile::read(model);
   for (const Rewrite& rewrite : rewritesFor(options)) {
-    ModelImporter before(file, options);
+    ModelImporter before(file, options, OpenAxes::kRefused);
     const std::vector<std::string> names = before.outputNames(outputs);
     applyRewrite(rewrite, names, [&](const std::string& tensor) { return before.probe(names, tensor); }, file);
   }
-  return ModelImporter(file, options).import(outputs);
+  return ModelImporter(file, options, openAxes).import(outputs);
 }
 
 }  // namespace poprt::compiler::onnx

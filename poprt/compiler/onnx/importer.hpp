@@ -20,6 +20,7 @@ struct ImportedModel {
   std::vector<std::string> files;  // The model and its external data.
   std::optional<Packing> packing;
   std::vector<ConstantUse> constantUses;  // Only with CompilerOptions::pack.
+  InputSizes inputs;
 };
 
 std::vector<DeclaredInput> declaredInputsOf(const std::string& model);
@@ -33,6 +34,6 @@ InputValues valuesOfInputs(const Graph& graph, const std::map<std::string, Bound
 /// Lowers the part of an ONNX model that `outputs` need. The arguments are those of Compiler::compile. If `model` holds
 /// the bytes, the graph's constants point into it.
 ImportedModel importModel(const std::string& model, const std::vector<std::string>& outputs,
-                          const CompilerOptions& options);
+                          const CompilerOptions& options, OpenAxes openAxes = OpenAxes::kRefused);
 
 }  // namespace poprt::compiler::onnx

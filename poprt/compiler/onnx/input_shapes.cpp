@@ -1,32 +1,32 @@
 #include "poprt/compiler/onnx/input_shapes.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <set>
 
+#include "poprt/compiler/onnx/bound_number.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::compiler::onnx {
 namespace {
 
 using program::Shape;
+using program::Size;
+using program::Sizes;
 using program::toString;
 
 std::string describe(const DeclaredInput& input) {
-  if (!input.shape) return inQuotes(input.name);
-  return formatted(
-      "'{}' [{}]", input.name, join(*input.shape, ",", [](const DeclaredDimension& dimension) {
-        return dimension.size ? std::to_string(*dimension.size) : dimension.name.empty() ? "?" : dimension.name;
-      }));
+  return formatted("'{}' {}", input.name, describeShape(input.shape));
 }
 
 class Resolver {
  public:
-  Resolver(const std::vector<DeclaredInput>& inputs, const CompilerOptions& options)
-      : inputs_(inputs), options_(options) {
+  Resolver(const std::vector<DeclaredInput>& inputs, const CompilerOptions& options, OpenAxes openAxes)
+      : inputs_(inputs), options_(options), openAxes_(openAxes) {
     checkNames();
     // A size that one input is given also serves the others that use the same name for it.
     for (const DeclaredInput& input : inputs) {
-      const Shape* whole = wholeShapeOf(input);
+      const std::optional<Shape> whole = wholeShapeOf(input);
       for (std::size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
         const std::string& name = (*input.shape)[axis].name;
         if (axis > 0 && !name.empty()) notBatch_.insert(name);
@@ -35,19 +35,22 @@ class Resolver {
     }
   }
 
-  std::vector<Shape> resolve() {
-    std::vector<Shape> shapes;
+  InputSizes resolve() {
+    std::vector<Sizes> shapes;
     shapes.reserve(inputs_.size());
     for (const DeclaredInput& input : inputs_) shapes.push_back(resolve(input));
-    if (!open_.empty()) {
-      fail("shapes must be static, but {}", join(open_, "; ", [](const auto& entry) { return entry.second; }));
+    if (!openInputs_.empty() && openAxes_ == OpenAxes::kRefused) {
+      fail("shapes must be static, so add {} with your own sizes (dimensions, inputShapes). Still open: {}",
+           join(suggestions_, " "), join(openInputs_, ", "));
     }
-    const auto startsWithBatch = [&](const Shape& shape) { return !shape.empty() && shape[0] == options_.batchSize; };
+    const auto startsWithBatch = [&](const Sizes& shape) {
+      return !shape.empty() && isProvenEqual(shape.at(0), options_.batchSize);
+    };
     if (options_.batchSize != 0 && std::ranges::none_of(shapes, startsWithBatch)) {
       fail("--batch_size (batchSize) is {}, but no input has an open first dimension; the model has {}",
            options_.batchSize, describeInputs());
     }
-    return shapes;
+    return {std::move(shapes), join(suggestions_, " "), sharesSymbols_};
   }
 
  private:
@@ -72,33 +75,37 @@ class Resolver {
     if (options_.batchSize < 0) fail("--batch_size (batchSize) must be positive, not {}", options_.batchSize);
   }
 
-  const Shape* wholeShapeOf(const DeclaredInput& input) const {
-    const Shape* whole = nullptr;
+  std::optional<Shape> wholeShapeOf(const DeclaredInput& input) const {
+    std::optional<Shape> whole;
     if (const auto given = options_.inputShapes.find(input.name); given != options_.inputShapes.end()) {
-      whole = &given->second;
+      whole = given->second;
     }
     if (const auto bound = options_.boundInputs.find(input.name); bound != options_.boundInputs.end()) {
-      if (whole != nullptr && *whole != bound->second.info.shape()) {
+      // A number suits an input of one element, whatever its rank.
+      const std::size_t rank = whole ? whole->size() : input.shape ? input.shape->size() : 0;
+      const Shape shape = isNumber(bound->second) ? Shape(rank, 1) : bound->second.info.shape();
+      if (whole && *whole != shape) {
         fail("input '{}' is given the shape {}, but is bound to {}", input.name, toString(*whole),
              popef::toString(bound->second.info));
       }
-      whole = &bound->second.info.shape();
+      whole = shape;
     }
     const auto suits = [](const DeclaredDimension& declared, int64_t size) {
       return declared.size.value_or(size) == size;
     };
-    if (whole != nullptr && input.shape && !std::ranges::equal(*input.shape, *whole, suits)) {
+    if (whole && input.shape && !std::ranges::equal(*input.shape, *whole, suits)) {
       fail("the shape {} does not suit input {}", toString(*whole), describe(input));
     }
     return whole;
   }
 
   /// What the options say outright about an open dimension.
-  std::optional<int64_t> givenSize(const DeclaredInput& input, const Shape* whole, std::size_t axis) const {
+  std::optional<int64_t> givenSize(const DeclaredInput& input, const std::optional<Shape>& whole,
+                                   std::size_t axis) const {
     const DeclaredDimension& dimension = input.shape->at(axis);
     if (dimension.size) return dimension.size;
     std::set<int64_t> sizes;
-    if (whole != nullptr) sizes.insert((*whole)[axis]);
+    if (whole) sizes.insert((*whole)[axis]);
     if (const auto named = options_.dimensions.find(dimension.name); named != options_.dimensions.end()) {
       sizes.insert(named->second);
     }
@@ -109,48 +116,88 @@ class Resolver {
     return sizes.empty() ? std::nullopt : std::optional(*sizes.begin());
   }
 
-  Shape resolve(const DeclaredInput& input) {
-    if (const Shape* whole = wholeShapeOf(input)) return *whole;
-    const auto askForWholeShape = [&] {
-      open_.try_emplace("input " + input.name,
-                        formatted("input {} has an open shape: set it with --input_shape {}=N,... (inputShapes)",
-                                  describe(input), input.name));
-    };
-    if (!input.shape) askForWholeShape();
-
-    Shape shape;
+  /// Gives a symbol to each dimension that is still open, and notes a flag that would fix it.
+  Sizes resolve(const DeclaredInput& input) {
+    if (const std::optional<Shape> whole = wholeShapeOf(input)) return *whole;
+    if (!input.shape) openAxes_ = OpenAxes::kRefused;
+    Sizes shape;
+    std::vector<std::string> openNames;
     for (std::size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
       const std::string& name = (*input.shape)[axis].name;
-      std::optional<int64_t> size = givenSize(input, nullptr, axis);
+      std::optional<int64_t> size = givenSize(input, std::nullopt, axis);
       if (!size && implied_[name].size() == 1) size = *implied_[name].begin();
       // Not every input has a batch axis, so the batch size yields to the more exact options.
-      const bool mayBeBatch = axis == 0 && !notBatch_.contains(name);
-      if (!size && mayBeBatch && options_.batchSize != 0) size = options_.batchSize;
-      shape.push_back(size.value_or(0));
-      if (size) continue;
-      if (name.empty()) {
-        askForWholeShape();
-      } else {
-        open_.try_emplace("dimension " + name,
-                          formatted("dimension '{0}' of input {1} is not set: use --dim {0}=N (dimensions){2} or "
-                                    "--input_shape (inputShapes)",
-                                    name, describe(input), mayBeBatch ? ", --batch_size N (batchSize)" : ""));
-      }
+      if (!size && axis == 0 && !notBatch_.contains(name) && options_.batchSize != 0) size = options_.batchSize;
+      shape.push_back(size ? Size(*size) : symbolFor(name, input.name, axis));
+      if (!size) openNames.push_back(name);
+    }
+    if (input.shape && openNames.empty()) return shape;
+
+    openInputs_.push_back(describe(input));
+    if (input.shape && std::ranges::all_of(openNames, [&](const std::string& name) { return namesOneSize(name); })) {
+      for (const std::string& name : openNames) suggest("--dim", name + "=1");
+    } else {
+      const std::string sizes = input.shape ? join(shape.withOpenAsMinusOne(), ",",
+                                                   [](int64_t size) { return std::to_string(size < 0 ? 1 : size); })
+                                            : "1";
+      suggest("--input_shape", formatted("{}={}", input.name, sizes));
     }
     return shape;
   }
 
+  Size symbolFor(const std::string& name, const std::string& input, std::size_t axis) {
+    const bool isNamed = namesOneSize(name);
+    Size fresh = Size::symbol(symbolCount_++, isNamed ? name : formatted("{}[{}]", input, axis));
+    if (!isNamed || openAxes_ != OpenAxes::kSharedByName) return fresh;
+    const auto [entry, isNew] = symbols_.try_emplace(name, fresh);
+    sharesSymbols_ = sharesSymbols_ || !isNew;
+    return entry->second;
+  }
+
+  /// Exporters write "?", "*" or "-1" for a size that they have no name for, and those need not be equal. Nor is a name
+  /// of any use once other options have given it several sizes.
+  bool namesOneSize(const std::string& name) {
+    const auto isLetter = [](unsigned char character) { return std::isalpha(character) != 0; };
+    return std::ranges::any_of(name, isLetter) && implied_[name].empty();
+  }
+
+  void suggest(std::string_view flag, const std::string& value) {
+    // A value that starts with a dash would be taken for the next flag.
+    std::string text = formatted("{}{}{}", flag, value.starts_with('-') ? '=' : ' ', asShellWord(value));
+    if (suggested_.insert(text).second) suggestions_.push_back(std::move(text));
+  }
+
   const std::vector<DeclaredInput>& inputs_;
   const CompilerOptions& options_;
+  OpenAxes openAxes_;
+  std::map<std::string, Size> symbols_;
+  int64_t symbolCount_ = 0;
+  bool sharesSymbols_ = false;
   std::map<std::string, std::set<int64_t>> implied_;
-  std::set<std::string> notBatch_;           // Names that some input uses for a later axis.
-  std::map<std::string, std::string> open_;  // One complaint for each dimension or input that is still open.
+  std::set<std::string> notBatch_;  // Names that some input uses for a later axis.
+  std::vector<std::string> openInputs_;
+  std::vector<std::string> suggestions_;  // In the order of the axes.
+  std::set<std::string> suggested_;
 };
 
 }  // namespace
 
+std::string describeShape(const std::optional<std::vector<DeclaredDimension>>& shape) {
+  if (!shape) return "[...]";
+  return formatted(
+      "[{}]", join(*shape, ",", [](const DeclaredDimension& dimension) {
+        return dimension.size ? std::to_string(*dimension.size) : dimension.name.empty() ? "?" : dimension.name;
+      }));
+}
+
 std::vector<Shape> resolveInputShapes(const std::vector<DeclaredInput>& inputs, const CompilerOptions& options) {
-  return Resolver(inputs, options).resolve();
+  const std::vector<Sizes> shapes = resolveInputSizes(inputs, options, OpenAxes::kRefused).shapes;
+  return {shapes.begin(), shapes.end()};
+}
+
+InputSizes resolveInputSizes(const std::vector<DeclaredInput>& inputs, const CompilerOptions& options,
+                             OpenAxes openAxes) {
+  return Resolver(inputs, options, openAxes).resolve();
 }
 
 }  // namespace poprt::compiler::onnx

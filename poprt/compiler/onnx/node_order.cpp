@@ -95,4 +95,14 @@ std::string displayName(const ::onnx::NodeProto& node) {
   return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
 }
 
+std::optional<std::vector<DeclaredDimension>> declaredShapeOf(const ::onnx::ValueInfoProto& tensor) {
+  if (!tensor.type().tensor_type().has_shape()) return std::nullopt;
+  std::vector<DeclaredDimension> shape;
+  for (const auto& dimension : tensor.type().tensor_type().shape().dim()) {
+    const bool fixed = dimension.has_dim_value() && dimension.dim_value() >= 0;  // Some exporters write -1.
+    shape.emplace_back(fixed ? std::optional(dimension.dim_value()) : std::nullopt, dimension.dim_param());
+  }
+  return shape;
+}
+
 }  // namespace poprt::compiler::onnx

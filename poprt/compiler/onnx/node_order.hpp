@@ -5,6 +5,8 @@
 
 #include <onnx/onnx_pb.h>
 
+#include "poprt/compiler/onnx/input_shapes.hpp"
+
 namespace poprt::compiler::onnx {
 
 /// Its inputs, and what its subgraphs take from around them.
@@ -19,5 +21,8 @@ std::string displayName(const ::onnx::NodeProto& node);
 
 /// Without those that have initializers: old models list their weights as inputs too.
 std::vector<const ::onnx::ValueInfoProto*> inputsOf(const ::onnx::GraphProto& graph);
+
+/// Nothing if even the rank is open.
+std::optional<std::vector<DeclaredDimension>> declaredShapeOf(const ::onnx::ValueInfoProto& tensor);
 
 }  // namespace poprt::compiler::onnx

@@ -94,7 +94,7 @@ Constant TensorReader::read(const ::onnx::SparseTensorProto& tensor) {
 
   // An index is one position in the flat tensor, or a coordinate for each axis.
   const Constant indices = read(tensor.indices());
-  const Shape extents = indices.type().rank() == 1 ? Shape{type.count()} : type.shape;
+  const Shape extents = indices.type().rank() == 1 ? Shape{type.count()} : type.shape.numbers();
   if (!isInteger(indices.type().element) || indices.type().count() != count * std::ssize(extents))
     fail("a sparse tensor has {} values, but indices of {}", count, toString(indices.type()));
   const Shape coordinates = indices.values<int64_t>();

@@ -15,15 +15,15 @@ namespace poprt::compiler::inline options {
 
 namespace {
 
+constexpr auto kOnlyForTiles = std::to_array<std::string_view>(
+    {"partialsType", "availableMemoryProportion", "use128BitConvUnitLoad", "enableMultiStageReduce", "enableFastReduce",
+     "enablePadConvChannel", "batchesPerStep", "numIOTiles", "enablePrefetchDatastreams", "streamBufferingDepth",
+     "groupHostSync", "rearrangeStreamsOnHost", "rearrangeAnchorsOnHost", "createHostTransferableTensorWithOffset",
+     "timeLimitScheduler", "swapLimitScheduler", "enableOutlining", "outlineThreshold", "subgraphCopyingStrategy"});
+
 void warnOfOptionsWithoutEffect(const CompilerOptions& options) {
   constexpr auto kOnlyForPopart =
       std::to_array<std::string_view>({"transitiveClosureOptimizationThreshold", "enableEfficientOverlapIOTopoCons"});
-  constexpr auto kOnlyForTiles = std::to_array<std::string_view>(
-      {"partialsType", "availableMemoryProportion", "use128BitConvUnitLoad", "enableMultiStageReduce",
-       "enableFastReduce", "enablePadConvChannel", "batchesPerStep", "numIOTiles", "enablePrefetchDatastreams",
-       "streamBufferingDepth", "groupHostSync", "rearrangeStreamsOnHost", "rearrangeAnchorsOnHost",
-       "createHostTransferableTensorWithOffset", "timeLimitScheduler", "swapLimitScheduler", "enableOutlining",
-       "outlineThreshold", "subgraphCopyingStrategy"});
   const CompilerOptions defaults;
   forEachOptionField([&](const OptionField& field, auto member) {
     if (options.*member == defaults.*member) return;
@@ -66,6 +66,17 @@ void checkSharding(const CompilerOptions& options) {
 }
 
 }  // namespace
+
+bool asksForChip(const CompilerOptions& options) {
+  if (!options.ipuVersion.empty()) return options.ipuVersion != "cpu";
+  const CompilerOptions defaults;
+  bool asks =
+      options.virtualGraphMode != defaults.virtualGraphMode || options.engineOptions.contains("debug.allowOutOfMemory");
+  forEachOptionField([&](const OptionField& field, auto member) {
+    asks = asks || (options.*member != defaults.*member && std::ranges::count(kOnlyForTiles, field.name) > 0);
+  });
+  return asks;
+}
 
 void checkPrecision(const CompilerOptions& options) {
   const std::string& precision = options.precision;

@@ -10,4 +10,7 @@ void checkOptions(const CompilerOptions& options);
 /// The part of that which can differ between fused models.
 void checkPrecision(const CompilerOptions& options);
 
+/// Whether the options name a chip, or set something that only a chip has. The model must then fit it.
+bool asksForChip(const CompilerOptions& options);
+
 }  // namespace poprt::compiler::inline options

@@ -10,7 +10,8 @@
 
 namespace poprt::compiler {
 
-/// A value that takes the place of a model's input.
+/// A value that takes the place of a model's input. One int64 or float64 of rank 0 is a plain number: in `boundInputs`,
+/// it suits any input of one element whose type holds it.
 struct BoundInput {
   popef::TensorInfo info;
   std::string data;  ///< Dense, row-major and little-endian.
@@ -28,7 +29,8 @@ struct CompilerOptions {
   /// From 1 to 64. More than one needs a `virtualGraphMode`.
   int64_t numIpus = 1;
 
-  /// "ipu21" (C600), which the empty string also means; "ipu2" (GC200); or "cpu", which has no tile plan.
+  /// "ipu21" (C600), "ipu2" (GC200), or "cpu", which has no tile plan. The empty string means "ipu21" if the model is
+  /// fixed and fits one or another option needs one, and otherwise "cpu".
   std::string ipuVersion = "";
 
   /// Batches that share the cost of one launch. It never changes a request.
@@ -165,7 +167,7 @@ struct CompilerOptions {
   /// Makes a text model take packs of requests from PackRunner. Its shapes, [rows, tokens], are then those of a pack.
   bool pack = false;
 
-  /// The most requests in a pack. 0 means 2.5 for each row.
+  /// The most requests in a pack. 0 means 2.5 for each row or, with ipuVersion "cpu", up to one for each token.
   int64_t packMaxValidNum = 0;
 
   /// The input that is 1 for a token and 0 for padding, unless it is "attention_mask", "input_mask" or "mask".

@@ -46,7 +46,7 @@ std::optional<TokenView> viewOfEachToken(const TwoLengths& model, Value copy, in
 
   // The offset tells which token the view starts in. The last token starts at length * inner - inner, which splits into
   // one outer step too many and a negative rest.
-  std::optional<Distance> offset = splitDistance(model, inner, full.offset, shorter.offset);
+  std::optional<Distance> offset = splitDistance(model, inner, full.offset.number(), shorter.offset.number());
   if (!offset) return std::nullopt;
   if (offset->rest < 0) {
     result.source = TokenView::Source::kLastToken;
@@ -62,13 +62,13 @@ std::optional<TokenView> viewOfEachToken(const TwoLengths& model, Value copy, in
     const std::optional<Distance> stride = splitDistance(model, inner, full.strides[axis], shorter.strides[axis]);
     if (!stride) return std::nullopt;
     if (axis != tokenAxis) {
-      result.view.strides[axis] = stride->inRow(inner);
-      rests.strides[axis] = stride->rest;
+      result.view.strides.set(axis, stride->inRow(inner));
+      rests.strides.set(axis, stride->rest);
       continue;
     }
 
     // The result's token axis must either repeat one token, with a stride of 0, or go through all of them in order.
-    result.view.shape[axis] = 1;
+    result.view.shape.set(axis, 1);
     if (full.strides[axis] == 0) continue;
     const bool stepsToNextToken = stride->outerSteps == 0 && stride->rest == inner;
     if (!stepsToNextToken || result.source != TokenView::Source::kFirstToken) return std::nullopt;

@@ -126,7 +126,7 @@ struct AttentionParts {
 
 /// The primitive's operands and result are [batch, tokens, heads, depth]. The projections around attention have that
 /// layout too, so the transpositions that are added here cancel against the exporter's own.
-Value emitAttention(Builder& graph, const AttentionParts& parts, const Shape& resultShape) {
+Value emitAttention(Builder& graph, const AttentionParts& parts, const Sizes& resultShape) {
   const Shape swapHeadsAndTokens = {0, 2, 1, 3};
   const Shape keysBeforeHeads = {0, 3, 1, 2};
   std::vector<Value> operands = {graph.transpose(graph.withRank(parts.query.value, 4), swapHeadsAndTokens),
@@ -135,8 +135,8 @@ Value emitAttention(Builder& graph, const AttentionParts& parts, const Shape& re
   for (const Value operand : combineMaskings(graph, parts.scores.maskings)) {
     // The primitive broadcasts these along every axis but that of the keys.
     const Value mask = graph.withRank(operand, 4);
-    const int64_t keys = graph.typeOf(parts.scores.product.value).dim(-1);
-    operands.push_back(graph.broadcast(mask, broadcastShapes(graph.shapeOf(mask), Shape{keys})));
+    const Size keys = graph.typeOf(parts.scores.product.value).size(-1);
+    operands.push_back(graph.broadcast(mask, broadcastShapes(graph.shapeOf(mask), {keys})));
   }
   const auto scale = static_cast<float>(parts.scores.product.factor * parts.query.factor * parts.transposedKey.factor);
   const Value result = graph.emit(Attention{scale, parts.hasNanGuard}, operands);
@@ -168,8 +168,8 @@ std::optional<Value> matchAttention(Rewriter& graph, Value root) {
     return decline(node, "its scale is extreme");
   if (product.type != graph.typeOf(node.operands[0])) return decline(node, "its mask is larger than its scores");
   const auto hasAllHeads = [&](Value operand) {
-    const Shape& shape = graph.shapeOf(operand);
-    return std::equal(shape.begin(), shape.end() - 2, node.type.shape.begin(), node.type.shape.end() - 2);
+    const TensorType& type = graph.typeOf(operand);
+    return type.shape.part(0, type.rank() - 2) == node.type.shape.part(0, node.type.rank() - 2);
   };
   if (!std::ranges::all_of(std::array{parts.query.value, parts.transposedKey.value, parts.value}, hasAllHeads))
     return decline(node, "its query, key or value is broadcast over the batch or the heads");

@@ -35,7 +35,7 @@ std::optional<std::string_view> obstacleToJoining(const Rewriter& graph, const G
   const Node& node = graph[operand];
   if (group.operands.at(operand) != graph.useCount(operand)) return "is used elsewhere too";
   if (node.placement && node.placement != root.placement) return "is on another IPU or stage";
-  if (node.type.count() != root.type.count() && opcodeOf(node) != Opcode::kCast)
+  if (!isProvenEqual(node.type.elements(), root.type.elements()) && opcodeOf(node) != Opcode::kCast)
     return "is broadcast, and would be computed many times";
   if (canFail(node)) return "can fail, and so keeps its own name";
   const Group grown = group.with(graph, operand);

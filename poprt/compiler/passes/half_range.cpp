@@ -88,7 +88,7 @@ Magnitude magnitudeOf(Opcode opcode, std::vector<Magnitude> arguments) {
 /// A product this shallow multiplies positions or coordinates by frequencies, as in a rotary embedding.
 bool isShallowProduct(const Graph& graph, const Node& node) {
   constexpr int64_t kMostCoordinates = 4;
-  return node.as<MatMul>() != nullptr && graph[node.operands[0]].type.dim(-1) <= kMostCoordinates;
+  return node.as<MatMul>() != nullptr && isProvenAtMost(graph[node.operands[0]].type.size(-1), kMostCoordinates);
 }
 
 /// Whether the result can be far larger than any element of the operand.
@@ -246,7 +246,7 @@ std::vector<bool> findStatistics(const Graph& graph) {
     const bool elementwise = node.as<Elementwise>() != nullptr;
     const bool propagates =
         node.primitive() != nullptr && (elementwise || node.as<Reduce>() != nullptr || movesOnly(*node.primitive()));
-    const bool isScale = node.keepsFloat32 && node.type.count() == 1;
+    const bool isScale = node.keepsFloat32 && node.type.hasOneElement();
     statistics.push_back(accumulates(node) || isScale || (elementwise && otherUses[statistics.size()] == 0) ||
                          (propagates && std::ranges::none_of(node.operands, isData)));
   }

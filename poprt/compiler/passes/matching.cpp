@@ -52,7 +52,7 @@ bool isConstantWhere(const Builder& graph, Value value, bool (*test)(float)) {
 
 bool isPerColumn(const Builder& graph, Value value, const TensorType& type) {
   const TensorType& given = graph.typeOf(value);
-  return given.rank() <= type.rank() &&
+  return given.rank() <= type.rank() && given.shape.isFixed() &&
          (given.count() == 1 || (given.count() == type.dim(-1) && given.dim(-1) == type.dim(-1)));
 }
 

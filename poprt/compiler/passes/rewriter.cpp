@@ -15,7 +15,7 @@ Graph Rewriter::sweep(Graph graph, const Rule& rule) {
     rewriter.uses_.back() = uses[rewritten.size()];
     if (result[value].primitive() != nullptr) {
       rewriter.standIn(result[value]);
-      if (const std::optional<Value> replacement = rule(rewriter, value)) {
+      if (const std::optional<Value> replacement = rewriter.propose(rule, value)) {
         rewriter.replace(value, *replacement);
         value = *replacement;
       }
@@ -24,6 +24,19 @@ Graph Rewriter::sweep(Graph graph, const Rule& rule) {
   }
   for (Output& output : result.outputs) output.value = rewritten[indexOf(output.value)];
   return removeDeadCode(std::move(result));
+}
+
+std::optional<Value> Rewriter::propose(const Rule& rule, Value root) try {
+  graph_.requirements.clear();
+  const std::optional<Value> replacement = rule(*this, root);
+  if (replacement && !graph_.requirements.empty())
+    return decline(graph_[root], "no step would be left to check that its open sizes fit");
+  const bool isOpen = replacement && !(shapeOf(root).isFixed() && shapeOf(*replacement).isFixed());
+  if (isOpen && shapeOf(*replacement) != shapeOf(root))
+    return decline(graph_[root], "its replacement is not proven to have the same shape");
+  return replacement;
+} catch (const OpenSizeError& error) {
+  return decline(graph_[root], "{}", error.what());
 }
 
 bool Rewriter::isKnownOnLoading(Value value) {

@@ -29,6 +29,8 @@ class Rewriter : public Builder {
  private:
   explicit Rewriter(Graph& graph) : Builder(graph), graph_(graph) {}
 
+  /// A rule that needs a number where a size is open declines.
+  std::optional<Value> propose(const Rule& rule, Value root);
   void replace(Value root, Value replacement);
 
   Graph& graph_;

@@ -9,6 +9,7 @@ std::optional<Value> gatherAsView(Rewriter& graph, Value root) {
   const auto* gather = node.as<Gather>();
   if (gather == nullptr || graph[node.operands[1]].constant() == nullptr) return std::nullopt;
 
+  // Of an open axis, only the gather itself can tell whether an index is in range.
   const int64_t size = graph.typeOf(node.operands[0]).dim(gather->axis);
   Shape indices = graph[node.operands[1]].constant()->values<int64_t>();
   for (int64_t& index : indices) {

@@ -32,7 +32,7 @@ class Untransposed {
   }
 
   std::optional<Value> operator()(const Pad& pad) const {
-    return graph_.pad(back(node_.operands[0]), permuted(pad.before, inverse_), permuted(pad.after, inverse_),
+    return graph_.pad(back(node_.operands[0]), pad.before.select(inverse_), pad.after.select(inverse_),
                       node_.operands[1]);
   }
 
@@ -57,7 +57,8 @@ class Untransposed {
   std::optional<Value> onAllOperands(const Primitive& primitive) const {
     const auto cheapToTranspose = [&](Value operand) {
       const Node& source = graph_[operand];
-      const bool broadcast = node_.as<Elementwise>() != nullptr && source.type.count() < node_.type.count();
+      const bool broadcast =
+          node_.as<Elementwise>() != nullptr && estimateOf(source.type.elements()) < estimateOf(node_.type.elements());
       return broadcast || source.constant() != nullptr || permutationOf(graph_, operand);
     };
     if (!std::ranges::all_of(node_.operands, cheapToTranspose))
@@ -87,7 +88,7 @@ std::optional<Value> sink(Rewriter& graph, Value root) {
       std::span(node.operands)
           .first(node.as<Pad>() != nullptr || node.as<Gather>() != nullptr ? 1 : node.operands.size());
   const auto weight = [&](Value operand) {
-    return std::pair(graph.typeOf(operand).count(), permutationOf(graph, operand).has_value());
+    return std::pair(estimateOf(graph.typeOf(operand).elements()), permutationOf(graph, operand).has_value());
   };
   const std::optional<Shape> permutation = permutationOf(graph, std::ranges::max(candidates, {}, weight));
   if (!permutation || std::ssize(*permutation) != node.type.rank()) return std::nullopt;

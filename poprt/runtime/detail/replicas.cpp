@@ -5,8 +5,10 @@
 #include <system_error>
 
 #include "poprt/logging.hpp"
+#include "runtime/base/parallel.hpp"
 #include "runtime/base/per_process.hpp"
 #include "runtime/device/linked_program.hpp"
+#include "runtime/device/simulated_device.hpp"
 
 namespace poprt::runtime::detail {
 namespace {
@@ -51,6 +53,13 @@ void checkSuits(const popef::Metadata& metadata, const model_runtime::Device& de
   }
 }
 
+/// The pool stands for a machine's chips, so an archive that needs none gets a device outside it.
+std::shared_ptr<Device> attachFor(const popef::Metadata& metadata, const DeviceWaitConfig& wait) {
+  const std::string version = versionOf(metadata);
+  if (version.empty()) return std::make_shared<Device>(device::makeSimulatedDevice(version, 1));
+  return DeviceManager(version).getDevice(metadata.numIpus(), wait);
+}
+
 /// By the device itself, since any number of Device objects can wrap one.
 struct ClaimedDevices {
   std::mutex mutex;
@@ -81,8 +90,9 @@ Replicas::Lease::~Lease() {
   owner_->changed_.notify_all();
 }
 
-void Replicas::Lease::watchForFaults(const auto& action) {
+void Replicas::Lease::callDevice(const auto& action) {
   try {
+    const base::ThreadLimit limit(owner_->threads_);
     action();
   } catch (...) {
     if (const std::optional<Cure> cure = cureFor(std::current_exception())) {
@@ -101,7 +111,7 @@ void Replicas::Lease::prepare() {
     if (const std::scoped_lock lock(owner_->mutex_); !replica_.resetIsDue) std::rethrow_exception(state.fault);
     logging::warn("resetting the device after a fault");
     replica_.loaded = nullptr;
-    watchForFaults([&] { state.device->reset(); });
+    callDevice([&] { state.device->reset(); });
     owner_->recorder_.noteReset();
     const std::scoped_lock lock(owner_->mutex_);
     state.fault = nullptr;
@@ -109,7 +119,7 @@ void Replicas::Lease::prepare() {
   }
   if (replica_.loaded == model_) return;
   replica_.loaded = nullptr;
-  watchForFaults([&] { state.device->load(model_); });
+  callDevice([&] { state.device->load(model_); });
   replica_.loaded = model_;
 }
 
@@ -117,7 +127,7 @@ void Replicas::Lease::run(const model_runtime::Batch& batch, double fill) {
   prepare();
   model_runtime::Device& device = *replica_.state->device;
   int64_t cycles = 0;
-  watchForFaults([&] {
+  callDevice([&] {
     replica_.state->startBatch();
     const int64_t before = device.cycleCount();
     device.run(batch);
@@ -127,10 +137,15 @@ void Replicas::Lease::run(const model_runtime::Batch& batch, double fill) {
 }
 
 Replicas::Replicas(std::shared_ptr<const popef::Model> model, const Settings& settings, Recorder& recorder)
-    : recorder_(recorder), autoReset_(settings.autoReset), devices_(settings.devices), model_(std::move(model)) {
+    : recorder_(recorder),
+      autoReset_(settings.autoReset),
+      threads_(settings.threads),
+      devices_(settings.devices),
+      model_(std::move(model)) {
   const popef::Metadata& metadata = model_->metadata;
-  if (settings.checkWeights) device::verifyWeights(*model_);
-  if (devices_.empty()) devices_[0] = DeviceManager(versionOf(metadata)).getDevice(metadata.numIpus(), settings.wait);
+  if (threads_ < 0) fail("numThreads cannot be {}; 0 means all of the process's", threads_);
+  if (const base::ThreadLimit limit(threads_); settings.checkWeights) device::verifyWeights(*model_);
+  if (devices_.empty()) devices_[0] = attachFor(metadata, settings.wait);
   for (const auto& [id, device] : devices_) {
     if (!device) fail("the device of replica {} is a null pointer", id);
     checkSuits(metadata, *device->device());

@@ -20,6 +20,13 @@ class Replicas {
     DeviceWaitConfig wait;
     bool checkWeights = true;
     bool autoReset = false;
+    int threads = 0;
+
+    /// The configurations of all runners give these fields the same names.
+    static Settings of(const auto& config) {
+      return {config.replicaIdToDevice, config.deviceWaitConfig, config.checkPackageHash, config.autoReset,
+              config.numThreads};
+    }
   };
 
   /// The sole use of one replica, with the model as it was when the lease began.
@@ -45,7 +52,8 @@ class Replicas {
     bool hasFault() const { return replica_.state->fault != nullptr; }
 
    private:
-    void watchForFaults(const auto& action);
+    /// Runs `action` within the runner's threads, and records any fault of the device that it throws.
+    void callDevice(const auto& action);
 
     Replicas* owner_;
     Replica& replica_;
@@ -105,6 +113,7 @@ class Replicas {
 
   Recorder& recorder_;
   const bool autoReset_;
+  const int threads_;
   ReplicaIdToDevice devices_;
   std::deque<Replica> replicas_;
 

@@ -29,15 +29,18 @@ void copyRows(const auto& layout, RowOf<const void> from, RowOf<void> to, int64_
 }  // namespace
 
 RowBatcher::RowBatcher(const popef::Metadata& metadata, const RuntimeConfig& config)
-    : signature_(metadata, config.validateIOParams) {
+    : signature_(metadata, config.validateIOParams), maxRequestBytes_(config.maxRequestBytes) {
   if (metadata.pack() && metadata.pack()->automatic)
     fail("the archive was compiled with --pack, and needs a PackRunner");
   if (config.batchingDim != RuntimeConfig().batchingDim) axis_ = config.batchingDim;
+  if (signature_.isOpen() && (std::exchange(axis_, std::nullopt) || !config.flushByName.first.empty()))
+    logging::warn("batchingDim and flushByName have no effect: a model with open axes runs each request alone");
   for (const Signature::Model& tensors : signature_.models()) models_.push_back(layOut(tensors));
-  keepFillers(config.flushByName);
+  if (!signature_.isOpen()) keepFillers(config.flushByName);
 }
 
-void RowBatcher::shareWhereProven(const std::shared_ptr<const popef::Model>& archive) {
+void RowBatcher::studyProgram(const std::shared_ptr<const popef::Model>& archive) {
+  if (signature_.isOpen()) openShapes_.emplace(device::link(archive).program, signature_.all());
   if (!axis_) return;
   const device::LinkedProgram linked = device::link(archive);
   for (std::size_t model = 0; model < models_.size(); ++model) {
@@ -61,7 +64,7 @@ RowBatcher::Model RowBatcher::layOut(const Signature::Model& tensors) {
   const DataDesc* first = nullptr;
   int64_t offset = 0;
   const auto layOutTensor = [&](const DataDesc& desc) -> Layout {
-    if (!axis_) return {.innerBytes = desc.sizeInBytes};
+    if (!axis_) return {.innerBytes = std::max<int64_t>(desc.sizeInBytes, 0)};
     if (*axis_ >= desc.shape.size() || desc.shape[*axis_] == 0) {
       fail("batchingDim is {}, but '{}' is {}, with no rows on that axis", *axis_, desc.name, typeOf(desc));
     }
@@ -140,7 +143,7 @@ Request RowBatcher::accept(const InputMemoryView& inputs, const OutputMemoryView
   const Signature::Model& tensors = signature_.models()[model];
   collect("input", inputs, tensors.inputs, models_[model].inputs, request.buffers.inputs);
   collect("output", outputs, tensors.outputs, models_[model].outputs, request.buffers.outputs);
-  if (request.size > 1 && !isOneBatch(request)) holdBackOutputs(request);
+  holdBackOutputs(request);
   return request;
 }
 
@@ -154,6 +157,7 @@ void RowBatcher::checkPadding(const Request& request) const {
 // A request in several batches would write its first rows before it has read its last, which may be in the same memory,
 // or may yet fail.
 void RowBatcher::holdBackOutputs(Request& request) const {
+  if (request.size <= 1 || isOneBatch(request)) return;
   for (std::size_t index = 0; const Layout& layout : models_[request.buffers.model].outputs) {
     void*& buffer = request.buffers.outputs[index++];
     const auto size = static_cast<std::size_t>(request.size * layout.rowBytes());

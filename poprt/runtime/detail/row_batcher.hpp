@@ -1,6 +1,7 @@
 #pragma once
 
 #include "poprt/runtime/detail/batcher.hpp"
+#include "poprt/runtime/detail/open_shapes.hpp"
 #include "poprt/runtime/runtime_config.hpp"
 
 namespace poprt::runtime::detail {
@@ -11,7 +12,8 @@ class RowBatcher final : public Batcher {
   RowBatcher(const popef::Metadata& metadata, const RuntimeConfig& config);
 
   /// Lets requests share the batches of each model whose rows cannot change one another. Until then, none do.
-  void shareWhereProven(const std::shared_ptr<const popef::Model>& archive);
+  /// For a model with open axes, it keeps what sizes their outputs.
+  void studyProgram(const std::shared_ptr<const popef::Model>& archive);
 
   const Signature& signature() const override { return signature_; }
   Request accept(const InputMemoryView& inputs, const OutputMemoryView& outputs) const override;
@@ -22,6 +24,18 @@ class RowBatcher final : public Batcher {
   int64_t stagingBytes() const override { return stagingBytes_; }
   void gather(const Batch& batch, Padding padding, std::byte* staging, model_runtime::Batch& run) const override;
   void scatter(const Batch& batch, const model_runtime::Batch& run) const override;
+
+  /// RuntimeConfig's batchingDim, if it is set, and its maxRequestBytes.
+  std::optional<std::size_t> axis() const { return axis_; }
+  uint64_t maxRequestBytes() const { return maxRequestBytes_; }
+
+  const std::optional<OpenShapes>& openShapes() const { return openShapes_; }
+
+  /// Throws if the request would leave a batch part-filled, and the padding could change its answer.
+  void checkPadding(const Request& request) const;
+
+  /// If the request may span batches, gives it memory of its own for the outputs, to be copied at its end.
+  void holdBackOutputs(Request& request) const;
 
  private:
   /// A tensor as [outer, rows, inner bytes].
@@ -45,8 +59,6 @@ class RowBatcher final : public Batcher {
   Model layOut(const Signature::Model& tensors);
   void keepFillers(const std::pair<InputMemoryView, OutputMemoryView>& flushByName);
   int64_t countRows(std::size_t model, const InputMemoryView& inputs) const;
-  void checkPadding(const Request& request) const;
-  void holdBackOutputs(Request& request) const;
   void pad(const Batch& batch, Padding padding, const Layout& layout, std::byte* staged) const;
 
   /// Whether the device can use the request's own buffer.
@@ -54,6 +66,8 @@ class RowBatcher final : public Batcher {
 
   Signature signature_;
   std::optional<std::size_t> axis_;
+  uint64_t maxRequestBytes_;
+  std::optional<OpenShapes> openShapes_;
   int64_t stagingBytes_ = 0;
   std::vector<Model> models_;
 };

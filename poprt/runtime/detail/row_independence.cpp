@@ -68,9 +68,9 @@ int64_t axisInResult(const Step& step, std::size_t operand, int64_t axis, int64_
 
 /// At most one axis of the view may walk through the rows. The others must stay within a row, or jump whole cycles.
 std::optional<RowPattern> throughView(const program::View& view, RowPattern rows) {
-  const int64_t startRow = view.offset / rows.stride % rows.count;
+  const int64_t startRow = view.offset.number() / rows.stride % rows.count;
   RowPattern result{.first = rows.first + startRow};
-  int64_t lowest = view.offset % rows.stride;  // The reach within a row.
+  int64_t lowest = view.offset.number() % rows.stride;  // The reach within a row.
   int64_t highest = lowest;
   const program::Shape resultStrides = program::stridesOf(view.shape);
   for (std::size_t axis = 0; axis < view.shape.size(); ++axis) {

@@ -13,6 +13,11 @@ Clock::time_point later(Clock::time_point start, std::chrono::nanoseconds delay)
   return delay >= Clock::time_point::max() - start ? Clock::time_point::max() : start + delay;
 }
 
+std::shared_ptr<Ticket> ticketFor(Request request, Clock::time_point submitted) {
+  const int64_t size = request.size;
+  return std::make_shared<Ticket>(Ticket{std::move(request), submitted, std::nullopt, size});
+}
+
 }  // namespace
 
 Server::Server(std::shared_ptr<const popef::Model> model, std::unique_ptr<const Batcher> batcher,
@@ -55,6 +60,15 @@ OutputFutureMemoryView Server::executeAsync(const InputMemoryView& inputs, const
   return submit(batcher_->accept(inputs, outputs), submitted, outputs, false);
 }
 
+OutputTensors Server::run(Request request, OutputTensors outputs) {
+  if (tryOnThisThread(request, Clock::now())) return outputs;
+  return submit(std::move(request), std::move(outputs), settings_.loneCaller).get();
+}
+
+std::future<OutputTensors> Server::runAsync(Request request, OutputTensors outputs) {
+  return submit(std::move(request), std::move(outputs), false);
+}
+
 bool Server::tryOnThisThread(const Request& request, Clock::time_point submitted) {
   if (!batcher_->isOneBatch(request)) return false;
   if (const std::scoped_lock lock(mutex_); !ring_.empty()) return false;
@@ -74,10 +88,24 @@ bool Server::tryOnThisThread(const Request& request, Clock::time_point submitted
 
 OutputFutureMemoryView Server::submit(Request request, Clock::time_point submitted, const OutputMemoryView& outputs,
                                       bool sendAtOnce) {
-  const std::size_t model = request.buffers.model;
-  const int64_t size = request.size;
-  const auto ticket = std::make_shared<Ticket>(Ticket{std::move(request), submitted, std::nullopt, size});
-  OutputFutureMemoryView futures = ticket->results.promise(signature().models()[model].outputs, outputs);
+  const auto ticket = ticketFor(std::move(request), submitted);
+  OutputFutureMemoryView futures =
+      ticket->results.promise(signature().models()[ticket->buffers.model].outputs, outputs);
+  enqueue(ticket, sendAtOnce);
+  return futures;
+}
+
+std::future<OutputTensors> Server::submit(Request request, OutputTensors outputs, bool sendAtOnce) {
+  const auto ticket = ticketFor(std::move(request), Clock::now());
+  std::future<OutputTensors> future = ticket->results.promise(std::move(outputs));
+  enqueue(ticket, sendAtOnce);
+  return future;
+}
+
+void Server::enqueue(const std::shared_ptr<Ticket>& ticket, bool sendAtOnce) {
+  const std::size_t model = ticket->buffers.model;
+  const int64_t size = ticket->size;
+  if (size == 0) return finish({ticket}, nullptr);
 
   const auto hasRoom = [&] { return std::cmp_less(ring_.size() / replicas_.size(), settings_.batchesPerReplica); };
   int64_t placed = 0;
@@ -109,7 +137,6 @@ OutputFutureMemoryView Server::submit(Request request, Clock::time_point submitt
     // Pieces that are already queued point at the caller's memory, so only the futures may tell.
     if (placed < size) finish({ticket, placed, size - placed}, std::current_exception());
   }
-  return futures;
 }
 
 void Server::close(Batch& batch) {
@@ -189,12 +216,12 @@ void Server::serveOne(Staging& staging) {
   lock.unlock();
   if (!batch) return;
 
-  const auto failures = lease ? run(*lease, *batch, staging) : std::vector(batch->pieces.size(), fault);
+  const auto failures = lease ? runBatch(*lease, *batch, staging) : std::vector(batch->pieces.size(), fault);
   lease.reset();
   for (std::size_t index = 0; index < failures.size(); ++index) finish(batch->pieces[index], failures[index]);
 }
 
-std::vector<std::exception_ptr> Server::run(Replicas::Lease& lease, const Batch& batch, Staging& staging) const {
+std::vector<std::exception_ptr> Server::runBatch(Replicas::Lease& lease, const Batch& batch, Staging& staging) const {
   std::vector failures(batch.pieces.size(), attempt(lease, batch, Padding::kFiller, staging));
   const bool hasOneSuspect = batch.pieces.size() == 1 && batch.used == batcher_->capacity(batch.model);
   if (!failures.front() || lease.hasFault() || hasOneSuspect) return failures;

@@ -34,6 +34,10 @@ class Server final : public Dispatcher {
   void execute(const InputMemoryView& inputs, const OutputMemoryView& outputs) override;
   OutputFutureMemoryView executeAsync(const InputMemoryView& inputs, const OutputMemoryView& outputs) override;
 
+  /// For a request that the batcher has accepted, and that writes into `outputs`.
+  OutputTensors run(Request request, OutputTensors outputs);
+  std::future<OutputTensors> runAsync(Request request, OutputTensors outputs);
+
   const Batcher& batcher() const { return *batcher_; }
   const Signature& signature() const override { return batcher_->signature(); }
   Replicas& replicas() override { return replicas_; }
@@ -51,6 +55,8 @@ class Server final : public Dispatcher {
   bool tryOnThisThread(const Request& request, Clock::time_point submitted);
   OutputFutureMemoryView submit(Request request, Clock::time_point submitted, const OutputMemoryView& outputs,
                                 bool sendAtOnce);
+  std::future<OutputTensors> submit(Request request, OutputTensors outputs, bool sendAtOnce);
+  void enqueue(const std::shared_ptr<Ticket>& ticket, bool sendAtOnce);
 
   // These need `mutex_`.
   void close(Batch& batch);
@@ -64,7 +70,7 @@ class Server final : public Dispatcher {
   void serveOne(Staging& staging);
 
   /// Each piece's failure, if it has one.
-  std::vector<std::exception_ptr> run(Replicas::Lease& lease, const Batch& batch, Staging& staging) const;
+  std::vector<std::exception_ptr> runBatch(Replicas::Lease& lease, const Batch& batch, Staging& staging) const;
   std::exception_ptr attempt(Replicas::Lease& lease, const Batch& batch, Padding padding, Staging& staging) const;
   void finish(const Piece& piece, const std::exception_ptr& failure);
   void shutDown();

@@ -33,7 +33,10 @@ void checkNames(std::string_view role, const std::vector<DataDesc>& expected, co
 Signature::Signature(const popef::Metadata& metadata, bool strict) : strict_(strict), models_(1) {
   for (const popef::Anchor& anchor : metadata.anchors()) {
     const popef::TensorInfo& info = anchor.tensorInfo();
-    const DataDesc desc(anchor.name(), info.sizeInBytes(), info.shape(), info.dataType(), anchor.isWeight());
+    DataDesc desc(anchor.name(), anchor.isOpen() ? -1 : info.sizeInBytes(), info.shape(), info.dataType(),
+                  anchor.isWeight());
+    desc.axisNames = anchor.axisNames();
+    open_ = open_ || anchor.isOpen();
     if (anchor.isWeight()) weights_.push_back(desc);
     if (anchor.isWeight() || anchor.type() == popef::TensorType::UNKNOWN) continue;
 
@@ -49,9 +52,20 @@ Signature::Signature(const popef::Metadata& metadata, bool strict) : strict_(str
 }
 
 std::size_t Signature::route(const InputMemoryView& inputs, const OutputMemoryView& outputs) const {
+  if (open_)
+    fail("the model has open axes, so a request needs shapes: use ModelRunner::run, or fix them when compiling");
   const std::size_t model = fused_ ? chooseFusedModel(inputs, outputs) : 0;
   checkNames("input", models_[model].inputs, inputs, strict_, fused_ ? std::string_view(kModelIndex) : ignored_);
   checkNames("output", models_[model].outputs, outputs, strict_);
+  return model;
+}
+
+std::size_t Signature::routeByInputs(const InputMemoryView& inputs, const OutputMemoryView& someOutputs) const {
+  const std::size_t model = fused_ ? chooseFusedModel(inputs, someOutputs) : 0;
+  checkNames("input", models_[model].inputs, inputs, strict_, fused_ ? std::string_view(kModelIndex) : ignored_);
+  for (const auto& [name, view] : someOutputs) {
+    if (strict_) positionOf("output", name, models_[model].outputs);
+  }
   return model;
 }
 
@@ -85,7 +99,14 @@ std::size_t Signature::chooseFusedModel(const InputMemoryView& inputs, const Out
   return *chosen;
 }
 
-std::string typeOf(const DataDesc& desc) { return toString(popef::TensorInfo(desc.dataType, desc.shape)); }
+std::string typeOf(const DataDesc& desc) {
+  std::vector<std::string> sizes = desc.axisNames;
+  sizes.resize(desc.shape.size());
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (sizes[axis].empty()) sizes[axis] = std::to_string(desc.shape[axis]);
+  }
+  return formatted("{}[{}]", toString(desc.dataType), join(sizes, ","));
+}
 
 std::size_t positionOf(std::string_view role, const std::string& name, const std::vector<DataDesc>& descs) {
   const auto found = std::ranges::find(descs, name, &DataDesc::name);

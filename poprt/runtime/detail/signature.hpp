@@ -24,6 +24,7 @@ class Signature {
       : strict_(true), ignored_(std::move(ignored)), models_{model}, all_(model) {}
 
   bool isFused() const { return fused_; }
+  bool isOpen() const { return open_; }
   bool isStrict() const { return strict_; }
 
   /// One, unless the archive is fused.
@@ -37,12 +38,16 @@ class Signature {
   /// no other.
   std::size_t route(const InputMemoryView& inputs, const OutputMemoryView& outputs) const;
 
+  /// The same, for a request that need not name every output.
+  std::size_t routeByInputs(const InputMemoryView& inputs, const OutputMemoryView& someOutputs) const;
+
  private:
   /// By the names, and by PopRT's extra input if the request has it.
   std::size_t chooseFusedModel(const InputMemoryView& inputs, const OutputMemoryView& outputs) const;
 
   bool strict_;
   bool fused_ = false;
+  bool open_ = false;
   std::string ignored_;
   std::vector<Model> models_;
   Model all_;
@@ -50,7 +55,7 @@ class Signature {
   std::unordered_map<std::string, std::size_t> owners_;
 };
 
-/// For example "float32[2,3]".
+/// For example "float32[batch,3]".
 std::string typeOf(const DataDesc& desc);
 
 /// Throws unless the descriptions have one of this name.

@@ -132,8 +132,8 @@ class Chain {
     const Range inputs = link.inputsOf(rows);
     Stage part = link.stage;
     program::Window& window = *windowOf(part.primitive);
-    window.padBefore[0] = inputs.begin - link.reach(rows).begin;
-    window.padAfter[0] = link.reach(rows).end - inputs.end;
+    window.padBefore.set(0, inputs.begin - link.reach(rows).begin);
+    window.padAfter.set(0, link.reach(rows).end - inputs.end);
     std::shared_ptr<const Kernel>& kernel =
         kernels_[{static_cast<int64_t>(index), rows.size(), window.padBefore[0], window.padAfter[0]}];
     if (kernel) return kernel;

@@ -63,8 +63,8 @@ Kernel prepareTransposition(View view) {
   const int64_t height = view.shape[view.shape.size() - 2];
   const int64_t blockHeight = roundUp(ceilDiv(kBlockElements, width), 16);
   const int64_t blocks = ceilDiv(height, blockHeight);
-  view.shape.resize(view.shape.size() - 2);
-  view.strides.resize(view.shape.size());
+  view.shape = view.shape.part(0, std::ssize(view.shape) - 2);
+  view.strides = view.strides.part(0, std::ssize(view.shape));
   return {[=, count = program::product(view.shape) * blocks](const Buffers& buffers) {
     base::parallelForRanges(count, base::grainFor(width * std::min(height, blockHeight)),
                             [&](int64_t begin, int64_t end, int) {
@@ -98,6 +98,14 @@ Kernel prepare(const program::Reshape& reshape, OperandTypes operands, const Ten
 
 Kernel prepare(const program::Reinterpret& /*reinterpret*/, OperandTypes operands, const TensorType& result) {
   return prepare(program::Reshape{result.shape}, operands, result);
+}
+
+Kernel prepare(const program::SizeValues& sizes, OperandTypes /*operands*/, const TensorType& result) {
+  return program::withElementType(result.element, [&]<typename T>() -> Kernel {
+    return {[values = sizes.values.numbers()](const Buffers& buffers) {
+      std::ranges::transform(values, buffers.result<T>(), [](int64_t value) { return static_cast<T>(value); });
+    }};
+  });
 }
 
 Kernel prepare(const program::Choose& /*choose*/, OperandTypes /*operands*/, const TensorType& result) {

@@ -23,6 +23,7 @@ Kernel prepare(const program::Scatter& scatter, OperandTypes operands, const Ten
 Kernel prepare(const program::TopPositions& top, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Custom& custom, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Copy& copy, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::SizeValues& sizes, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Concat& concat, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Pad& pad, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Gather& gather, OperandTypes operands, const TensorType& result);

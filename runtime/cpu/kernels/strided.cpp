@@ -19,15 +19,17 @@ void copyRun(const T* source, int64_t stride, int64_t count, T* destination) {
 
 template <typename T>
 void copyElements(const program::View& view, const T* source, int64_t begin, int64_t count, T* destination) {
-  const int64_t last = std::ssize(view.shape) - 1;
-  const int64_t runLength = view.shape[last];
-  const int64_t runStride = view.strides[last];
+  const program::Dimensions shape = view.shape;
+  const program::Dimensions strides = view.strides;
+  const int64_t last = std::ssize(shape) - 1;
+  const int64_t runLength = shape[last];
+  const int64_t runStride = strides[last];
 
   std::array<int64_t, program::kMaxRank> coordinates;
-  int64_t runStart = view.offset;
-  for (int64_t axis = last - 1, rest = begin / runLength; axis >= 0; rest /= view.shape[axis--]) {
-    coordinates[axis] = rest % view.shape[axis];
-    runStart += coordinates[axis] * view.strides[axis];
+  int64_t runStart = view.offset.number();
+  for (int64_t axis = last - 1, rest = begin / runLength; axis >= 0; rest /= shape[axis--]) {
+    coordinates[axis] = rest % shape[axis];
+    runStart += coordinates[axis] * strides[axis];
   }
 
   for (int64_t skipped = begin % runLength; count > 0; skipped = 0) {
@@ -36,9 +38,9 @@ void copyElements(const program::View& view, const T* source, int64_t begin, int
     destination += taken;
     count -= taken;
     for (int64_t axis = last - 1; axis >= 0; --axis) {
-      runStart += view.strides[axis];
-      if (++coordinates[axis] < view.shape[axis]) break;
-      runStart -= view.strides[axis] * view.shape[axis];
+      runStart += strides[axis];
+      if (++coordinates[axis] < shape[axis]) break;
+      runStart -= strides[axis] * shape[axis];
       coordinates[axis] = 0;
     }
   }

@@ -9,7 +9,7 @@ namespace poprt::kernels {
 
 /// Where element `index` of the view lies in its source.
 inline int64_t positionOf(const program::View& view, int64_t index) {
-  int64_t position = view.offset;
+  int64_t position = view.offset.number();
   for (auto axis = std::ssize(view.shape) - 1; axis >= 0; --axis) {
     position += index % view.shape[axis] * view.strides[axis];
     index /= view.shape[axis];

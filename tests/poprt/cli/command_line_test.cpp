@@ -1,5 +1,7 @@
 #include "poprt/cli/command_line.hpp"
 
+#include <wordexp.h>
+
 #include <nlohmann/json.hpp>
 
 #include "poprt/cli/arguments.hpp"
@@ -22,6 +24,23 @@ class CommandLine : public testing::Test {
     EXPECT_THAT(errors.str(), HasSubstr(cause));
     EXPECT_EQ(std::ranges::count(errors.str(), '\n'), 1);
     EXPECT_EQ(out.str(), "");
+  }
+
+  /// Adds the flags that the latest error has between two texts, as a shell would read them.
+  std::vector<std::string> withPasted(std::vector<std::string> arguments, const std::string& after,
+                                      const std::string& before) const {
+    const std::string message = errors.str();
+    const std::size_t start = message.find(after) + after.size();
+    wordexp_t words{};
+    EXPECT_EQ(wordexp(message.substr(start, message.find(before, start) - start).c_str(), &words, WRDE_NOCMD), 0);
+    arguments.insert(arguments.end(), words.we_wordv, words.we_wordv + words.we_wordc);
+    wordfree(&words);
+    return arguments;
+  }
+
+  nlohmann::json inspect(const std::string& file) {
+    EXPECT_EQ(run({"inspect", file, "--json"}), 0) << errors.str();
+    return nlohmann::json::parse(out.str());
   }
 
   /// Returns NAME=FILE.
@@ -71,6 +90,89 @@ TEST_F(CommandLine, BindsInputsAndChoosesOutputs) {
             0);
   ASSERT_EQ(run({"run", archive, "--output_dir", folder / "out"}), 0);
   EXPECT_TRUE(isClose(output(0), floats({1}, {5})));
+}
+
+TEST_F(CommandLine, AnOpenArchiveTakesItsShapesFromItsInputs) {
+  ASSERT_EQ(run({"compile", model, "-o", archive}), 0) << errors.str();
+  EXPECT_EQ(inspect(archive).at("outputs").at(1).at("shape"), nlohmann::json({"batch", "n"}));
+  ASSERT_EQ(run({"run", archive, "--output_dir", folder / "out", "--input", input("x", floats({2, 1}, {3, 4})),
+                 input("i", integers({}, {0}))}),
+            0);
+  EXPECT_TRUE(isClose(output(1), floats({2, 1}, {-3, -4})));
+
+  expectFailure({"bench", archive}, 1, "axis 'n' is open");
+  EXPECT_EQ(run(withPasted({"bench", archive}, "add ", " with your own")), 0) << errors.str();
+  expectFailure({"bench", archive, "--input_shape", "x=3"}, 1, "does not suit input 'x'");
+  expectFailure({"report", archive}, 1, "It has open axes");
+  EXPECT_EQ(run(withPasted({"report", model}, "MODEL.onnx ", " with your own")), 0) << errors.str();
+}
+
+TEST_F(CommandLine, BindsPlainNumbers) {
+  const auto compileWith = [&](const std::string& type, const std::string& number) -> std::vector<std::string> {
+    const std::string graph = formatted("g ({} a) => (double y) {{ y = Cast<to = 11>(a) }}", type);
+    return {"compile", folder.write("number.onnx", onnxModel(graph)), "-o", archive, "--bind", "a=" + number};
+  };
+  for (const auto& [type, text, value] : {std::tuple("int64", "16000", 16000.0),
+                                          {"int32[1]", "-3", -3},
+                                          {"uint8[n,1]", "2e2", 200},
+                                          {"float", "0.25", 0.25},
+                                          {"float16[1]", "7", 7},
+                                          {"bool", "True", 1}}) {
+    ASSERT_EQ(run(compileWith(type, text)), 0) << errors.str();
+    ASSERT_EQ(run({"run", archive, "--output_dir", folder / "out"}), 0);
+    EXPECT_THAT(output(0).values<double>(), ElementsAre(value));
+  }
+  expectFailure(compileWith("int32", "1.5"), 1, "input 'a': it is int32[], which cannot hold 1.5");
+  expectFailure(compileWith("uint8", "-1"), 1, "cannot hold -1");
+  expectFailure(compileWith("int64", "nan"), 1, "cannot hold nan");
+  expectFailure(compileWith("bool", "2"), 1, "cannot hold 2");
+  expectFailure(compileWith("float16", "70000"), 1, "cannot hold 70000");
+  expectFailure(compileWith("uint64", "18446744073709551001"), 2, "past the range of int64");
+  expectFailure(compileWith("float[2]", "1"), 1, "does not suit input 'a' [2]");
+}
+
+TEST_F(CommandLine, TheFlagsThatAnErrorSuggestsWorkWhenPasted) {
+  for (const std::string name :
+       {"?", "*", "-1", "past + length", "it's $HOME", "-n", "a=b", "(n//2)", "\u00e9t\u00e9"}) {
+    std::string bytes =
+        onnxModel(formatted("g (float[{0},3,{0}] x, float[n,{0}] z, float[?] w) => (float[?] y) {{ y = Neg(x) }}",
+                            std::string(name.size(), 'Q')));
+    for (std::size_t at = 0; (at = bytes.find(std::string(name.size(), 'Q'))) != std::string::npos;)
+      bytes.replace(at, name.size(), name);
+    const std::vector<std::string> command = {
+        "compile", folder.write("names.onnx", bytes), "-o", archive, "--ipu_version", "ipu21"};
+    expectFailure(command, 1, "shapes must be static");
+    EXPECT_EQ(run(withPasted(command, "so add ", " with your own")), 0) << name << errors.str();
+  }
+}
+
+TEST_F(CommandLine, AModelThatFitsNoChipCompilesForTheCpu) {
+  const std::string large = folder.write("large.onnx", onnxModel(R"(
+    g (float[1,1] x) => (float[1,1] y) <int64[2] size = {16000, 16000}> {
+      wide = Expand(x, size)
+      scores = Softmax(wide)
+      y = ReduceMax(scores)
+    })"));
+  ASSERT_EQ(run({"compile", large, "-o", archive}), 0) << errors.str();
+  EXPECT_EQ(inspect(archive).at("target"), "cpu");
+  expectFailure({"compile", large, "-o", archive, "--ipu_version", "ipu21"}, 1, "Out of memory on tile");
+  expectFailure({"report", archive}, 1, "runs on the CPU alone. Out of memory on tile");
+  ASSERT_EQ(run(withPasted({"report", large, "--json"}, "tile plan, and ", " plans it")), 0) << errors.str();
+  EXPECT_EQ(nlohmann::json::parse(out.str()).at("fits"), false);
+}
+
+TEST_F(CommandLine, InspectsAModelThatCannotBeCompiled) {
+  const std::string file = folder.write(
+      "OPEN.ONNX",
+      onnxModel("g (float[batch,3,?] x, int64[] any) => (float[batch] y) { a = Unheard(x) y = Unheard(a) }"));
+  EXPECT_EQ(inspect(file).at("inputs"), nlohmann::json::parse(R"([
+    {"name": "x", "data_type": "float32", "shape": ["batch", 3, null]},
+    {"name": "any", "data_type": "int64", "shape": null}])"));
+  EXPECT_EQ(inspect(file).at("operators"), nlohmann::json({{"Unheard", 2}}));
+  EXPECT_EQ(inspect(file).at("opsets").at("ai.onnx"), 18);
+  ASSERT_EQ(run({"inspect", file}), 0);
+  EXPECT_THAT(out.str(), AllOf(HasSubstr("x  float32[batch,3,?]"), HasSubstr("y  float32[batch]")));
+  expectFailure({"inspect", folder.write("text.onnx", "no model")}, 1, "text.onnx");
 }
 
 TEST_F(CommandLine, AFailedRunLeavesEarlierOutputs) {
@@ -124,10 +226,10 @@ TEST_F(CommandLine, TellsWrongUsageFromFailure) {
   expectFailure({"compile", model, "-o", archive, "--dim", "n=1", "n=2"}, 2, "given twice");
   expectFailure({"compile", model, "-o", archive, "--compiler_options", "numIpus=2"}, 2, "'num_ipus'");
   expectFailure({"bench", archive, "--iterations", "0"}, 2, "--iterations");
-  expectFailure({"compile", model, "-o", archive}, 1, "--dim n=N");
+  expectFailure({"compile", model, "-o", archive, "--ipu_version", "ipu21"}, 1, "--dim n=1");
   expectFailure({"compile", model, "-o", archive, "--pack", "--dim", "batch=1", "n=2"}, 1,
                 "at least one row of 3 tokens");
-  expectFailure({"inspect", model}, 1, "not a PopEF archive");
+  expectFailure({"inspect", folder.write("m.bin", readFile(model))}, 1, "not a PopEF archive");
   EXPECT_EQ(run({"compile", "--help"}), 0);
 }
 

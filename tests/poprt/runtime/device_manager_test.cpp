@@ -20,6 +20,13 @@ TEST(DeviceManager, AttachesEachIpuOnceUntilItIsReleased) {
   EXPECT_EQ(manager.getDevice(16)->device()->numIpus(), 16);
 }
 
+TEST(DeviceManager, AnArchiveForTheCpuTakesNoIpu) {
+  const auto all = DeviceManager().getDevice(16);
+  const auto model = onnxModel("g (float[2] x) => (float[2] y) { y = Neg(x) }");
+  ModelRunner runner(Compiler::compile(model, {}, {.ipuVersion = "cpu"}), {.deviceWaitConfig = {0, 0}});
+  EXPECT_TRUE(isClose(execute(runner, {floats({2}, {1, 2})}).at(0), floats({2}, {-1, -2})));
+}
+
 TEST(DeviceManager, ARunnerWaitsForAFreeIpu) {
   auto all = DeviceManager().getDevice(16);
   EXPECT_ERROR(ModelRunner(rowModel(), {.deviceWaitConfig = {0, 600}}), "after 0 s");

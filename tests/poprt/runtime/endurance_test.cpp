@@ -56,6 +56,38 @@ TEST(Endurance, EachOfManyClientsGetsItsOwnRows) {
   EXPECT_TRUE(kSanitized || memory.at(1) - memory.at(0) < 1'000'000) << memory.at(1) - memory.at(0);
 }
 
+TEST(Endurance, RequestsOfRandomShapesAreRightAndMemoryStopsGrowing) {
+  constexpr int kClients = 16;
+  constexpr int kRequestsEach = (kSanitized ? 1'600 : 100'000) / kClients;
+  ModelRunner runner(Compiler::compile(
+      onnxModel("g (int64[rows,columns] x) => (int64[?,?] y) { t = Transpose(x) y = Add(t, t) }"), {}));
+  std::vector<int64_t> memory;
+  std::barrier everyone(kClients, [&]() noexcept { memory.push_back(residentBytes()); });
+  std::vector<std::jthread> clients(kClients);
+  for (int client = 0; client < kClients; ++client) {
+    clients[client] = std::jthread([&, client] {
+      Random random(client);
+      for (int request = 1; request <= kRequestsEach; ++request) {
+        const int64_t rows = random.between(0, 20);
+        const int64_t columns = random.between(0, 20);
+        const int64_t first = random.between(0, 1'000'000);
+        std::vector<int64_t> x(rows * columns);
+        std::iota(x.begin(), x.end(), first);
+        const InputTensors inputs = {{"x", {{rows, columns}, x}}};
+        const HostTensor y = (random.flip() ? runner.run(inputs) : runner.runAsync(inputs).get()).at("y");
+        bool isRight = y.shape() == Shape{columns, rows};
+        const auto* values = y.data<int64_t>();
+        for (int64_t at = 0; isRight && at < rows * columns; ++at)
+          isRight = values[at] == 2 * (first + at % rows * columns + at / rows);
+        EXPECT_TRUE(isRight);
+        if (request == kRequestsEach / 10 || request == kRequestsEach) everyone.arrive_and_wait();
+      }
+    });
+  }
+  clients.clear();
+  EXPECT_TRUE(kSanitized || memory.at(1) - memory.at(0) < 2'000'000) << memory.at(1) - memory.at(0);
+}
+
 TEST(Endurance, LoadingAndUnloadingLeaksNothing) {
   const Folder folder;
   rowModel()->save(folder / "model.popef");

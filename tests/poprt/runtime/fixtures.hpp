@@ -5,6 +5,7 @@
 #include <numeric>
 #include <thread>
 
+#include "runtime/base/parallel.hpp"
 #include "tests/support/models.hpp"
 
 namespace poprt::test {
@@ -70,8 +71,11 @@ class WatchedDevice final : public model_runtime::Device {
     threads_.push_back(std::this_thread::get_id());
     changed_.notify_all();
     changed_.wait(lock, [this] { return !held_; });
+    threadsOfLatestBatch_ = base::threadCount();
     inner_->run(batch);
   }
+
+  int threadsOfLatestBatch() const { return threadsOfLatestBatch_; }
 
   /// While it is held, a batch starts but does not end.
   void hold(bool held = true) {
@@ -93,6 +97,7 @@ class WatchedDevice final : public model_runtime::Device {
   std::condition_variable changed_;
   std::vector<std::thread::id> threads_;
   bool held_ = false;
+  int threadsOfLatestBatch_ = 0;
 };
 
 struct Watched {

@@ -77,7 +77,8 @@ TEST(Fusion, EachModelBatchesItsOwnRows) {
 
 TEST(Fusion, ModelsShareActivationMemoryButNotThatOfWeights) {
   const auto copiesOf = [](const std::string& graph, std::size_t count) {
-    return Compiler::compileFused(std::vector<compiler::ModelToFuse>(count, {onnxModel(graph)}));
+    return Compiler::compileFused(std::vector<compiler::ModelToFuse>(count, {onnxModel(graph)}),
+                                  {.ipuVersion = "ipu21"});
   };
   // The chip has 940 MB. Here the activations take 600 MB, and below the constant does.
   EXPECT_NO_THROW(copiesOf("g (float[75000000] x) => (float[75000000] y) { y = Neg(x) }", 3));
@@ -85,6 +86,31 @@ TEST(Fusion, ModelsShareActivationMemoryButNotThatOfWeights) {
     table = ConstantOfShape<value = float[1] {1}>(size) y = Gather(table, i) })",
                         2),
                "Out of memory on tile");
+}
+
+TEST(Fusion, EqualWeightsAreStoredOnce) {
+  // Both multiply by the same large matrix. Their factors are of one type, and differ in the last element alone.
+  const auto variant = [](int last) {
+    return onnxModel(formatted(R"(
+      g (float[1,128] x) => (float[1,128] y, float[2] z) <int64[2] size = {{128, 128}}, float[2] factors = {{1, {}}}> {{
+        w = ConstantOfShape<value = float[1] {{0.5}}>(size)
+        y = MatMul(x, w)
+        largest = ReduceMax<keepdims = 0>(y)
+        z = Mul(largest, factors)
+      }})",
+                               last));
+  };
+  const auto executable = Compiler::compileFused({{variant(2)}, {variant(3)}});
+  std::size_t stored = 0;
+  for (const popef::TensorReader& blob : executable->getPopefModel()->tensors) stored += blob.size();
+  EXPECT_EQ(stored / (sizeof(float) * 128 * 128), 1);
+
+  const std::vector<float> ones(128, 1);
+  for (const char* simulator : {"fast", "tiles"}) {
+    ModelRunner runner = runnerOn(simulator, executable);
+    EXPECT_THAT(runner.run({{"graph0/x", {{1, 128}, ones}}}).at("graph0/z").toVector<float>(), ElementsAre(64, 128));
+    EXPECT_THAT(runner.run({{"graph1/x", {{1, 128}, ones}}}).at("graph1/z").toVector<float>(), ElementsAre(64, 192));
+  }
 }
 
 TEST(Fusion, ErrorsNameTheModelOrTheSetting) {

@@ -30,6 +30,26 @@ TEST(PackRunner, TheArchiveFillsInTheConfig) {
   EXPECT_ERROR(makeRunner(packedLookupModel(), {.batchingDim = 0}), "batchingDim does not apply");
 }
 
+TEST(PackRunner, OnTheCpuOnlyItsTokensBoundAPack) {
+  const std::string model =
+      onnxModel("g (float[batch,tokens] x) => (float[?] y) { y = ReduceSum<axes = [1], keepdims = 0>(x) }", 11);
+  const auto packOf = [&](int64_t rows, int64_t tokens) {
+    return Compiler::compile(model, {}, {.ipuVersion = "cpu", .inputShapes = {{"x", {rows, tokens}}}, .pack = true});
+  };
+  PackRunner runner(packOf(2, 8), patient());
+  std::vector<Sequence> requests;
+  while (requests.size() < 16)
+    requests.emplace_back(runner, 1, std::vector{floats({1, 1}, {static_cast<double>(requests.size())})});
+  for (Sequence& request : requests) request.send(runner);
+  for (const Sequence& request : requests)
+    EXPECT_EQ(request.results().at(0).values<float>(), request.arrays[0].values<float>());
+  EXPECT_EQ(runner.getStatistics().batches, 1);
+
+  // Here a padded row for each token would take 16 GiB.
+  const int64_t requestsOfLong = packOf(1, 65536)->getPopefModel()->metadata.pack()->maxRequests;
+  EXPECT_THAT(requestsOfLong, AllOf(testing::Gt(1000), testing::Le(4096)));
+}
+
 TEST(PackRunner, NamesTheSettingThatIsWrong) {
   const auto complaint = [](auto PackRunnerConfig::* field, auto value) {
     PackRunnerConfig config;

@@ -32,6 +32,16 @@ TEST(ParallelFor, TheCallerNeverYields) {
   EXPECT_EQ(yieldsOfThisThread, 0);
 }
 
+TEST(ParallelFor, StaysWithinAThreadLimit) {
+  const base::ThreadLimit one(1);
+  const base::ThreadLimit noWider(2);
+  const std::thread::id caller = std::this_thread::get_id();
+  base::parallelFor(20, [&](int64_t, int worker) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    EXPECT_EQ(std::pair(worker, std::this_thread::get_id()), std::pair(0, caller));
+  });
+}
+
 TEST(ParallelFor, VisitsEachIndexOnceWithAWorkerToItself) {
   const auto check = [] {
     for (const int64_t count : {0, 1, 2, 7, 1000}) {

@@ -10,7 +10,7 @@ namespace {
 std::vector<int64_t> enumerate(const View& view) {
   std::vector<int64_t> positions;
   forEachPosition(view.shape, [&](const Shape& at) {
-    positions.push_back(std::inner_product(at.begin(), at.end(), view.strides.begin(), view.offset));
+    positions.push_back(std::inner_product(at.begin(), at.end(), view.strides.begin(), view.offset.number()));
   });
   return positions;
 }
@@ -43,7 +43,7 @@ TEST(View, AgreesWithEnumeration) {
     }
 
     // Shuffling the sizes puts a reshape between the two.
-    const View outer = randomView(random, random.flip() ? inner.shape : random.shuffled(inner.shape));
+    const View outer = randomView(random, random.flip() ? inner.shape.numbers() : random.shuffled(inner.shape));
     if (const std::optional<View> composed = compose(outer, inner)) {
       ASSERT_EQ(enumerate(*composed), permuted(innerPositions, enumerate(outer)));
       ++composedCount;

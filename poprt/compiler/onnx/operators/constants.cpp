@@ -1,7 +1,8 @@
-// Operators whose results are known when compiling, because shapes are static.
+// Operators whose results follow from attributes and shapes alone.
 #include <algorithm>
 #include <cmath>
 
+#include "poprt/compiler/onnx/operators/formulas.hpp"
 #include "poprt/compiler/onnx/operators/registry.hpp"
 
 namespace poprt::compiler::onnx {
@@ -25,7 +26,7 @@ Results constant(OnnxNode& node) {
 Results constantOfShape(OnnxNode& node) {
   Builder& graph = node.graph;
   const Value filler = graph.constant(node.attribute<Constant>("value").value_or(Constant::of({DataType::F32}, {0})));
-  return graph.broadcast(graph.reshape(filler, {}), node.integers(0));
+  return graph.broadcast(graph.reshape(filler, {}), shapeFromInput(node, 0));
 }
 
 Results shape(OnnxNode& node) {
@@ -35,14 +36,31 @@ Results shape(OnnxNode& node) {
   };
   const int64_t start = bound(node.integer("start", 0));
   const int64_t end = std::max(start, bound(node.integer("end", type.rank())));
-  return node.graph.indices({end - start}, {type.shape.begin() + start, type.shape.begin() + end});
+  return node.graph.sizes({DataType::S64, {end - start}}, type.shape.part(start, end));
 }
 
-Results size(OnnxNode& node) { return node.graph.indices({}, {node.inputType().count()}); }
+Results size(OnnxNode& node) { return node.graph.size(node.inputType().elements()); }
+
+/// Between integers of which one is an open size.
+Value openRange(OnnxNode& node) {
+  Builder& graph = node.graph;
+  const auto scalar = [&](std::size_t index) { return graph.reshape(node.input(index), {}); };
+  const Value start = scalar(0);
+  const Value delta = scalar(2);
+  const int64_t step = node.integers(2).at(0);
+  if (step == 0 || step == INT64_MIN) fail("the range does not end within {} elements", kMaxElements);
+  if (!node.inputType(1).hasOneElement()) fail("the limit must be one number");
+  const Size distance = node.sizes(1).at(0) - node.sizes(0).at(0);
+  const Size count = maxOf(ceilDivide(step > 0 ? distance : -distance, std::abs(step)), 0);
+  const Value positions = graph.cast(graph.ramp(1, 0, count), node.inputType().element);
+  return graph.apply(Opcode::kAdd, {start, graph.apply(Opcode::kMultiply, {positions, delta})});
+}
 
 Results range(OnnxNode& node) {
   Builder& graph = node.graph;
   if (node.integer("stash_type", 1) != 1) fail("only stash_type 1, float32, is supported");
+  if (graph[node.input(0)].as<SizeValues>() != nullptr || graph[node.input(1)].as<SizeValues>() != nullptr)
+    return openRange(node);
   const auto scalar = [&](std::size_t index) {
     return graph.widened(graph.reshape(graph.constant(node.constantInput(index)), {}));
   };

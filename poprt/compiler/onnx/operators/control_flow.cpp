@@ -38,7 +38,7 @@ Results branch(OnnxNode& node) {
 Value stack(Builder& graph, Values values, int64_t axis, Value example) {
   TensorType type = graph.typeOf(example);
   axis = normalizeAxis(axis, type.rank() + 1);
-  type.shape.insert(type.shape.begin() + axis, values.empty() ? 0 : 1);
+  type.shape.insert(axis, values.empty() ? 0 : 1);
   if (values.empty()) return graph.filled(type, 0);
   for (Value& value : values) {
     if (graph.typeOf(value) != graph.typeOf(example)) fail("a scan output changes its shape between iterations");
@@ -122,8 +122,7 @@ Results scan(OnnxNode& node) {
   std::vector<Values> scanned(outputAxes.size());
   for (int64_t step = 0; step < graph.typeOf(rows[0]).dim(0); ++step) {
     for (const Value row : rows)
-      carried.push_back(
-          graph.reshape(graph.slice(row, 0, step, 1), {graph.shapeOf(row).begin() + 1, graph.shapeOf(row).end()}));
+      carried.push_back(graph.reshape(graph.slice(row, 0, step, 1), graph.shapeOf(row).from(1)));
     carried = body.call(carried);
     if (std::ssize(carried) != node.outputCount) fail("its body has the wrong number of outputs");
     for (std::size_t index = 0; index < scanned.size(); ++index) scanned[index].push_back(carried[states + index]);

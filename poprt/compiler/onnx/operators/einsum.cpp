@@ -43,8 +43,8 @@ class Contraction {
     if (std::ssize(term.labels) != graph_.typeOf(term.value).rank())
       fail("the equation does not suit {}", toString(graph_.typeOf(term.value)));
     for (std::size_t axis = 0; axis < term.labels.size(); ++axis) {
-      int64_t& size = sizes_.try_emplace(term.labels[axis], 1).first->second;
-      size = broadcastShapes(Shape{size}, Shape{graph_.shapeOf(term.value)[axis]})[0];
+      Size& size = sizes_.try_emplace(term.labels[axis], 1).first->second;
+      size = broadcastShapes({size}, {graph_.typeOf(term.value).size(static_cast<int64_t>(axis))}).at(0);
     }
   }
 
@@ -52,9 +52,12 @@ class Contraction {
   Value arrange(const Term& term, const std::string& wanted) {
     const std::string all = where(wanted + term.labels, [](char) { return true; });
     View view{shapeOf(all), Shape(all.size())};
-    const Shape& shape = graph_.shapeOf(term.value);
-    for (std::size_t axis = 0; axis < shape.size(); ++axis)
-      view.strides[all.find(term.labels[axis])] += shape[axis] == 1 ? 0 : stridesOf(shape)[axis];
+    const Sizes strides = View::broadcast(graph_.shapeOf(term.value), shapeOf(term.labels)).strides;
+    for (int64_t axis = 0; axis < std::ssize(strides); ++axis) {
+      graph_.requireBroadcast(graph_.typeOf(term.value).size(axis), sizes_.at(term.labels[axis]));
+      const auto place = static_cast<int64_t>(all.find(term.labels[axis]));
+      view.strides.set(place, view.strides.at(place) + strides.at(axis));
+    }
     Shape summed = identityPermutation(std::ssize(all));
     summed.erase(summed.begin(), summed.begin() + std::ssize(wanted));
     return graph_.reshape(graph_.reduce(graph_.view(term.value, view), Reduction::kSum, summed), shapeOf(wanted));
@@ -70,8 +73,8 @@ class Contraction {
     const std::string columns =
         where(b.labels, [&](char label) { return !has(a.labels, label) && has(neededLater, label); });
     const auto matrices = [&](const Term& term, const std::string& first, const std::string& second) {
-      Shape shape = {product(shapeOf(first)), product(shapeOf(second))};
-      if (!batch.empty()) shape.insert(shape.begin(), product(shapeOf(batch)));
+      Sizes shape = {shapeOf(first).product(), shapeOf(second).product()};
+      if (!batch.empty()) shape.insert(0, shapeOf(batch).product());
       return graph_.reshape(arrange(term, batch + first + second), shape);
     };
     const Value result = graph_.emit(MatMul(), {matrices(a, rows, depth), matrices(b, depth, columns)});
@@ -79,15 +82,15 @@ class Contraction {
   }
 
  private:
-  Shape shapeOf(const std::string& labels) const {
-    Shape shape;
+  Sizes shapeOf(const std::string& labels) const {
+    Sizes shape;
     for (const char label : labels) shape.push_back(sizes_.at(label));
-    checkShape(shape);
+    checkSizes(shape);
     return shape;
   }
 
   Builder& graph_;
-  std::map<char, int64_t> sizes_;
+  std::map<char, Size> sizes_;
 };
 
 Results einsum(OnnxNode& node) {

@@ -15,9 +15,9 @@ using enum Opcode;
 Value secondInput(OnnxNode& node) {
   const bool broadcasts = node.flag("broadcast");
   const std::optional<int64_t> axis = node.attribute<int64_t>("axis");
-  Shape shape = node.inputType(1).shape;
+  Sizes shape = node.inputType(1).shape;
   const int64_t rank = node.inputType().rank();
-  if (broadcasts && axis) shape.resize(std::max<int64_t>(std::ssize(shape), rank - normalizeAxis(*axis, rank)), 1);
+  while (broadcasts && axis && std::ssize(shape) < rank - normalizeAxis(*axis, rank)) shape.push_back(1);
   return node.graph.reshape(node.input(1), shape);
 }
 

@@ -13,53 +13,72 @@ namespace {
 using enum Opcode;
 
 /// Checks each index against its own axis, since a flattened one could be wrong and still in range.
-Value offsetsOf(Builder& graph, Value indices, int64_t size, int64_t stride) {
+Value offsetsOf(Builder& graph, Value indices, const Size& size, const Size& stride) {
   if (!isIndex(graph.typeOf(indices).element))
     fail("indices must be integers, not {}", toString(graph.typeOf(indices)));
-  const Value wrapped = graph.apply(kWrapIndex, {graph.cast(indices, DataType::S64), graph.indices({}, {size})});
-  return graph.apply(kMultiply, {wrapped, graph.indices({}, {stride})});
+  const Value wrapped = graph.apply(kWrapIndex, {graph.cast(indices, DataType::S64), graph.size(size)});
+  return graph.apply(kMultiply, {wrapped, graph.size(stride)});
 }
 
 }  // namespace
 
 Value flatPositions(Builder& graph, const TensorType& data, Value indices, int64_t axis) {
-  const Shape& shape = graph.shapeOf(indices);
-  const Shape strides = stridesOf(data.shape);
-  Value positions = offsetsOf(graph, indices, data.dim(axis), strides[axis]);
+  const Sizes& shape = graph.shapeOf(indices);
+  const Sizes strides = stridesOf(data.shape);
+  Value positions = offsetsOf(graph, indices, data.size(axis), strides.at(axis));
   for (int64_t other = 0; other < data.rank(); ++other) {
-    if (std::ssize(shape) != data.rank() || (other != axis && shape[other] > data.dim(other))) {
+    if (std::ssize(shape) != data.rank() || (other != axis && isProvenLess(data.size(other), shape.at(other)))) {
       fail("indices of {} do not suit {}", toString(shape), toString(data));
     }
-    if (other != axis)
-      positions = graph.apply(kAdd, {positions, graph.ramp(data.rank(), other, shape[other], strides[other])});
+    if (other == axis) continue;
+    graph.requireAtMost(shape.at(other), data.size(other), "has indices that are larger than its data");
+    positions = graph.apply(kAdd, {positions, graph.ramp(data.rank(), other, shape.at(other), strides.at(other))});
   }
   return positions;
 }
 
 Value takeAlongAxis(Builder& graph, Value data, Value indices, int64_t axis) {
   const Value positions = flatPositions(graph, graph.typeOf(data), indices, axis);
-  return graph.emit(Gather{0}, {graph.reshape(data, {graph.typeOf(data).count()}), positions});
+  return graph.emit(Gather{0}, {graph.reshape(data, {graph.typeOf(data).elements()}), positions});
 }
 
 Value flatRows(Builder& graph, const TensorType& data, Value tuples, int64_t batchAxes) {
   const TensorType& indices = graph.typeOf(tuples);
   if (batchAxes < 0 || batchAxes >= indices.rank() || indices.dim(-1) < 1 ||
       batchAxes + indices.dim(-1) > data.rank() ||
-      !std::equal(data.shape.begin(), data.shape.begin() + batchAxes, indices.shape.begin())) {
+      !mayBeEqual(data.shape.part(0, batchAxes), indices.shape.part(0, batchAxes))) {
     fail("indices of {} with {} batch axes do not suit {}", toString(indices.shape), batchAxes, toString(data));
   }
   const int64_t flattened = batchAxes + indices.dim(-1);
-  const Shape strides = stridesOf(Dimensions(data.shape).first(flattened));
-  const Shape lookups(indices.shape.begin(), indices.shape.end() - 1);
+  const Sizes strides = stridesOf(data.shape.part(0, flattened));
+  const Sizes lookups = indices.shape.part(0, indices.rank() - 1);
   Value rows = graph.indices({}, {0});
   for (int64_t axis = 0; axis < batchAxes; ++axis) {
-    rows = graph.apply(kAdd, {rows, graph.ramp(std::ssize(lookups), axis, data.dim(axis), strides[axis])});
+    graph.requireEqual(data.size(axis), indices.size(axis), "has indices and data that differ on a batch axis");
+    rows = graph.apply(kAdd, {rows, graph.ramp(std::ssize(lookups), axis, data.size(axis), strides.at(axis))});
   }
   for (int64_t axis = batchAxes; axis < flattened; ++axis) {
     const Value coordinate = graph.reshape(graph.slice(tuples, indices.rank() - 1, axis - batchAxes, 1), lookups);
-    rows = graph.apply(kAdd, {rows, offsetsOf(graph, coordinate, data.dim(axis), strides[axis])});
+    rows = graph.apply(kAdd, {rows, offsetsOf(graph, coordinate, data.size(axis), strides.at(axis))});
   }
   return rows;
+}
+
+Sizes shapeFromInput(OnnxNode& node, std::size_t index) {
+  Sizes shape = node.sizes(index);
+  checkSizes(shape);
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis)
+    node.graph.requireAtMost(0, shape.at(axis), "is given a negative size");
+  return shape;
+}
+
+Value broadcastWhereOpen(Builder& graph, Value value, const Sizes& shape) {
+  Sizes wanted = graph.shapeOf(value);
+  for (int64_t axis = -std::min(std::ssize(wanted), std::ssize(shape)); axis < 0; ++axis) {
+    const bool isOpen = !wanted.at(axis).isFixed() || !shape.at(axis).isFixed();
+    if (isOpen && !isProvenEqual(wanted.at(axis), 1)) wanted.set(axis, shape.at(axis));
+  }
+  return graph.broadcast(value, wanted);
 }
 
 Value logSoftmaxOf(Builder& graph, Value x) {
@@ -76,9 +95,9 @@ Value softmaxOf(Builder& graph, Value x) {
 
 Value standardize(Builder& graph, Value x, int64_t axis, float epsilon) {
   const TensorType& type = graph.typeOf(x);
-  Shape rows(type.shape.begin(), type.shape.begin() + axis);
-  rows.push_back(type.countFrom(axis));
-  const TensorType row{type.element, {rows.back()}};
+  Sizes rows = type.shape.part(0, axis);
+  rows.push_back(type.elementsFrom(axis));
+  const TensorType row{type.element, {rows.at(-1)}};
   const Value result =
       graph.emit(LayerNorm{epsilon}, {graph.reshape(x, rows), graph.filled(row, 1), graph.filled(row, 0)});
   return graph.reshape(result, type.shape);
@@ -111,11 +130,11 @@ Value multiplyAsNumPy(Builder& graph, Value left, Value right, const std::functi
   const int64_t leftRank = graph.typeOf(left).rank();
   const int64_t rightRank = graph.typeOf(right).rank();
   if (leftRank == 0 || rightRank == 0) fail("a scalar is not a matrix");
-  const Value rightMatrix = rightRank == 1 ? graph.reshape(right, {graph.typeOf(right).dim(0), 1}) : right;
+  const Value rightMatrix = rightRank == 1 ? graph.reshape(right, {graph.typeOf(right).size(0), 1}) : right;
   const Value result = multiply(graph.withRank(left, 2), rightMatrix);
-  Shape shape = graph.shapeOf(result);
-  if (leftRank == 1) shape.erase(shape.end() - 2);
-  if (rightRank == 1) shape.pop_back();
+  Sizes shape = graph.shapeOf(result);
+  if (leftRank == 1) shape.erase(-2);
+  if (rightRank == 1) shape.erase(-1);
   return graph.reshape(result, shape);
 }
 
@@ -138,11 +157,11 @@ Window readWindow(OnnxNode& node, const Shape& size) {
   if (mode == "VALID") return window;
   if (mode != "SAME_UPPER" && mode != "SAME_LOWER") fail("unknown auto_pad '{}'", mode);
   for (int64_t axis = 0; axis < rank; ++axis) {
-    const int64_t length = input.dim(axis + 2);
-    const int64_t lastStart = (ceilDiv(length, window.strides[axis]) - 1) * window.strides[axis];
-    const int64_t total = std::max<int64_t>(0, lastStart + window.extent(axis) - length);
-    window.padBefore[axis] = mode == "SAME_UPPER" ? total / 2 : ceilDiv(total, 2);
-    window.padAfter[axis] = total - window.padBefore[axis];
+    const Size length = input.size(axis + 2);
+    const Size lastStart = (ceilDivide(length, window.strides[axis]) - 1) * window.strides[axis];
+    const Size total = maxOf(0, lastStart + window.extent(axis) - length);
+    window.padBefore.set(axis, mode == "SAME_UPPER" ? floorDivide(total, 2) : ceilDivide(total, 2));
+    window.padAfter.set(axis, total - window.padBefore.at(axis));
   }
   return window;
 }
@@ -169,18 +188,21 @@ Value emitConvolution(Builder& graph, Convolution primitive, Value x, Value weig
 
 Value patchesOf(Builder& graph, Value x, const Window& window, Value filler) {
   const Value pixels = graph.moveAxis(x, 1, window.rank() + 1);
-  const Shape outputs = window.slideOver(graph.typeOf(pixels), graph.typeOf(x).dim(1));
-  Shape before(outputs.size());
-  Shape after(outputs.size());
-  std::ranges::copy(window.padBefore, before.begin() + 1);
-  std::ranges::copy(window.padAfter, after.begin() + 1);
-  const Value padded = graph.pad(pixels, before, after, filler);
-  const Shape strides = stridesOf(graph.shapeOf(padded));
+  const Sizes outputs = window.slideOver(graph.typeOf(pixels), graph.typeOf(x).dim(1));
+  const auto aroundPixels = [](Sizes widths) {
+    widths.insert(0, 0);
+    widths.push_back(0);
+    return widths;
+  };
+  const Value padded = graph.pad(pixels, aroundPixels(window.padBefore), aroundPixels(window.padAfter), filler);
+  const Sizes strides = stridesOf(graph.shapeOf(padded));
   View patches{outputs, strides};
   for (int64_t axis = 0; axis < window.rank(); ++axis) {
-    patches.strides[axis + 1] *= outputs[axis + 1] > 1 ? window.strides[axis] : 0;
+    graph.requireAtMost(window.extent(axis), graph.typeOf(padded).size(axis + 1), "has a window larger than its input");
+    const bool slides = !isProvenAtMost(outputs.at(axis + 1), 1);
+    patches.strides.set(axis + 1, strides.at(axis + 1) * (slides ? window.strides[axis] : 0));
     patches.shape.push_back(window.size[axis]);
-    patches.strides.push_back(strides[axis + 1] * (window.size[axis] > 1 ? window.dilations[axis] : 0));
+    patches.strides.push_back(strides.at(axis + 1) * (window.size[axis] > 1 ? window.dilations[axis] : 0));
   }
   return graph.view(padded, patches);
 }
@@ -197,23 +219,23 @@ Value convolveByPatches(OnnxNode& node, Value x, Value weights, Value filler,
   const Shape size(type.shape.begin() + 2, type.shape.end());
   if (node.attribute<Shape>("kernel_shape").value_or(size) != size) fail("kernel_shape is not that of the weights");
   const Value patches = patchesOf(graph, x, readWindow(node, size), filler);
-  Shape shape(graph.shapeOf(patches).begin(), graph.shapeOf(patches).begin() + type.rank() - 1);
+  Sizes shape = graph.shapeOf(patches).part(0, type.rank() - 1);
   const int64_t depth = type.countFrom(1);
   // The channels go last in the depth, as they are in memory, so that patches are copied in long runs.
-  Shape grouped = graph.shapeOf(patches);
+  Sizes grouped = graph.shapeOf(patches);
   const int64_t groupAxis = type.rank() - 1;
-  grouped[groupAxis] = type.dim(1);
-  grouped.insert(grouped.begin() + groupAxis, groups);
+  grouped.set(groupAxis, type.dim(1));
+  grouped.insert(groupAxis, groups);
   const Value rows = graph.moveAxis(
       graph.moveAxis(graph.reshape(patches, grouped), groupAxis + 1, std::ssize(grouped) - 1), groupAxis, 0);
-  const Value left = graph.reshape(rows, {groups, product(shape), depth});
+  const Value left = graph.reshape(rows, {groups, shape.product(), depth});
   const Value right = graph.transpose(
       graph.reshape(graph.moveAxis(weights, 1, type.rank() - 1), {groups, type.dim(0) / groups, depth}), {0, 2, 1});
   shape.push_back(depth);
   // One group keeps the pixels' axes, so that no reshape stands between the product and what follows.
   const Value sums = groups == 1 ? multiply(graph.reshape(left, shape), graph.reshape(right, {depth, type.dim(0)}))
                                  : graph.transpose(multiply(left, right), {1, 0, 2});
-  shape.back() = type.dim(0);
+  shape.set(-1, type.dim(0));
   return graph.moveAxis(graph.reshape(sums, shape), type.rank() - 1, 1);
 }
 

@@ -12,6 +12,13 @@ Value takeAlongAxis(Builder& graph, Value data, Value indices, int64_t axis);
 /// Which rows of the data, flattened to [rows, rest], tuples of indices pick, as in GatherND.
 Value flatRows(Builder& graph, const TensorType& data, Value tuples, int64_t batchAxes);
 
+/// An input that holds a shape, so that none of its sizes may be negative.
+Sizes shapeFromInput(OnnxNode& node, std::size_t index);
+
+/// For a value that must broadcast to `shape`, and not the other way round. An open axis that is not proven to suit it
+/// is given its size, so that what the value is combined with keeps that shape.
+Value broadcastWhereOpen(Builder& graph, Value value, const Sizes& shape);
+
 /// Along the last axis.
 Value softmaxOf(Builder& graph, Value x);
 Value logSoftmaxOf(Builder& graph, Value x);

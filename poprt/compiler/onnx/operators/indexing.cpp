@@ -10,7 +10,8 @@ using enum Opcode;
 Results gather(OnnxNode& node) {
   const int64_t axis = node.axis(0);
   // Folding this check finds a bad constant index now, rather than in every request.
-  if (node.graph[node.input(1)].constant() != nullptr && !node.graph.isUnderCondition()) {
+  if (node.graph[node.input(1)].constant() != nullptr && !node.graph.isUnderCondition() &&
+      node.inputType().size(axis).isFixed()) {
     const Value size = node.graph.scalarLike(node.input(1), node.inputType().dim(axis));
     node.graph[node.graph.apply(kWrapIndex, {node.input(1), size})].constant()->evaluate();
   }
@@ -21,7 +22,7 @@ Results trilu(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& type = node.inputType();
   if (type.rank() < 2) fail("{} is not a matrix", toString(type));
-  const Value diagonal = graph.apply(kSubtract, {graph.ramp(2, 1, type.dim(-1), 1), graph.ramp(2, 0, type.dim(-2), 1)});
+  const Value diagonal = graph.apply(kSubtract, {graph.ramp(2, 1, type.size(-1)), graph.ramp(2, 0, type.size(-2))});
   const Value limit = graph.reshape(node.optionalInput(1).value_or(graph.indices({}, {0})), {});
   const Value kept = node.flag("upper", true) ? graph.apply(kLessOrEqual, {limit, diagonal})
                                               : graph.apply(kLessOrEqual, {diagonal, limit});
@@ -35,8 +36,8 @@ Results gatherNd(OnnxNode& node) {
   const int64_t batchAxes = node.integer("batch_dims", 0);
   const Value rows = flatRows(node.graph, data, node.input(1), batchAxes);
   const int64_t flattened = batchAxes + node.inputType(1).dim(-1);
-  Shape table(data.shape.begin() + flattened, data.shape.end());
-  table.insert(table.begin(), data.countBefore(flattened));
+  Sizes table = data.shape.from(flattened);
+  table.insert(0, data.elementsBefore(flattened));
   return node.graph.emit(Gather{0}, {node.graph.reshape(node.input(), table), rows});
 }
 
@@ -55,7 +56,7 @@ Results topK(OnnxNode& node) {
 
 /// The indices with a new axis, along which they are true at their own position.
 Value isAtPosition(Builder& graph, Value indices, int64_t axis, int64_t depth) {
-  Shape shape = graph.shapeOf(indices);
+  Sizes shape = graph.shapeOf(indices);
   shape.push_back(1);
   const Value alongAxis = graph.moveAxis(graph.reshape(indices, shape), std::ssize(shape) - 1, axis);
   return graph.apply(kEqual, {alongAxis, graph.ramp(std::ssize(shape), axis, depth)});
@@ -76,9 +77,9 @@ Results hardmax(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& type = node.inputType();
   const int64_t axis = node.axis(node.opset < 13 ? 1 : -1);
-  const int64_t length = node.opset < 13 ? type.countFrom(axis) : type.dim(axis);
-  const Value rows =
-      graph.reshape(node.input(), {type.countBefore(axis), length, node.opset < 13 ? 1 : type.countFrom(axis + 1)});
+  const Size length = node.opset < 13 ? type.elementsFrom(axis) : type.size(axis);
+  const Value rows = graph.reshape(
+      node.input(), {type.elementsBefore(axis), length, node.opset < 13 ? 1 : type.elementsFrom(axis + 1)});
   const Value isFirstLargest =
       graph.apply(kEqual, {graph.reduce(rows, Reduction::kArgMax, {1}), graph.ramp(3, 1, length)});
   return graph.reshape(graph.cast(isFirstLargest, type.element), type.shape);
@@ -88,7 +89,7 @@ Results eyeLike(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& type = node.inputType();
   if (type.rank() != 2) fail("{} is not a matrix", toString(type));
-  const Value diagonal = graph.apply(kSubtract, {graph.ramp(2, 1, type.dim(1)), graph.ramp(2, 0, type.dim(0))});
+  const Value diagonal = graph.apply(kSubtract, {graph.ramp(2, 1, type.size(1)), graph.ramp(2, 0, type.size(0))});
   return graph.cast(graph.apply(kEqual, {diagonal, graph.indices({}, {node.integer("k", 0)})}),
                     elementTypeOf(node.integer("dtype", static_cast<int>(type.element))));
 }

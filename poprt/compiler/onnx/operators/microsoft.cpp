@@ -127,11 +127,11 @@ Results embedLayerNormalization(OnnxNode& node) {
     return graph.widened(graph.emit(Gather{0}, {node.input(table), indices}));
   };
   Value sum = rowsOf(2, node.input(0));
-  sum = plus(graph, sum, rowsOf(3, node.optionalInput(8).value_or(graph.ramp(2, 1, ids.dim(1)))));
+  sum = plus(graph, sum, rowsOf(3, node.optionalInput(8).value_or(graph.ramp(2, 1, ids.size(1)))));
   if (node.optionalInput(1)) sum = plus(graph, sum, rowsOf(4, node.input(1)));
   const Value mask = node.optionalInput(7).value_or(graph.filled({DataType::S32, ids.shape}, 0));
   const Value lengths = graph.reshape(
-      graph.reduce(graph.cast(graph.apply(kEqual, mask, 1), DataType::S32), Reduction::kSum, {1}), {ids.dim(0)});
+      graph.reduce(graph.cast(graph.apply(kEqual, mask, 1), DataType::S32), Reduction::kSum, {1}), {ids.size(0)});
   const Value result = normalize(graph, sum, graph.widened(node.input(5)), graph.widened(node.input(6)),
                                  node.number("epsilon", kMicrosoftEpsilon));
   return std::vector{graph.cast(result, node.inputType(2).element), lengths,

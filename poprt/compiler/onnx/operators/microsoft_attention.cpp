@@ -16,22 +16,24 @@ using enum Opcode;
 ///   [batch]                                   the end of each row's keys
 ///   [2 * batch]                               the ends, and then the starts
 ///   [batch, keys] or [batch, queries, keys]   0 for each hidden key
-Value visibleKeys(Builder& graph, Value mask, int64_t batch, int64_t queries, int64_t keys) {
+Value visibleKeys(Builder& graph, Value mask, const Size& batch, const Size& queries, const Size& keys) {
   const TensorType& type = graph.typeOf(mask);
   const Value numbers = graph.cast(mask, DataType::S64);
-  if ((type.rank() == 2 || type.rank() == 3) && type.dim(0) == batch) {
+  if ((type.rank() == 2 || type.rank() == 3) && !isProvenDifferent(type.size(0), batch)) {
+    graph.requireEqual(type.size(0), batch, "has a mask of another batch size");
     return graph.apply(
         kLess, {graph.indices({}, {0}), graph.reshape(numbers, {batch, 1, type.rank() == 3 ? queries : 1, keys})});
   }
-  if (type.shape != Shape{batch} && type.shape != Shape{2 * batch})
+  if (type.shape != Sizes{batch} && type.shape != Sizes{2 * batch})
     fail("a mask of {} is not supported", toString(type));
-  const auto bounds = [&](int64_t first) {
+  const auto bounds = [&](const Size& first) {
     return graph.reshape(graph.slice(numbers, 0, first, batch), {batch, 1, 1, 1});
   };
   const Value positions = graph.ramp(4, 3, keys);
   const Value beforeEnd = graph.apply(kLess, {positions, bounds(0)});
-  return type.dim(0) == batch ? beforeEnd
-                              : graph.apply(kAnd, {beforeEnd, graph.apply(kLessOrEqual, {bounds(batch), positions})});
+  return isProvenEqual(type.size(0), batch)
+             ? beforeEnd
+             : graph.apply(kAnd, {beforeEnd, graph.apply(kLessOrEqual, {bounds(batch), positions})});
 }
 
 /// Query, key and value are [batch, tokens, heads * depth]. The last two may also be [batch, heads, tokens, depth].
@@ -46,25 +48,27 @@ Value attend(OnnxNode& node, std::vector<Value> operands, std::optional<Value> m
       continue;
     }
     if (type.rank() != 3 || heads < 1) fail("{} is not [batch, tokens, hidden], or there are no heads", toString(type));
-    operand = graph.reshape(operand, {type.dim(0), type.dim(1), heads, type.dim(2) / heads});
+    operand = graph.reshape(operand, {type.size(0), type.size(1), heads, type.dim(2) / heads});
   }
-  const Shape query = graph.shapeOf(operands[0]);
-  const int64_t keys = graph.typeOf(operands[1]).dim(1);
+  const Sizes query = graph.shapeOf(operands[0]);
+  const Size keys = graph.typeOf(operands[1]).size(1);
   const float filter = node.number("mask_filter_value", -10000);
   const auto hide = [&](Value isSeen, double by) {
     return graph.apply(kSelect, {isSeen, graph.scalarLike(first, 0), graph.scalarLike(first, by)});
   };
-  if (mask) bias = plus(graph, hide(visibleKeys(graph, *mask, query[0], query[1], keys), filter), bias);
+  if (mask) bias = plus(graph, hide(visibleKeys(graph, *mask, query.at(0), query.at(1), keys), filter), bias);
   // A single query is the newest token, and sees all keys.
-  if (node.flag("unidirectional") && query[1] > 1) {
-    const Value isEarlier = graph.apply(kLessOrEqual, {graph.ramp(4, 3, keys), graph.ramp(4, 2, query[1])});
+  if (node.flag("unidirectional") && !isProvenAtMost(query.at(1), 1)) {
+    const Value lastSeen =
+        graph.apply(kAdd, {graph.ramp(4, 2, query.at(1)), graph.size(oneIfEqual(query.at(1), 1) * keys)});
+    const Value isEarlier = graph.apply(kLessOrEqual, {graph.ramp(4, 3, keys), lastSeen});
     bias = plus(graph, hide(isEarlier, -std::numeric_limits<double>::infinity()), bias);
   }
   if (bias) operands.push_back(graph.withRank(*bias, 4));
   const float scale = node.number("scale", 0);
   const Value result =
       graph.emit(Attention{scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(query[3]))}, operands);
-  return graph.reshape(result, {query[0], query[1], graph.typeOf(result).countFrom(2)});
+  return graph.reshape(result, {query.at(0), query.at(1), graph.typeOf(result).elementsFrom(2)});
 }
 
 /// The query, key and value of a node whose inputs 1 and 2 are the weights and the bias of all three, side by side.

@@ -17,7 +17,7 @@ Lowering alongAxis(Value (*ofRows)(Builder&, Value)) {
     const TensorType& type = node.inputType();
     const int64_t axis = node.axis(node.opset < 13 ? 1 : -1);
     if (node.opset < 13 && axis != type.rank() - 1) {
-      const Value rows = graph.reshape(node.input(), {type.countBefore(axis), type.countFrom(axis)});
+      const Value rows = graph.reshape(node.input(), {type.elementsBefore(axis), type.elementsFrom(axis)});
       return graph.reshape(ofRows(graph, rows), type.shape);
     }
     Shape axisLast = identityPermutation(type.rank());
@@ -34,8 +34,10 @@ Results layerNormalization(OnnxNode& node) {
   const int64_t axis = node.axis(-1);
   const float epsilon = node.number("epsilon", kDefaultEpsilon);
   if (node.integer("stash_type", 1) != 1) fail("only statistics in float32 (stash_type 1) are supported");
-  Value result = graph.apply(kMultiply, {standardize(graph, x, axis, epsilon), node.input(1)});
-  if (const auto bias = node.optionalInput(2)) result = graph.apply(kAdd, {result, *bias});
+  Value result = graph.apply(
+      kMultiply, {standardize(graph, x, axis, epsilon), broadcastWhereOpen(graph, node.input(1), graph.shapeOf(x))});
+  if (const auto bias = node.optionalInput(2))
+    result = graph.apply(kAdd, {result, broadcastWhereOpen(graph, *bias, graph.shapeOf(x))});
   if (graph.typeOf(result) != node.inputType()) fail("the scale and the bias must broadcast to the input's shape");
   if (node.outputCount == 1) return result;
   const auto [mean, inverseDeviation] = statisticsOf(graph, x, axis, epsilon);
@@ -85,7 +87,7 @@ Results groupNormalization(OnnxNode& node) {
   if (type.rank() < 2 || groups < 1 || type.dim(1) % groups != 0)
     fail("{} does not split into {} groups", toString(type), groups);
   if (node.integer("stash_type", 1) != 1) fail("only statistics in float32 (stash_type 1) are supported");
-  const Value grouped = graph.reshape(node.input(), {type.dim(0), groups, type.countFrom(1) / groups});
+  const Value grouped = graph.reshape(node.input(), {type.size(0), groups, floorDivide(type.elementsFrom(1), groups)});
   const Value standard = standardize(graph, grouped, 2, node.number("epsilon", kDefaultEpsilon));
   if (node.opset >= 21)
     return scaleAndShift(graph, graph.reshape(standard, type.shape), perChannel(node, 1), perChannel(node, 2));
@@ -113,7 +115,7 @@ Results localResponseNormalization(OnnxNode& node) {
   if (type.rank() < 2 || size < 1 || size > kMaxElements)
     fail("{} has no axis of channels, or the size is out of range", toString(type));
   graph.setKeepsFloat32(true);
-  const Value x = graph.reshape(graph.widened(node.input()), {type.dim(0), type.dim(1), type.countFrom(2)});
+  const Value x = graph.reshape(graph.widened(node.input()), {type.size(0), type.size(1), type.elementsFrom(2)});
   const Value squares =
       graph.pad(graph.apply(kMultiply, {x, x}), {0, (size - 1) / 2, 0}, {0, size / 2, 0}, graph.scalarLike(x, 0));
   const Value mean = graph.emit(Pool{Reduction::kMean, {{size}, {1}, {1}, {0}, {0}}}, {squares});

@@ -52,6 +52,16 @@ Shape OnnxNode::integers(std::size_t index) const {
   return constantInput(index).values<int64_t>();
 }
 
+Sizes OnnxNode::sizes(std::size_t index) const {
+  const auto* open = graph[input(index)].as<SizeValues>();
+  return open != nullptr && isIndex(inputType(index).element) ? open->values : Sizes(integers(index));
+}
+
+Sizes OnnxNode::attributeOrSizes(std::string_view name, std::size_t index) {
+  if (std::optional<Shape> values = attribute<Shape>(name)) return std::move(*values);
+  return optionalInput(index) ? sizes(index) : Sizes();
+}
+
 int64_t OnnxNode::axis(int64_t fallback) { return normalizeAxis(integer("axis", fallback), inputType().rank()); }
 
 std::optional<Shape> OnnxNode::attributeOrInput(std::string_view name, std::size_t index) {

@@ -68,6 +68,9 @@ class OnnxNode {
   std::optional<Shape> optionalIntegers(std::size_t index) const;
   Shape integers(std::size_t index) const;
 
+  /// The same, for integers that may follow from open sizes.
+  Sizes sizes(std::size_t index) const;
+
   /// Each attribute can be read once. One that no lowering reads is refused.
   template <typename T>
   std::optional<T> attribute(std::string_view name) {
@@ -94,6 +97,7 @@ class OnnxNode {
 
   /// For a list that was an attribute in early opsets and became an input.
   std::optional<Shape> attributeOrInput(std::string_view name, std::size_t index);
+  Sizes attributeOrSizes(std::string_view name, std::size_t index);  // Empty if it has neither.
 
   void refuseUnreadAttributes() const;
 

@@ -21,7 +21,8 @@ Results gemm(OnnxNode& node) {
   const float beta = node.number("beta", 1);
   // A float16 product could overflow before it is scaled, or before a C that differs by row alone is added. Any other C
   // is fused into the product.
-  const bool addsToRows = node.optionalInput(2) && node.inputType(2).count() > 1 && node.inputType(2).dim(-1) == 1;
+  const bool addsToRows = node.optionalInput(2) && !isProvenAtMost(node.inputType(2).elements(), 1) &&
+                          isProvenEqual(node.inputType(2).size(-1), 1);
   const auto operand = [&](std::size_t index) {
     return alpha == 1 && beta == 1 && !addsToRows ? node.input(index) : graph.widened(node.input(index));
   };
@@ -39,7 +40,8 @@ Results gemm(OnnxNode& node) {
   const Value result = scaled(onBytes ? *onBytes : graph.emit(MatMul(), operands), alpha);
   node.flag("broadcast");  // Before opset 7 this allowed what is always allowed here.
   if (!node.optionalInput(2) || beta == 0) return graph.cast(result, node.inputType().element);
-  const Value sum = graph.apply(Opcode::kAdd, {result, scaled(operand(2), beta)});
+  const Value sum =
+      graph.apply(Opcode::kAdd, {result, broadcastWhereOpen(graph, scaled(operand(2), beta), graph.shapeOf(result))});
   if (graph.shapeOf(sum) != graph.shapeOf(result)) fail("C must broadcast to {}", toString(graph.shapeOf(result)));
   return graph.cast(sum, node.inputType().element);
 }

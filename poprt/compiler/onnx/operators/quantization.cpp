@@ -26,7 +26,7 @@ std::pair<double, double> rangeOf(DataType type) {
 /// A scale or a zero point for the whole tensor, each position of an axis, or each block of them, in float32.
 Value broadcastParameter(Builder& graph, Value given, const TensorType& type, int64_t axis, int64_t block) {
   const Value values = graph.cast(given, F32);
-  if (graph.typeOf(values).count() == 1) return graph.reshape(values, {});
+  if (graph.typeOf(values).hasOneElement()) return graph.reshape(values, {});
   axis = normalizeAxis(axis, type.rank());
   Shape shape(type.rank(), 1);
   shape[axis] = type.dim(axis);
@@ -134,6 +134,9 @@ Value multiplyMatrices(Builder& graph, Quantized left, Quantized right) {
     return constant != nullptr && std::ranges::all_of(constant->values<int64_t>(), std::logical_not());
   };
   Value result = graph.emit(MatMul(), {left.values, right.values});
+  // Packed bytes know their depth only to a multiple of four.
+  graph.requireEqual(graph.typeOf(left.values).size(-1), graph.typeOf(right.values).size(-2),
+                     "has matrices whose inner sizes differ");
   if (!isZero(zero)) result = graph.apply(kSubtract, {result, graph.apply(kMultiply, {zero, sums(right.values, 2)})});
   if (isZero(right.zero)) return result;
   const Value centred =

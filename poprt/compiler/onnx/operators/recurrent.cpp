@@ -76,20 +76,20 @@ Results unroll(OnnxNode& node, int64_t gates, const std::vector<std::string>& de
   const auto timeFirst = [&](Value value) { return batchFirst ? graph.transpose(value, {1, 0, 2}) : value; };
   const Value x = timeFirst(node.input());
   const int64_t steps = graph.typeOf(x).dim(0);
-  const int64_t batch = graph.typeOf(x).dim(1);
+  const Size batch = graph.typeOf(x).size(1);
   const int64_t hidden = node.inputType(2).dim(2);
   if (node.integer("hidden_size", hidden) != hidden) fail("hidden_size is not that of R");
   if (steps < 1 || steps > kMaxSteps) fail("a sequence has 1 to {} steps, not {}", kMaxSteps, steps);
   const std::vector<Activation> activations = readActivations(node, defaultActivations, directions);
   const std::optional<float> clip = node.attribute<float>("clip");
-  const auto inputOrZeros = [&](std::size_t index, const Shape& shape) {
+  const auto inputOrZeros = [&](std::size_t index, const Sizes& shape) {
     return graph.reshape(node.optionalInput(index).value_or(graph.filled({graph.typeOf(x).element, shape}, 0)), shape);
   };
 
   Values sequences;
   std::vector<Values> finals(gates == 4 ? 2 : 1);
   for (int64_t direction = 0; direction < directions; ++direction) {
-    const auto own = [&](Value all, const Shape& shape) {
+    const auto own = [&](Value all, const Sizes& shape) {
       return graph.reshape(graph.slice(all, 0, direction, 1), shape);
     };
     const Value biases = own(inputOrZeros(3, {directions, 2 * gates * hidden}), {2 * gates * hidden});
@@ -104,8 +104,8 @@ Results unroll(OnnxNode& node, int64_t gates, const std::vector<std::string>& de
     const Value projected = cell.add(graph.emit(MatMul(), {x, weights}), cell.gate(biases, 0, gates));
     Values states;
     while (states.size() < finals.size()) {
-      states.push_back(own(timeFirst(inputOrZeros(5 + states.size(), batchFirst ? Shape{batch, directions, hidden}
-                                                                                : Shape{directions, batch, hidden})),
+      states.push_back(own(timeFirst(inputOrZeros(5 + states.size(), batchFirst ? Sizes{batch, directions, hidden}
+                                                                                : Sizes{directions, batch, hidden})),
                            {batch, hidden}));
     }
 

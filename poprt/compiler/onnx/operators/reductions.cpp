@@ -31,7 +31,7 @@ Value extreme(Builder& graph, Value x, const Shape& axes) {
 
 Value mean(Builder& graph, Value x, const Shape& axes) {
   if (isFloat(graph.typeOf(x).element)) return graph.reduce(x, Reduction::kMean, axes);
-  const Value count = graph.indices({}, {product(permuted(graph.shapeOf(x), axes))});
+  const Value count = graph.size(graph.shapeOf(x).select(axes).product());
   const DataType wide = graph.typeOf(x).element == DataType::U64 ? DataType::U64 : DataType::S64;
   return graph.apply(kDivide, {sum(graph, graph.cast(x, wide), axes), graph.cast(count, wide)});
 }
@@ -46,9 +46,9 @@ Value logOfSumOfExponentials(Builder& graph, Value x, const Shape& axes) {
 
 Value dropAxesUnlessKept(OnnxNode& node, Value reduced, const Shape& axes) {
   if (node.flag("keepdims", true)) return reduced;
-  Shape shape;
+  Sizes shape;
   for (int64_t axis = 0; axis < node.inputType().rank(); ++axis) {
-    if (std::ranges::count(axes, axis) == 0) shape.push_back(node.inputType().dim(axis));
+    if (std::ranges::count(axes, axis) == 0) shape.push_back(node.inputType().size(axis));
   }
   return node.graph.reshape(reduced, shape);
 }
@@ -69,7 +69,7 @@ Lowering search(Reduction kind) {
     const int64_t axis = node.axis(0);
     const bool last = node.flag("select_last_index");
     Value position = graph.reduce(last ? graph.reverse(node.input(), axis) : node.input(), kind, {axis});
-    if (last) position = graph.apply(kSubtract, {graph.indices({}, {node.inputType().dim(axis) - 1}), position});
+    if (last) position = graph.apply(kSubtract, {graph.size(node.inputType().size(axis) - 1), position});
     return dropAxesUnlessKept(node, position, {axis});
   };
 }
@@ -88,7 +88,7 @@ Results accumulate(OnnxNode& node) {
     Shape shift(type.rank());
     shift[axis] = 1;
     x = graph.slice(graph.pad(x, shift, Shape(type.rank()), graph.scalarLike(x, kMultiplies ? 1 : 0)), axis, 0,
-                    type.dim(axis));
+                    type.size(axis));
   }
   x = graph.emit(CumulativeSum{axis, kMultiplies}, {x});
   return reverse ? graph.reverse(x, axis) : x;

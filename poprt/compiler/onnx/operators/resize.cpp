@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "poprt/compiler/onnx/operators/formulas.hpp"
+#include "poprt/compiler/onnx/operators/open_resize.hpp"
 #include "poprt/compiler/onnx/operators/registry.hpp"
 
 namespace poprt::compiler::onnx {
@@ -62,6 +64,8 @@ class Resizer {
     }
     return graph_.cast(x, element);
   }
+
+  ResizeMode mode() const { return {mode_, transformation_, rounding_, cubic_, excludesOutside_, antialiases_}; }
 
  private:
   /// A cubic filter overshoots the range of its inputs.
@@ -212,22 +216,47 @@ std::vector<Axis> bySizes(const TensorType& type, const Shape& indices, const Sh
   return axes;
 }
 
+/// Resizes the open axes, and takes them out of the lists.
+Value resizeOpenAxes(const Resizer& resizer, OnnxNode& node, Shape& indices, std::vector<float>& scales, Sizes& sizes) {
+  Value x = node.input();
+  if (std::max(scales.size(), sizes.size()) != indices.size()) return x;  // byScales and bySizes refuse it.
+  for (int64_t position = std::ssize(indices) - 1; position >= 0; --position) {
+    const int64_t axis = indices[position];
+    const Size from = node.inputType().size(axis);
+    if (from.isFixed() && (sizes.empty() || sizes.at(position).isFixed())) continue;
+    if (sizes.empty()) {
+      x = resizeOpenAxis(node.graph, resizer.mode(), x, axis, scaledSize(from, scales[position]), scales[position]);
+      scales.erase(scales.begin() + position);
+    } else {
+      x = resizeOpenAxis(node.graph, resizer.mode(), x, axis, sizes.at(position), std::nullopt);
+      sizes.erase(position);
+    }
+    indices.erase(indices.begin() + position);
+  }
+  return x;
+}
+
 Results upsample(OnnxNode& node) {
-  const auto scales = node.attribute<std::vector<float>>("scales").value_or(numbersOf(node, 1));
-  return Resizer(node, true)
-      .resize(node.input(), byScales(node.inputType(), identityPermutation(node.inputType().rank()), scales));
+  Resizer resizer(node, true);
+  auto scales = node.attribute<std::vector<float>>("scales").value_or(numbersOf(node, 1));
+  Shape indices = identityPermutation(node.inputType().rank());
+  Sizes none;
+  const Value x = resizeOpenAxes(resizer, node, indices, scales, none);
+  return resizer.resize(x, byScales(node.inputType(), indices, scales));
 }
 
 Results resize(OnnxNode& node) {
   if (node.opset < 11) return upsample(node);
   Resizer resizer(node, false);
   const TensorType& type = node.inputType();
-  const Shape indices =
-      normalizeAxes(node.attribute<Shape>("axes").value_or(identityPermutation(type.rank())), type.rank());
+  Shape indices = normalizeAxes(node.attribute<Shape>("axes").value_or(identityPermutation(type.rank())), type.rank());
   const std::string policy = node.text("keep_aspect_ratio_policy", "stretch");
-  const std::vector<float> scales = numbersOf(node, 2);
-  const Shape sizes = node.optionalIntegers(3).value_or(Shape());
+  std::vector<float> scales = numbersOf(node, 2);
+  Sizes sizes = node.optionalInput(3) ? shapeFromInput(node, 3) : Sizes();
   if (!scales.empty() && !sizes.empty()) fail("it takes scales or sizes, not both");
+  // Under another policy, each axis depends on the sizes of all.
+  const Value x =
+      policy == "stretch" || sizes.empty() ? resizeOpenAxes(resizer, node, indices, scales, sizes) : node.input();
   std::vector<Axis> axes = sizes.empty() ? byScales(type, indices, scales) : bySizes(type, indices, sizes, policy);
   if (resizer.crops()) {
     const std::vector<float> region = numbersOf(node, 1);
@@ -237,7 +266,7 @@ Results resize(OnnxNode& node) {
       axes[index].end = region[index + axes.size()];
     }
   }
-  return resizer.resize(node.input(), axes);
+  return resizer.resize(x, axes);
 }
 
 }  // namespace

@@ -19,16 +19,20 @@ std::optional<Opcode> readReduction(OnnxNode& node) {
 /// Sees the data as rows of the axes from `axis` on.
 Value scatterRows(Builder& graph, Value data, int64_t axis, Value rows, Value updates, std::optional<Opcode> combine) {
   const TensorType& type = graph.typeOf(data);
-  const int64_t count = graph.typeOf(rows).count();
-  const int64_t width = type.countFrom(axis);
+  const Size count = graph.typeOf(rows).elements();
+  const Size width = type.elementsFrom(axis);
   return graph.reshape(
-      graph.emit(Scatter{combine}, {graph.reshape(data, {type.countBefore(axis), width}), graph.reshape(rows, {count}),
-                                    graph.reshape(updates, {count, width})}),
+      graph.emit(Scatter{combine}, {graph.reshape(data, {type.elementsBefore(axis), width}),
+                                    graph.reshape(rows, {count}), graph.reshape(updates, {count, width})}),
       type.shape);
 }
 
 Results scatterElements(OnnxNode& node) {
-  if (node.inputType(1).shape != node.inputType(2).shape) fail("the indices and the updates differ in shape");
+  if (!mayBeEqual(node.inputType(1).shape, node.inputType(2).shape))
+    fail("the indices and the updates differ in shape");
+  for (int64_t axis = 0; axis < node.inputType(1).rank(); ++axis)
+    node.graph.requireEqual(node.inputType(1).size(axis), node.inputType(2).size(axis),
+                            "has indices and updates that differ in shape");
   const Value positions = flatPositions(node.graph, node.inputType(), node.input(1), node.axis(0));
   return scatterRows(node.graph, node.input(), node.inputType().rank(), positions, node.input(2), readReduction(node));
 }
@@ -65,8 +69,8 @@ Results maxUnpool(OnnxNode& node) {
   const Window window = readWindow(node, node.required<Shape>("kernel_shape"));
   TensorType type = node.inputType();
   for (int64_t axis = 0; axis < window.rank(); ++axis) {
-    type.shape[axis + 2] = (type.dim(axis + 2) - 1) * window.strides[axis] + window.size[axis] -
-                           window.padBefore[axis] - window.padAfter[axis];
+    type.shape.set(axis + 2, (type.dim(axis + 2) - 1) * window.strides[axis] + window.size[axis] -
+                                 window.padBefore[axis] - window.padAfter[axis]);
   }
   if (node.optionalIntegers(2).value_or(type.shape) != type.shape) {
     fail("an output_shape other than {} is not supported: ONNX and ONNX Runtime read its indices differently",

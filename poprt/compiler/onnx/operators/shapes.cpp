@@ -1,28 +1,38 @@
 // Operators that rearrange elements in a way that is known when compiling.
 #include <algorithm>
-#include <numeric>
 
+#include "poprt/compiler/onnx/operators/formulas.hpp"
 #include "poprt/compiler/onnx/operators/registry.hpp"
-#include "runtime/base/integers.hpp"
 
 namespace poprt::compiler::onnx {
 namespace {
 
 Results reshape(OnnxNode& node) {
   const TensorType& type = node.inputType();
-  const Shape requested = node.attributeOrInput("shape", 1).value_or(Shape());
+  const Sizes requested = node.attributeOrSizes("shape", 1);
   const bool allowZero = node.flag("allowzero");
-  Shape shape = requested;
-  for (int64_t axis = 0; axis < std::min(std::ssize(shape), type.rank()); ++axis) {
-    if (shape[axis] == 0 && !allowZero) shape[axis] = type.dim(axis);
+  Sizes shape = requested;
+  std::optional<int64_t> inferred;
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    const Size size = shape.at(axis);
+    const bool zeroCopies = !allowZero && axis < type.rank();
+    if (isProvenEqual(size, 0) && zeroCopies) shape.set(axis, type.size(axis));
+    if (isProvenEqual(size, -1) && !inferred) inferred = axis;
+    if (size.isFixed()) continue;
+    // An open size is taken as it is. So in no request may it turn out to be one of those two codes, and mean another.
+    node.graph.requireAtMost(0, size, "is given a negative size");
+    if (zeroCopies && !isProvenEqual(size, type.size(axis)))
+      node.graph.requireAtMost(oneIfEqual(size, 0) * type.size(axis), 0,
+                               "is given a size of 0, which would copy another");
   }
-  if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
-    *open = 1;
-    checkShape(shape);
-    if (product(shape) == 0 || type.count() % product(shape) != 0) {
+  if (inferred) {
+    shape.set(*inferred, 1);
+    checkSizes(shape);
+    const Size rest = shape.product();
+    if (isProvenEqual(rest, 0) || (type.shape.isFixed() && rest.isFixed() && type.count() % rest.number() != 0)) {
       fail("cannot reshape {} to {}", toString(type), toString(requested));
     }
-    *open = type.count() / product(shape);
+    shape.set(*inferred, floorDivide(type.elements(), rest));
   }
   return node.graph.reshape(node.input(), shape);
 }
@@ -31,27 +41,28 @@ Results flatten(OnnxNode& node) {
   const TensorType& type = node.inputType();
   int64_t axis = node.integer("axis", 1);
   if (axis != type.rank()) axis = normalizeAxis(axis, type.rank());
-  return node.graph.reshape(node.input(), {type.countBefore(axis), type.countFrom(axis)});
+  return node.graph.reshape(node.input(), {type.elementsBefore(axis), type.elementsFrom(axis)});
 }
 
 Results squeeze(OnnxNode& node) {
   const TensorType& type = node.inputType();
   const Shape axes = normalizeAxes(node.attributeOrInput("axes", 1).value_or(Shape()), type.rank());
-  Shape shape;
+  Sizes shape;
   for (int64_t axis = 0; axis < type.rank(); ++axis) {
     const bool dropped = axes.empty() ? type.dim(axis) == 1 : std::ranges::count(axes, axis) > 0;
-    if (dropped && type.dim(axis) != 1) fail("axis {} of {} is not of size 1", axis, toString(type));
-    if (!dropped) shape.push_back(type.dim(axis));
+    if (dropped && isProvenDifferent(type.size(axis), 1)) fail("axis {} of {} is not of size 1", axis, toString(type));
+    if (dropped) node.graph.requireEqual(type.size(axis), 1, "drops an axis that is not of size 1");
+    if (!dropped) shape.push_back(type.size(axis));
   }
   return node.graph.reshape(node.input(), shape);
 }
 
 Results unsqueeze(OnnxNode& node) {
-  Shape shape = node.inputType().shape;
+  Sizes shape = node.inputType().shape;
   Shape axes = node.attributeOrInput("axes", 1).value_or(Shape());
   axes = normalizeAxes(axes, std::ssize(shape) + std::ssize(axes));
   std::ranges::sort(axes);
-  for (const int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
+  for (const int64_t axis : axes) shape.insert(axis, 1);
   return node.graph.reshape(node.input(), shape);
 }
 
@@ -62,28 +73,45 @@ Results transpose(OnnxNode& node) {
 }
 
 Results expand(OnnxNode& node) {
-  return node.graph.broadcast(node.input(), broadcastShapes(node.inputType().shape, node.integers(1)));
+  const Sizes requested = shapeFromInput(node, 1);
+  const Sizes shape = broadcastShapes(node.inputType().shape, requested);
+  for (int64_t axis = -std::ssize(requested); axis < 0; ++axis)
+    node.graph.requireBroadcast(requested.at(axis), shape.at(axis));
+  return node.graph.broadcast(node.input(), shape);
 }
 
 Results tile(OnnxNode& node) {
   if (node.opset < 6) fail("Tile needs opset 6 or later");
-  const Shape repeats = node.integers(1);
+  const Sizes repeats = shapeFromInput(node, 1);
   if (std::ssize(repeats) != node.inputType().rank()) fail("there must be one repeat for each axis");
   Value result = node.input();
   for (int64_t axis = 0; axis < std::ssize(repeats); ++axis) {
-    if (repeats[axis] == 1) continue;
+    if (isProvenEqual(repeats.at(axis), 1)) continue;
     TensorType type = node.graph.typeOf(result);
-    const int64_t block = type.countFrom(axis);
-    result = node.graph.view(result, {{type.countBefore(axis), repeats[axis], block}, {block, 0, 1}});
-    type.shape[axis] *= repeats[axis];
+    const Size block = type.elementsFrom(axis);
+    result = node.graph.view(result, {{type.elementsBefore(axis), repeats.at(axis), block}, {block, 0, 1}});
+    type.shape.set(axis, type.size(axis) * repeats.at(axis));
     result = node.graph.reshape(result, type.shape);
   }
   return result;
 }
 
+/// A slice's start or end as a position from `lowest` to `highest`, in an axis of this size.
+Size positionInAxis(Builder& graph, const Size& given, const Size& size, const Size& lowest, const Size& highest) {
+  // Exporters write one huge number or another for "the end". Taken at its word, it would stay in every later size.
+  constexpr int64_t kFar = 999'999'999;
+  const Size bound = given.isFixed() ? std::clamp(given.number(), -2 * kMaxElements, 2 * kMaxElements) : given;
+  if (!size.isFixed() && bound.isFixed() && std::abs(bound.number()) >= kFar) {
+    if (std::abs(bound.number()) <= kMaxElements)
+      graph.requireAtMost(size, kFar - 1, "slices an axis that is too long");
+    return bound.number() > 0 ? highest : lowest;
+  }
+  return maxOf(minOf(bound + oneIfLess(bound, 0) * size, highest), lowest);
+}
+
 Results slice(OnnxNode& node) {
-  const Shape starts = node.attributeOrInput("starts", 1).value_or(Shape());
-  const Shape ends = node.attributeOrInput("ends", 2).value_or(Shape());
+  const Sizes starts = node.attributeOrSizes("starts", 1);
+  const Sizes ends = node.attributeOrSizes("ends", 2);
   const Shape axes = normalizeAxes(node.attributeOrInput("axes", 3).value_or(identityPermutation(std::ssize(starts))),
                                    node.inputType().rank());
   const Shape steps = node.optionalIntegers(4).value_or(Shape(starts.size(), 1));
@@ -92,66 +120,71 @@ Results slice(OnnxNode& node) {
   }
 
   View view = View::whole(node.inputType().shape);
-  for (std::size_t index = 0; index < axes.size(); ++index) {
-    const int64_t size = view.shape[axes[index]];
+  for (int64_t index = 0; index < std::ssize(axes); ++index) {
+    const Size size = view.shape.at(axes[index]);
     const int64_t step = std::clamp(steps[index], -kMaxElements, kMaxElements);
     if (step == 0) fail("a step is 0");
-    if (size == 0) continue;
-    const int64_t last = step > 0 ? size : size - 1;
-    const auto fromStart = [&](int64_t position) { return position < 0 ? position + size : position; };
-    const int64_t start = std::clamp<int64_t>(fromStart(starts[index]), 0, last);
-    const int64_t end = std::clamp<int64_t>(fromStart(ends[index]), step > 0 ? 0 : -1, last);
-    const int64_t distance = std::max<int64_t>(0, step > 0 ? end - start : start - end);
-    view.slice(axes[index], start, ceilDiv(distance, std::abs(step)), step);
+    if (isProvenEqual(size, 0)) continue;
+    const Size last = step > 0 ? size : size - 1;
+    const Size start = positionInAxis(node.graph, starts.at(index), size, 0, last);
+    const Size end = positionInAxis(node.graph, ends.at(index), size, step > 0 ? 0 : -1, last);
+    // Backwards, an empty axis would still start at 0 and end at -1.
+    const Size distance = step > 0 ? maxOf(end - start, 0) : minOf(maxOf(start - end, 0), size);
+    view.slice(axes[index], start, ceilDivide(distance, std::abs(step)), step);
   }
   return node.graph.view(node.input(), view);
 }
 
 Results split(OnnxNode& node) {
   const int64_t axis = node.axis(0);
-  const int64_t size = node.inputType().dim(axis);
+  const Size size = node.inputType().size(axis);
   const int64_t parts = node.outputCount;
   if (node.integer("num_outputs", parts) != parts) fail("num_outputs is not the number of outputs, {}", parts);
 
-  Shape sizes = node.attributeOrInput("split", 1).value_or(Shape());
+  Sizes sizes = node.attributeOrSizes("split", 1);
   if (sizes.empty()) {
-    sizes.assign(parts, ceilDiv(size, parts));
-    if (node.opset >= 18) sizes.back() = size - (parts - 1) * sizes.front();
+    sizes = Sizes(parts, ceilDivide(size, parts));
+    if (node.opset >= 18) sizes.set(-1, size - (parts - 1) * sizes.at(0));
   }
-  if (std::ssize(sizes) != parts || std::ranges::min(sizes) < 0 || std::ranges::max(sizes) > size ||
-      std::reduce(sizes.begin(), sizes.end()) != size) {
-    fail("cannot split an axis of size {} into {} parts of {}", size, parts, toString(sizes));
-  }
+  const std::string complaint =
+      formatted("cannot split an axis of size {} into {} parts of {}", toString(size), parts, toString(sizes));
+  if (std::ssize(sizes) != parts) fail("{}", complaint);
   std::vector<Value> results;
-  for (int64_t start = 0; const int64_t count : sizes) {
-    results.push_back(node.graph.slice(node.input(), axis, start, count));
-    start += count;
+  Size start;
+  for (int64_t part = 0; part < parts; ++part) {
+    node.graph.requireAtMost(0, sizes.at(part), complaint);
+    node.graph.requireAtMost(sizes.at(part), size - start, complaint);
+    results.push_back(node.graph.slice(node.input(), axis, start, sizes.at(part)));
+    start = start + sizes.at(part);
   }
+  node.graph.requireEqual(start, size, complaint);
   return results;
 }
 
 Results concat(OnnxNode& node) { return node.graph.concat(node.inputs(), node.axis(1)); }
 
-/// Which element of an axis appears at a position outside it.
-int64_t sourceOfPadding(const std::string& mode, int64_t position, int64_t size) {
-  if (mode == "edge" || size == 1) return std::clamp<int64_t>(position, 0, size - 1);
-  const int64_t period = mode == "wrap" ? size : 2 * (size - 1);
-  const int64_t phase = (position % period + period) % period;
-  return phase < size ? phase : period - phase;
+/// Which element of an axis appears at each position of the padded one. For fixed sizes, this folds to a table.
+Value sourcesOfPadding(Builder& graph, const std::string& mode, const Size& before, const Size& size,
+                       const Size& after) {
+  using enum Opcode;
+  const Value positions = graph.apply(kSubtract, {graph.ramp(1, 0, before + size + after), graph.size(before)});
+  if (mode == "edge") return graph.apply(kMin, {graph.apply(kMax, positions, 0), graph.size(size - 1)});
+  const Value period = graph.size(mode == "wrap" ? maxOf(size, 1) : maxOf(2 * (size - 1), 1));
+  const Value phase =
+      graph.apply(kRemainder, {graph.apply(kAdd, {graph.apply(kRemainder, {positions, period}), period}), period});
+  return mode == "wrap" ? phase : graph.apply(kMin, {phase, graph.apply(kSubtract, {period, phase})});
 }
 
-Value padByRepeating(Builder& graph, Value value, const std::string& mode, const Shape& before, const Shape& after) {
+Value padByRepeating(Builder& graph, Value value, const std::string& mode, const Sizes& before, const Sizes& after) {
   if (mode != "edge" && mode != "reflect" && mode != "wrap") fail("unknown mode '{}'", mode);
   for (int64_t axis = 0; axis < std::ssize(before); ++axis) {
-    if (before[axis] == 0 && after[axis] == 0) continue;
-    const int64_t size = graph.typeOf(value).dim(axis);
-    if (size == 0) fail("an empty axis has nothing to pad with");
+    if (isProvenEqual(before.at(axis) + after.at(axis), 0)) continue;
+    const Size size = graph.typeOf(value).size(axis);
+    graph.requireAtMost(1, size, "has an empty axis, with nothing to pad with");
     constexpr int64_t kLongestAxis = int64_t{1} << 26;
-    if (before[axis] + size + after[axis] > kLongestAxis)
+    if (isProvenLess(kLongestAxis, before.at(axis) + size + after.at(axis)))
       fail("mode {} pads an axis to at most {} elements", mode, kLongestAxis);
-    Shape sources(before[axis] + size + after[axis]);
-    for (int64_t position = -before[axis]; int64_t& source : sources) source = sourceOfPadding(mode, position++, size);
-    value = graph.emit(Gather{axis}, {value, graph.indices({std::ssize(sources)}, sources)});
+    value = graph.emit(Gather{axis}, {value, sourcesOfPadding(graph, mode, before.at(axis), size, after.at(axis))});
   }
   return value;
 }
@@ -159,23 +192,26 @@ Value padByRepeating(Builder& graph, Value value, const std::string& mode, const
 Results pad(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& type = node.inputType();
-  const Shape widths = node.attributeOrInput(node.opset < 2 ? "paddings" : "pads", 1).value_or(Shape());
+  const Sizes widths = node.attributeOrSizes(node.opset < 2 ? "paddings" : "pads", 1);
   const Shape axes = normalizeAxes(node.optionalIntegers(3).value_or(identityPermutation(type.rank())), type.rank());
   if (widths.size() != 2 * axes.size()) fail("there must be two pads for each of {} axes", axes.size());
 
   // A negative width crops.
-  Shape before(type.rank());
-  Shape after(type.rank());
+  Sizes before(type.rank(), 0);
+  Sizes after(type.rank(), 0);
   View cropped = View::whole(type.shape);
-  for (std::size_t index = 0; index < axes.size(); ++index) {
+  const auto width = [&](int64_t index) {
+    return widths.at(index).isFixed() ? std::clamp(widths[index], -kMaxElements, kMaxElements) : widths.at(index);
+  };
+  for (int64_t index = 0; index < std::ssize(axes); ++index) {
     const int64_t axis = axes[index];
-    const int64_t first = std::clamp(widths[index], -kMaxElements, kMaxElements);
-    const int64_t second = std::clamp(widths[index + axes.size()], -kMaxElements, kMaxElements);
-    before[axis] = std::max<int64_t>(first, 0);
-    after[axis] = std::max<int64_t>(second, 0);
-    const int64_t kept = type.dim(axis) + (first - before[axis]) + (second - after[axis]);
-    if (kept < 0) fail("the pads remove more than axis {} has", axis);
-    cropped.slice(axis, before[axis] - first, kept);
+    const Size first = width(index);
+    const Size second = width(index + std::ssize(axes));
+    before.set(axis, maxOf(first, 0));
+    after.set(axis, maxOf(second, 0));
+    const Size kept = type.size(axis) + minOf(first, 0) + minOf(second, 0);
+    graph.requireAtMost(0, kept, formatted("has pads that remove more than axis {} has", axis));
+    cropped.slice(axis, before.at(axis) - first, maxOf(kept, 0));
   }
   const Value data = graph.view(node.input(), cropped);
 
@@ -195,25 +231,27 @@ int64_t readBlockSize(OnnxNode& node) {
 Results depthToSpace(OnnxNode& node) {
   Builder& graph = node.graph;
   const int64_t block = readBlockSize(node);
-  const Shape& in = node.inputType().shape;
+  const Sizes& in = node.inputType().shape;
   const int64_t channels = in[1] / block / block;
   const std::string mode = node.text("mode", "DCR");
   if (mode != "DCR" && mode != "CRD") fail("unknown mode '{}'", mode);
-  const Value blocks = mode == "DCR"
-                           ? graph.transpose(graph.reshape(node.input(), {in[0], block, block, channels, in[2], in[3]}),
-                                             {0, 3, 4, 1, 5, 2})
-                           : graph.transpose(graph.reshape(node.input(), {in[0], channels, block, block, in[2], in[3]}),
-                                             {0, 1, 4, 2, 5, 3});
-  return graph.reshape(blocks, {in[0], channels, in[2] * block, in[3] * block});
+  const Value blocks =
+      mode == "DCR"
+          ? graph.transpose(graph.reshape(node.input(), {in.at(0), block, block, channels, in.at(2), in.at(3)}),
+                            {0, 3, 4, 1, 5, 2})
+          : graph.transpose(graph.reshape(node.input(), {in.at(0), channels, block, block, in.at(2), in.at(3)}),
+                            {0, 1, 4, 2, 5, 3});
+  return graph.reshape(blocks, {in.at(0), channels, in.at(2) * block, in.at(3) * block});
 }
 
 Results spaceToDepth(OnnxNode& node) {
   Builder& graph = node.graph;
   const int64_t block = readBlockSize(node);
-  const Shape& in = node.inputType().shape;
-  const Value blocks = graph.reshape(node.input(), {in[0], in[1], in[2] / block, block, in[3] / block, block});
+  const Sizes& in = node.inputType().shape;
+  const Value blocks = graph.reshape(
+      node.input(), {in.at(0), in[1], floorDivide(in.at(2), block), block, floorDivide(in.at(3), block), block});
   return graph.reshape(graph.transpose(blocks, {0, 3, 5, 1, 2, 4}),
-                       {in[0], in[1] * block * block, in[2] / block, in[3] / block});
+                       {in.at(0), in[1] * block * block, floorDivide(in.at(2), block), floorDivide(in.at(3), block)});
 }
 
 }  // namespace

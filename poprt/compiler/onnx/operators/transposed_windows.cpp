@@ -15,14 +15,16 @@ namespace {
 
 using enum Opcode;
 
-Value padAxis(Builder& graph, Value x, int64_t axis, int64_t before, int64_t after) {
-  std::array<Shape, 2> widths;
-  widths.fill(Shape(graph.typeOf(x).rank()));
-  widths[0][axis] = std::max<int64_t>(before, 0);
-  widths[1][axis] = std::max<int64_t>(after, 0);
-  const int64_t size = graph.typeOf(x).dim(axis) + before + after;
-  if (size < 0) fail("the pads remove more than axis {} has", axis);
-  return graph.slice(graph.pad(x, widths[0], widths[1], graph.scalarLike(x, 0)), axis, widths[0][axis] - before, size);
+/// A negative width crops.
+Value padAxis(Builder& graph, Value x, int64_t axis, const Size& before, const Size& after) {
+  std::array<Sizes, 2> widths;
+  widths.fill(Sizes(graph.typeOf(x).rank(), 0));
+  widths[0].set(axis, maxOf(before, 0));
+  widths[1].set(axis, maxOf(after, 0));
+  const Size size = graph.typeOf(x).size(axis) + before + after;
+  graph.requireAtMost(0, size, formatted("has pads that remove more than axis {} has", axis));
+  return graph.slice(graph.pad(x, widths[0], widths[1], graph.scalarLike(x, 0)), axis, widths[0].at(axis) - before,
+                     maxOf(size, 0));
 }
 
 /// [C, O / groups, window...] -> [taps..., C / groups, groups * phases... * O / groups]
@@ -55,18 +57,18 @@ Value splitByPhase(Builder& graph, Value weights, const Window& window, int64_t 
 /// [N, spatial..., groups * phases... * channels] -> [N, spatial * phases..., groups * channels]
 Value interleave(Builder& graph, Value x, const Shape& phases, int64_t groups, int64_t channels) {
   const int64_t rank = std::ssize(phases);
-  Shape shape = graph.shapeOf(x);
-  Shape split = shape;
-  split.back() = groups;
-  split.insert(split.end(), phases.begin(), phases.end());
+  Sizes shape = graph.shapeOf(x);
+  Sizes split = shape;
+  split.set(-1, groups);
+  split.append(phases);
   split.push_back(channels);
   Shape order = {0};
   for (int64_t axis = 0; axis < rank; ++axis) {
     order.insert(order.end(), {1 + axis, rank + 2 + axis});
-    shape[1 + axis] *= phases[axis];
+    shape.set(1 + axis, shape.at(1 + axis) * phases[axis]);
   }
   order.insert(order.end(), {rank + 1, 2 * rank + 2});
-  shape.back() = groups * channels;
+  shape.set(-1, groups * channels);
   return graph.reshape(graph.transpose(graph.reshape(x, split), order), shape);
 }
 
@@ -104,15 +106,16 @@ Results transposedConvolution(OnnxNode& node) {
   Value result = interleave(graph, phases, window.strides, groups, weights.dim(1));
 
   for (int64_t axis = 0; axis < rank; ++axis) {
-    const int64_t full = (input.dim(axis + 2) - 1) * window.strides[axis] + window.extent(axis) + extra[axis];
-    int64_t before = window.padBefore[axis];
-    int64_t length = full - before - window.padAfter[axis];
+    const Size given = input.size(axis + 2);
+    const Size full = (given - 1) * window.strides[axis] + window.extent(axis) + extra[axis];
+    Size before = window.padBefore.at(axis);
+    Size length = full - before - window.padAfter.at(axis);
     if (!wanted.empty() || mode.starts_with("SAME")) {
-      length = wanted.empty() ? input.dim(axis + 2) * window.strides[axis] : wanted[wanted.size() - rank + axis];
-      const int64_t total = std::max<int64_t>(full - length, 0);
-      before = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
+      length = wanted.empty() ? given * window.strides[axis] : wanted[wanted.size() - rank + axis];
+      const Size total = maxOf(full - length, 0);
+      before = mode == "SAME_UPPER" ? floorDivide(total, 2) : ceilDivide(total, 2);
     }
-    result = padAxis(graph, result, axis + 1, -before, before + length - graph.typeOf(result).dim(axis + 1));
+    result = padAxis(graph, result, axis + 1, -before, before + length - graph.typeOf(result).size(axis + 1));
   }
   if (const auto bias = node.optionalInput(2))
     result = graph.apply(kAdd, {result, graph.reshape(*bias, {groups * weights.dim(1)})});

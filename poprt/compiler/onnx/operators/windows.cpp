@@ -5,7 +5,6 @@
 #include "poprt/compiler/onnx/operators/formulas.hpp"
 #include "poprt/compiler/onnx/operators/quantization.hpp"
 #include "poprt/compiler/onnx/operators/registry.hpp"
-#include "runtime/base/integers.hpp"
 
 namespace poprt::compiler::onnx {
 namespace {
@@ -34,23 +33,26 @@ Results convolution(OnnxNode& node) {
                          node.optionalInput(2));
 }
 
-/// How far the last window hangs over the padding with ceil_mode. It must start before the padding at the end.
-int64_t overhang(const Window& window, int64_t axis, int64_t length) {
-  const int64_t slack = window.padBefore[axis] + length + window.padAfter[axis] - window.extent(axis);
-  const int64_t lastStart =
-      slack > -window.strides[axis] ? roundUp(std::max<int64_t>(slack, 0), window.strides[axis]) : slack;
-  return lastStart < window.padBefore[axis] + length ? lastStart - slack : 0;
-}
-
-/// With ceil_mode, the overhang joins the padding at the end. Without it too if even the first window overhangs: ONNX
-/// Runtime then gives one result, and published models rely on that for small inputs.
+/// With ceil_mode, the last window may hang over the padding, and that overhang joins the padding at the end. It must
+/// start before that padding. Without ceil_mode, so may a first window: ONNX Runtime then gives one result, and
+/// published models rely on that for small inputs.
 Window withOverhang(OnnxNode& node, const Window& declared) {
   const bool roundsUp = node.flag("ceil_mode");
   Window window = declared;
   for (int64_t axis = 0; axis < window.rank(); ++axis) {
-    const int64_t length = node.inputType().dim(axis + 2);
-    const bool firstOverhangs = declared.padBefore[axis] + length + declared.padAfter[axis] < declared.extent(axis);
-    if (roundsUp || firstOverhangs) window.padAfter[axis] += overhang(declared, axis, length);
+    const int64_t stride = window.strides[axis];
+    const Size inputEnd = window.padBefore.at(axis) + node.inputType().size(axis + 2);
+    const Size slack = inputEnd + window.padAfter.at(axis) - window.extent(axis);
+    if (slack.isFixed() && slack.number() <= -stride) continue;  // The shape rule refuses it.
+    node.graph.requireAtMost(1 - stride, slack, "has a window that is larger than its input");
+    const Size lastStart = roundsUp ? ceilDivide(maxOf(slack, 0), stride) * stride : maxOf(slack, 0);
+    Size overhang = lastStart - slack;
+    if (roundsUp || slack.isFixed()) {
+      overhang = overhang * oneIfLess(lastStart, inputEnd);
+    } else {
+      node.graph.requireAtMost(1, inputEnd, "has an empty input");
+    }
+    window.padAfter.set(axis, window.padAfter.at(axis) + overhang);
   }
   return window;
 }
@@ -58,11 +60,13 @@ Window withOverhang(OnnxNode& node, const Window& declared) {
 /// The padding of `counted` is real zeros. The rest of the window's takes no part.
 Value pool(Builder& graph, Value x, Reduction reduction, Window window, const std::optional<Window>& counted = {}) {
   const Shape permutation = channelsLast(graph.typeOf(x));
-  Shape before(permutation.size());
-  Shape after(permutation.size());
+  Sizes before(std::ssize(permutation), 0);
+  Sizes after = before;
   for (int64_t axis = 0; counted && axis < window.rank(); ++axis) {
-    window.padBefore[axis] -= before[axis + 1] = counted->padBefore[axis];
-    window.padAfter[axis] -= after[axis + 1] = counted->padAfter[axis];
+    before.set(axis + 1, counted->padBefore.at(axis));
+    after.set(axis + 1, counted->padAfter.at(axis));
+    window.padBefore.set(axis, window.padBefore.at(axis) - before.at(axis + 1));
+    window.padAfter.set(axis, window.padAfter.at(axis) - after.at(axis + 1));
   }
   const Value input = graph.pad(graph.transpose(x, permutation), before, after, graph.scalarLike(x, 0));
   return graph.transpose(graph.emit(Pool{reduction, window}, {input}), inverted(permutation));

@@ -59,7 +59,8 @@ TEST_F(PoprtForm, NamesWhatItLacksAndLeavesNothingBehind) {
               HasSubstr("length of a row, which is 8"));
   EXPECT_THAT(run({"--run", "inspect", archive}), HasSubstr("cannot come before a subcommand"));
   EXPECT_THAT(run({"--export_popef"}), HasSubstr("--input_model"));
-  EXPECT_THAT(run({"-i", model, "--export_popef", "--output_dir", folder / "a/b/c"}), HasSubstr("1 poprt: "));
+  EXPECT_THAT(run({"-i", model, "--export_popef", "--dim", "unknown=1", "--output_dir", folder / "a/b/c"}),
+              HasSubstr("1 poprt: "));
   EXPECT_THAT(run({"-i", model, "--run", "--num_io_tiles", "32", "--compiler_options", "num_io_tiles=64"}),
               HasSubstr("--num_io_tiles is 32, but"));
   EXPECT_THAT(run({"complie"}), Not(HasSubstr("poprt: poprt")));

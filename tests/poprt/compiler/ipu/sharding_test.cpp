@@ -111,7 +111,8 @@ TEST(Sharding, OutOfMemorySaysHowManyIpusWouldDo) {
   EXPECT_ERROR(Compiler::compileAndGetSummaryReport(model, {}), "It fits on 3 IPUs");
   EXPECT_ERROR(Compiler::compileAndGetSummaryReport(model, {}, automatic(2)), "It fits on 3 IPUs");
   EXPECT_THAT(Compiler::compileAndGetSummaryReport(model, {}, automatic(3)), testing::ContainsRegex("Fits +yes"));
-  EXPECT_ERROR(Compiler::compile(onnxModel("g (float[250,1000,1000] x) => (float[?,?,?] y) { y = Exp(x) }"), {}),
+  EXPECT_ERROR(Compiler::compile(onnxModel("g (float[250,1000,1000] x) => (float[?,?,?] y) { y = Exp(x) }"), {},
+                                 {.ipuVersion = "ipu21"}),
                "Not even 64 IPUs");
 }
 

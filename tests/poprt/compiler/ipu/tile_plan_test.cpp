@@ -235,9 +235,11 @@ TEST(TilePlan, ComesFromTheGraphBeforeTheCpusTricks) {
 TEST(TilePlan, AModelThatIsTooLargeFailsAsOnHardware) {
   const std::string model =
       onnxModel("g (float[250,1000,1000] x) => (float[1,1,1] y) { [wide] e = Exp(x)\n y = ReduceMax(e) }");
-  EXPECT_THAT(errorFrom<Error>([&] { Compiler::compile(model, {}); }),
+  EXPECT_THAT(errorFrom<Error>([&] { Compiler::compile(model, {}, {.ipuVersion = "ipu21"}); }),
               AllOf(testing::ContainsRegex("^Out of memory on tile [0-9]+: [0-9]+ bytes"), HasSubstr("'wide'"),
                     HasSubstr("--ipu_version cpu")));
+  EXPECT_ERROR(Compiler::compile(model, {}, {.numIOTiles = 32}), "Out of memory on tile");
+  EXPECT_ERROR(Compiler::compile(model, {}, {.virtualGraphMode = "auto"}), "Out of memory on tile");
   EXPECT_NO_THROW(Compiler::compile(model, {}, {.ipuVersion = "cpu"}));
   const CompilerOptions allowed{.engineOptions = {{"debug.allowOutOfMemory", "true"}}};
   EXPECT_THAT(Compiler::compileAndGetSummaryReport(model, {}, allowed), testing::ContainsRegex("Fits +NO"));

@@ -139,9 +139,10 @@ TEST(InputShapes, ComeFromAnyOfThreeOptions) {
 
 TEST(InputShapes, SayWhichFlagIsMissingOrWrong) {
   const std::string model = onnxModel(kSymbolic);
-  EXPECT_THAT(refusalOf(model),
-              AllOf(HasSubstr("--dim batch=N"), HasSubstr("--batch_size"), HasSubstr("--dim tokens=N")));
-  EXPECT_THAT(refusalOf(onnxModel("g (float[?] x) => (float[?] y) { y = Relu(x) }")), HasSubstr("--input_shape x="));
+  EXPECT_THAT(refusalOf(model, {.ipuVersion = "ipu21"}), HasSubstr("--dim batch=1 --dim tokens=1"));
+  EXPECT_THAT(refusalOf(onnxModel("g (float[?] x) => (float[?] y) { y = Relu(x) }"), {.ipuVersion = "ipu21"}),
+              HasSubstr("--input_shape x="));
+  EXPECT_THAT(refusalOf(onnxModel("g (float[] x) => (float[?] y) { y = Relu(x) }")), HasSubstr("'x' [...]"));
   EXPECT_THAT(refusalOf(model, {.inputShapes = {{"c", {1}}}}), HasSubstr("unknown input 'c'"));
   EXPECT_THAT(refusalOf(model, {.dimensions = {{"words", 1}}}), HasSubstr("unknown dimension 'words'"));
   EXPECT_THAT(refusalOf(model, {.inputShapes = {{"b", {1, 2, 3}}}}),
@@ -154,7 +155,7 @@ TEST(InputShapes, SayWhichFlagIsMissingOrWrong) {
 
 TEST(InputShapes, TheBatchSizeLeavesOtherDimensionsAlone) {
   const std::string model = onnxModel("g (float[batch,n] x, float[n] p) => (float[?] y) { y = Relu(p) }");
-  EXPECT_THAT(refusalOf(model, {.batchSize = 1}), HasSubstr("dimension 'n'"));
+  EXPECT_THAT(refusalOf(model, {.ipuVersion = "ipu21", .batchSize = 1}), HasSubstr("--dim n=1"));
   const runtime::ModelRunner runner(Compiler::compile(model, {}, {.inputShapes = {{"x", {1, 8}}}, .batchSize = 1}));
   EXPECT_THAT(runner.getExecuteOutputs().at(0).shape, ElementsAre(8));
 }

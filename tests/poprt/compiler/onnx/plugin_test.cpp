@@ -73,7 +73,8 @@ TEST(CustomOperator, ItsFaultsAreErrorsThatNameIt) {
   faulty.cyclesPerElement = 100;
   faulty.tilingRule = [](const Infos&, const Attributes&) { return std::vector<Cut>{{0, {Cut::kWhole, Cut::kWhole}}}; };
   plugin::registerOperator(faulty);
-  EXPECT_ERROR(Compiler::compile(modelWith("local.Miscut"), {}), "does not agree with its shape rule");
+  EXPECT_ERROR(Compiler::compile(modelWith("local.Miscut"), {}, {.ipuVersion = "ipu21"}),
+               "does not agree with its shape rule");
   EXPECT_ERROR(plugin::loadLibrary("missing.so"), "cannot load plug-in 'missing.so'");
 }
 

@@ -28,7 +28,8 @@ TEST(Reduce, MatchesPlainLoops) {
     const Reduce reduce{random.pick({kSum, kMean, kMax, kMin, kArgMax, kArgMin}), random.between(0, 2)};
     const Array input = randomBlock(random, reduce.reduction == kMean || random.flip() ? DataType::F32 : DataType::S32);
     TensorType type = input.type();
-    const int64_t length = std::exchange(type.shape[reduce.axis], 1);
+    const int64_t length = type.dim(reduce.axis);
+    type.shape.set(reduce.axis, 1);
     if (reduce.reduction >= kArgMax) type.element = DataType::S64;
     const Array expected = tabulate(type, [&, values = Elements(input)](const Shape& at) {
       const std::vector<double> line = lineThrough(values, at, reduce.axis, length);
@@ -95,7 +96,7 @@ TEST(Movement, MatchesPlainLoops) {
 
     const Shape indices = random.sizes(5, -size, size - 1);
     TensorType picked = input.type();
-    picked.shape[axis] = 5;
+    picked.shape.set(axis, 5);
     const Array gathered = tabulate(picked, [&](Shape at) {
       at[axis] = (indices[at[axis]] + size) % size;
       return values(at);
@@ -103,7 +104,7 @@ TEST(Movement, MatchesPlainLoops) {
     EXPECT_TRUE(isClose(runKernel(Gather{axis}, {input, Array::of({DataType::S32, {5}}, indices)}), gathered));
 
     TensorType joined = input.type();
-    joined.shape[axis] += 5;
+    joined.shape.set(axis, joined.dim(axis) + 5);
     const Array concatenated = tabulate(joined, [&, first = Elements(gathered)](Shape at) {
       if (at[axis] < 5) return first(at);
       at[axis] -= 5;
@@ -113,7 +114,7 @@ TEST(Movement, MatchesPlainLoops) {
 
     const Pad pad{random.sizes(3, 0, 2), random.sizes(3, 0, 2)};
     TensorType grown = input.type();
-    for (int i = 0; i < 3; ++i) grown.shape[i] += pad.before[i] + pad.after[i];
+    for (int i = 0; i < 3; ++i) grown.shape.set(i, grown.dim(i) + pad.before[i] + pad.after[i]);
     const Array padded = tabulate(grown, [&](Shape at) {
       for (int i = 0; i < 3; ++i) {
         at[i] -= pad.before[i];

@@ -17,9 +17,9 @@ TEST(Chain, GivesWhatItsStagesGiveOneByOne) {
       const int64_t size = random.between(1, 3);
       Window window{
           {size, size}, {random.between(1, size), 1}, {random.between(1, 2), 1}, {0, size / 2}, {0, size / 2}};
-      window.padBefore[0] = random.between(0, size - 1);
-      window.padAfter[0] =
-          std::max(random.between(0, size - 1), window.extent(0) - window.padBefore[0] - x.type().dim(1));
+      window.padBefore.set(0, random.between(0, size - 1));
+      window.padAfter.set(
+          0, std::max(random.between(0, size - 1), window.extent(0) - window.padBefore[0] - x.type().dim(1)));
       std::vector operands = {x};
       Primitive primitive = Pool{Reduction::kMax, window};
       if (window.dilations[0] > 1 || random.between(0, 3) > 0) {

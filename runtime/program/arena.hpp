@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-namespace poprt::compiler::inline ir {
+namespace poprt::program {
 
 /// Hands out offsets in one block of memory as a schedule is walked. Each buffer takes the smallest gap that fits.
 class ArenaPlanner {
@@ -40,4 +40,4 @@ class ArenaPlanner {
   std::set<std::pair<int64_t, int64_t>> bySize_;  // The same gaps, as size and offset.
 };
 
-}  // namespace poprt::compiler::inline ir
+}  // namespace poprt::program

@@ -1,10 +1,10 @@
-#include "poprt/compiler/ir/arena.hpp"
+#include "runtime/program/arena.hpp"
 
 #include <algorithm>
 
 #include "runtime/base/integers.hpp"
 
-namespace poprt::compiler::inline ir {
+namespace poprt::program {
 
 int64_t ArenaPlanner::allocate(int64_t bytes) {
   bytes = roundUp(bytes, alignment_);
@@ -51,4 +51,4 @@ void ArenaPlanner::removeGap(Gaps::iterator gap) {
   gaps_.erase(gap);
 }
 
-}  // namespace poprt::compiler::inline ir
+}  // namespace poprt::program

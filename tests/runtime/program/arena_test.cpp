@@ -1,4 +1,4 @@
-#include "poprt/compiler/ir/arena.hpp"
+#include "runtime/program/arena.hpp"
 
 #include <map>
 
@@ -7,7 +7,7 @@
 namespace poprt::test {
 namespace {
 
-using compiler::ArenaPlanner;
+using program::ArenaPlanner;
 
 TEST(ArenaPlanner, NeverOverlapsAndGetsAllMemoryBack) {
   Random random;
