@@ -19,6 +19,8 @@ from numpy.typing import NDArray
 Feed = dict[str, NDArray[Any]]
 
 TOLERANCE = 1e-3
+# One rounding that falls the other way changes what follows, so even ONNX Runtime differs from itself.
+LEAST_INT8_COSINE = 0.99
 WARM_UP_RUNS = 3  # As many as `poprt bench` makes.
 TURN_SECONDS = 0.25
 

@@ -15,6 +15,7 @@ import fetch_models
 import numpy as np
 import varied_models
 from harness import (
+    LEAST_INT8_COSINE,
     TOLERANCE,
     FailedError,
     Poprt,
@@ -27,8 +28,6 @@ from harness import (
     session,
 )
 
-# One rounding that falls the other way changes what follows, so even ONNX Runtime differs from itself.
-LEAST_INT8_COSINE = 0.99
 LEAST_FP8_COSINE = 0.98
 
 
@@ -37,14 +36,13 @@ def measure(poprt: Poprt, name: str, pairs: int) -> tuple[dict[str, str], bool]:
     reference = session(model, poprt.threads, optimise=False)
     saved = np.load(model.with_name("inputs.npz"))
     feed = {declared.name: saved[declared.name] for declared in reference.get_inputs()}
+    archive = poprt.compile(model, feed)
     try:
-        archive = poprt.compile(model, feed)
         verdict = f"fits in {json.loads(poprt('report', archive, '--json'))['tile_bytes']['max'] / 1024:.0f} KiB"
     except FailedError as failure:
         if "Out of memory" not in str(failure):
             raise
         verdict = "out of memory"
-        archive = poprt.compile(model, feed, "--ipu_version", "cpu")
     actual, expected = poprt.run(archive, feed), reference.run(None, feed)
     error = largest_error(actual, expected)
     similarity = min(map(cosine, actual, expected))
