@@ -10,14 +10,21 @@
 namespace poprt::simulator {
 namespace {
 
-void forEachChunk(const Chip& chip, const TilePlan& plan, std::size_t tensor, const auto& visit) {
+/// Throws unless they all lie on the chip.
+int64_t countChunks(const Chip& chip, const TilePlan& plan, std::size_t tensor) {
   const TileMapping& mapping = plan.mappings[tensor];
-  const TensorType& type = plan.program.tensors[tensor].type;
-  const int64_t chunks = mapping.chunks(type);
+  const int64_t chunks = mapping.chunks(plan.program.tensors[tensor].type);
   if (chunks >
       (mapping.firstTile < chip.computeTiles() ? chip.computeTiles() : chip.target.tiles - mapping.firstTile)) {
     fail("the tile plan puts a tensor on more tiles than there are");
   }
+  return chunks;
+}
+
+void forEachChunk(const Chip& chip, const TilePlan& plan, std::size_t tensor, const auto& visit) {
+  const TileMapping& mapping = plan.mappings[tensor];
+  const TensorType& type = plan.program.tensors[tensor].type;
+  const int64_t chunks = countChunks(chip, plan, tensor);
   for (int64_t chunk = 0, bytes = mapping.bytes(type); chunk < chunks; ++chunk)
     visit(tileOf(chip, mapping, chunk), bytes);
 }
@@ -93,6 +100,8 @@ MemoryMap::MemoryMap(const Chip& chip, const TilePlan& plan)
       codeBytes_(chip.options.numIpus, chip.target.baseBytes),
       constantAddresses_(plan.mappings.size()),
       usage_(plan.steps.size()) {
+  // A tensor that lives in another's memory adds nothing below, but steps read it through its own mapping.
+  for (std::size_t tensor = 0; tensor < plan.mappings.size(); ++tensor) countChunks(chip, plan, tensor);
   addSteps();
   addActivations();
   addConstants();

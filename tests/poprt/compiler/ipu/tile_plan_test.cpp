@@ -222,6 +222,14 @@ TEST(TileMachine, CatchesOverlappingBuffers) {
   EXPECT_ERROR(scratch.expectSameValuesAndCycles(), "overwritten");
 }
 
+TEST(TilePlan, ATensorInAnothersMemoryMustLieOnTheChipToo) {
+  const Planned planned(kLayersGraph);
+  planned.plan->program.tensors.push_back({{DataType::F32, {4}}});
+  planned.plan->mappings.push_back({.firstTile = 5000, .perTile = 1});
+  planned.plan->owners.push_back(0);
+  EXPECT_ERROR(planned.report(), "more tiles than there are");
+}
+
 TEST(TilePlan, ComesFromTheGraphBeforeTheCpusTricks) {
   compiler::ConstantPool alone;
   Program withoutCpu;
