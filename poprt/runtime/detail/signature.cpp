@@ -38,7 +38,8 @@ Signature::Signature(const popef::Metadata& metadata, bool strict) : strict_(str
     desc.axisNames = anchor.axisNames();
     open_ = open_ || anchor.isOpen();
     if (anchor.isWeight()) weights_.push_back(desc);
-    if (anchor.isWeight() || anchor.type() == popef::TensorType::UNKNOWN) continue;
+    const bool hasDirection = anchor.type() == popef::TensorType::INPUT || anchor.type() == popef::TensorType::OUTPUT;
+    if (anchor.isWeight() || !hasDirection) continue;
 
     const std::size_t model = anchor.fusedModel().value_or(0);
     if (model >= metadata.anchors().size()) fail("anchor '{}' belongs to no model", anchor.name());
