@@ -47,15 +47,23 @@ double overFixedArchive(const std::string& model, ModelRunner& open, const Shape
   return medianOf(pairs, [&](int) { return turn(open) / turn(fixed); });
 }
 
-/// Goes round more sizes of the last axis than a runner keeps prepared, and sends each twice.
-double newOverSeen(ModelRunner& open, const Shape& shape, int64_t step, int pairs) {
-  constexpr int kSizes = 40;
-  return medianOf(pairs, [&](int index) {
+/// Sends each of some sizes of the last axis twice, to a runner that has served only other sizes.
+double newOverSeen(const std::shared_ptr<poprt::Executable>& archive, const Shape& shape, int64_t step, int pairs) {
+  constexpr int kSizes = 16;
+  std::unique_ptr<ModelRunner> runner;
+  const auto requestAt = [&](int offset) {
     Shape own = shape;
-    own.back() += step * (index % kSizes - kSizes / 2);
-    const Request request(open, own);
-    const double first = request.secondsOn(open);
-    return first / request.secondsOn(open);
+    own.back() += step * offset;
+    return Request(*runner, own);
+  };
+  return medianOf(pairs, [&](int index) {
+    if (index % kSizes == 0) {
+      runner = std::make_unique<ModelRunner>(archive);
+      for (const int offset : {kSizes, -kSizes}) requestAt(offset).secondsOn(*runner);
+    }
+    const Request request = requestAt(index % kSizes - kSizes / 2);
+    const double first = request.secondsOn(*runner);
+    return first / request.secondsOn(*runner);
   });
 }
 
@@ -98,9 +106,10 @@ int main(int argc, char** argv) try {
   Shape shape;
   for (int index = 4; index < argc; ++index) shape.push_back(std::stoll(argv[index]));
 
-  ModelRunner open(Compiler::compile(model, {}));
+  const auto archive = Compiler::compile(model, {});
+  ModelRunner open(archive);
   std::printf("%f\n", overFixedArchive(model, open, shape, pairs));
-  std::printf("%f\n", step > 0 ? newOverSeen(open, shape, step, pairs) : 0);
+  std::printf("%f\n", step > 0 ? newOverSeen(archive, shape, step, pairs) : 0);
   const Ort::Env environment(ORT_LOGGING_LEVEL_ERROR);
   const Request request(open, shape);
   std::printf("%f\n", medianOf(7, [&](int) {

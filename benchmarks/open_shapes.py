@@ -1,10 +1,14 @@
-"""Compiles models with no flags. Checks each archive against ONNX Runtime on many shapes, and times it on one."""
+"""Compiles models with no flags. Checks each archive against ONNX Runtime on many shapes, and times it on one.
+
+The exports whose names end in -open are only checked.
+"""
 
 import argparse
+import itertools
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +16,7 @@ from typing import Any
 import fetch_models
 import numpy as np
 import programs
+import varied_models
 from harness import (
     LEAST_INT8_COSINE,
     TOLERANCE,
@@ -26,8 +31,10 @@ from harness import (
     runs_for,
     session,
 )
+from open_serving import OneRunner
 
 Shape = tuple[int, ...]
+SHAPES = 20  # That are checked for each model.
 
 
 @dataclass
@@ -41,7 +48,7 @@ def text(tokens: int) -> Workload:
     return Workload((1, tokens), lambda pick: (pick(1, 4), pick(1, 200)), 1)
 
 
-PHOTOS = Workload((1, 3, 224, 224), lambda pick: (pick(1, 5), 3, 224, 224))
+PHOTOS = Workload((1, 3, 224, 224), lambda pick: (pick(1, SHAPES), 3, 224, 224))
 WORKLOADS = {
     "minilm": text(32),
     "minilm-quantized": text(32),
@@ -54,6 +61,18 @@ WORKLOADS = {
     "resnet50": PHOTOS,
     "mobilenetv2": PHOTOS,
     "vit-base": PHOTOS,
+}
+
+
+@dataclass
+class Endurance:
+    sample: Callable[[Callable[[int, int], int]], Shape]
+    huge: Shape
+
+
+ENDURANCE = {
+    "minilm": Endurance(lambda pick: (pick(1, 2), pick(1, 40)), (64, 512)),
+    "ocr-classifier": Endurance(lambda pick: (pick(1, 2), 3, pick(32, 64), pick(16, 200)), (16, 3, 1000, 1000)),
 }
 
 
@@ -72,18 +91,43 @@ def feed_for(peer: Any, shape: Shape, random: np.random.Generator) -> Feed:
     return feed
 
 
-def check(poprt: Poprt, name: str, archive: Path, count: int) -> tuple[str, bool]:
-    """Returns the worst of `count` shapes, and whether that passes."""
-    reference = session(fetch_models.fetch(name), poprt.threads, optimise=False)
+def random_feeds(name: str, peer: Any, workloads: Mapping[str, Workload | Endurance]) -> Iterator[Feed]:
     random = np.random.default_rng(0)
-    shapes = [WORKLOADS[name].sample(lambda low, high: int(random.integers(low, high + 1))) for _ in range(count)]
-    feeds = (feed_for(reference, shape, random) for shape in shapes)
-    pairs = ((poprt.run(archive, feed), reference.run(None, feed)) for feed in feeds)
-    if name.endswith("quantized"):
+    while name in workloads:
+        yield feed_for(peer, workloads[name].sample(lambda low, high: int(random.integers(low, high + 1))), random)
+    saved = np.load(fetch_models.fetch(name).with_name("inputs.npz"))
+    example = {declared.name: saved[declared.name] for declared in peer.get_inputs()}
+    while True:
+        yield varied_models.with_random_sizes(name, example, random)
+
+
+def of_distinct_shapes(feeds: Iterator[Feed], count: int) -> list[Feed]:
+    found: dict[tuple[Shape, ...], Feed] = {}
+    while len(found) < count:
+        feed = next(feeds)
+        found[tuple(array.shape for array in feed.values())] = feed
+    return list(found.values())
+
+
+def check(runner: OneRunner, name: str, archive: Path) -> tuple[str, bool]:
+    """Returns the worst of the shapes, and whether that passes."""
+    reference = session(fetch_models.fetch(name), runner.poprt.threads, optimise=False)
+    feeds = of_distinct_shapes(random_feeds(name, reference, WORKLOADS), SHAPES)
+    expected = [reference.run(None, feed) for feed in feeds]
+    pairs = zip(runner.answers(archive, feeds, [output.dtype for output in expected[0]]), expected, strict=True)
+    if "quantized" in name or "qdq" in name:
         least = min(min(map(cosine, *pair)) for pair in pairs)
         return f"cosine {least:.4f}", least >= LEAST_INT8_COSINE
     error = float(np.max([largest_error(*pair) for pair in pairs]))
     return f"{error:.1e}", error <= TOLERANCE
+
+
+def endure(runner: OneRunner, name: str, archive: Path, count: int) -> None:
+    print(f"\n{name}", flush=True)
+    reference = session(fetch_models.fetch(name), runner.poprt.threads, optimise=False)
+    feeds = list(itertools.islice(random_feeds(name, reference, ENDURANCE), 1000))
+    feeds.append(feed_for(reference, ENDURANCE[name].huge, np.random.default_rng(0)))
+    runner.endure(archive, feeds, [reference.run(None, feed) for feed in feeds], count)
 
 
 def time_model(poprt: Poprt, program: Path, name: str, archive: Path, pairs: int) -> dict[str, str]:
@@ -110,30 +154,36 @@ def time_model(poprt: Poprt, program: Path, name: str, archive: Path, pairs: int
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="MODEL", help=f"default: {' '.join(WORKLOADS)}")
+    names = [*WORKLOADS, *varied_models.OPEN_MODELS]
+    parser.add_argument("names", nargs="*", metavar="MODEL", help=f"default: {' '.join(names)}")
     parser.add_argument("--poprt", required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--shapes", type=int, default=20, help="to check for each model")
     parser.add_argument("--pairs", type=int, default=15, help="turns of each side; 0 times nothing")
+    parser.add_argument("--endure", type=int, default=0, help=f"requests from 16 threads, to {' and '.join(ENDURANCE)}")
     arguments = parser.parse_args()
-    rows = []
+    timed: list[dict[str, str]] = []
+    checked: list[dict[str, str]] = []
     failed = []
     with tempfile.TemporaryDirectory() as folder:
         poprt = Poprt(arguments.poprt, Path(folder))
         program = programs.build("open_shapes.cpp", Path(arguments.poprt), Path(folder))
-        for name in arguments.names or WORKLOADS:
+        runner = OneRunner(poprt)
+        for name in arguments.names or names:
             try:
                 archive = poprt.compile(fetch_models.fetch(name), {})
-                error, passes = check(poprt, name, archive, arguments.shapes)
+                error, passes = check(runner, name, archive)
+                if arguments.endure and name in ENDURANCE:
+                    endure(runner, name, archive, arguments.endure)
             except FailedError as failure:
                 print(f"{name}: {failure}", file=sys.stderr)
                 failed.append(name)
                 continue
             failed += [] if passes else [name]
-            rows.append(
-                {"Model": name, "Error": error}
-                | (time_model(poprt, program, name, archive, arguments.pairs) if arguments.pairs else {})
-            )
-    if rows:
+            row = {"Model": name, "Error": error}
+            if arguments.pairs and name in WORKLOADS:
+                timed.append(row | time_model(poprt, program, name, archive, arguments.pairs))
+            else:
+                checked.append(row)
+    for rows in filter(None, (timed, checked)):
         print_table(rows)
     if failed:
         sys.exit(f"failed: {', '.join(failed)}")

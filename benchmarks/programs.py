@@ -14,6 +14,7 @@ def build(source: str, poprt: Path, folder: Path) -> Path:
     # ONNX Runtime's wheel has its newest library but no headers. Its C API keeps older ones working.
     peer = subprocess.check_output([HERE.parent / "tools/environment", "peer"], text=True).strip()
     library = folder / "libonnxruntime.so.1"
+    library.unlink(missing_ok=True)
     library.symlink_to(next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so.*")))
     program = folder / Path(source).stem
     headers = [f"-I{prefix}/include", f"-I{peer}/include/onnxruntime/core/session"]

@@ -9,6 +9,7 @@
 #include <format>
 #include <iterator>
 
+#include "popef/blob_contents.hpp"
 #include "popef/descriptors.hpp"
 #include "popef/io/input_file.hpp"
 #include "popef/layout.hpp"
@@ -18,13 +19,6 @@ namespace popef {
 using format::BlobHeader;
 using format::BlobType;
 using format::FilePrefix;
-
-struct BlobReader::Contents {
-  io::Bytes bytes;
-  std::uint64_t checksum;
-  std::string label;  // Names the file and the blob in errors.
-  bool isMapped = false;
-};
 
 namespace {
 
@@ -143,7 +137,7 @@ std::unique_ptr<std::istream> BlobReader::getStandaloneDataStream() const {
 }
 
 void BlobReader::verifyChecksum() const {
-  if (contents_ && format::checksumOf(contents_->bytes.span()) != contents_->checksum) {
+  if (contents_ && contents_->checksum && format::checksumOf(contents_->bytes.span()) != contents_->checksum) {
     throw Error(std::format("{} does not match its checksum", contents_->label));
   }
   // So large a blob is often a table, of which requests read little. What they do read is mapped again, in small pages.
@@ -223,7 +217,7 @@ struct Reader::Blobs {
 
 TensorReader TensorReader::copyOf(const TensorDataInfo& info, const void* data) {
   const io::Bytes bytes = io::Bytes::copyOf(data, info.tensorInfo().sizeInBytes());
-  TensorReader tensor(std::make_shared<Contents>(bytes, format::checksumOf(bytes.span()), info.name()));
+  TensorReader tensor(std::make_shared<Contents>(bytes));
   tensor.info = info;
   return tensor;
 }

@@ -18,7 +18,7 @@ static_assert(std::endian::native == std::endian::little, "the structures below 
 
 constexpr std::size_t kAlignment = 64;
 constexpr std::array<char, 8> kMagic = {'\x89', 'P', 'O', 'P', 'E', 'F', '\r', '\n'};
-constexpr std::uint32_t kVersion = 1;
+constexpr std::uint32_t kVersion = 2;
 
 /// Never changes, so that any release can tell which version it is looking at.
 struct FilePrefix {

@@ -239,7 +239,8 @@ def fetch(name: str) -> Path:
         partial = folder.with_name(f"{name}.partial")
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
-        (MODELS | TEXT_MODELS | TIMED_MODELS | PUBLISHED_MODELS | varied_models.MODELS)[name](partial / "model.onnx")
+        varied = varied_models.MODELS | varied_models.OPEN_MODELS
+        (MODELS | TEXT_MODELS | TIMED_MODELS | PUBLISHED_MODELS | varied)[name](partial / "model.onnx")
         partial.rename(folder)
     return folder / "model.onnx"
 

@@ -1,4 +1,4 @@
-"""Models of many architectures, each exported with fixed shapes and saved with a request in inputs.npz."""
+"""Models of many architectures, each exported with fixed shapes and with open axes, and saved with a request."""
 
 import functools
 from collections.abc import Callable
@@ -89,7 +89,7 @@ def gpt2_step() -> Sample:
                 written.append((keys[layer].index_copy(2, position, key), values[layer].index_copy(2, position, value)))
                 return written[-1]
 
-        mask = torch.where(torch.arange(TOKENS) <= position, 0.0, -1e9).reshape(1, 1, 1, TOKENS)
+        mask = torch.where(torch.arange(keys.shape[3]) <= position, 0.0, -1e9).reshape(1, 1, 1, -1)
         result = module(ids, past_key_values=FixedCache(), attention_mask=mask, position_ids=position[None])
         return result.logits, *(torch.stack(tensors) for tensors in zip(*written, strict=True))
 
@@ -177,11 +177,72 @@ SAMPLES: dict[str, Callable[[], Sample]] = {
 }
 
 
+@dataclass(frozen=True)
+class OpenAxis:
+    name: str
+    sizes: range  # That a benchmark tries.
+
+
+Axes = dict[str, dict[int, OpenAxis]]  # For each input.
+
+BATCH = OpenAxis("batch", range(1, 5))
+MANY = OpenAxis("batch", range(1, 21))
+LENGTH = OpenAxis("tokens", range(1, 160))
+CONTEXT = OpenAxis("context", range(101, 200))
+TEXT: Axes = {name: {0: BATCH, 1: LENGTH} for name in ("input_ids", "attention_mask")}
+ONLY_BATCH: Axes = {"input_ids": {0: MANY}}
+
+
+def pictures(name: str, step: int = 1) -> Axes:
+    sides = range(64, 257, step)
+    return {name: {0: BATCH, 2: OpenAxis("height", sides), 3: OpenAxis("width", sides)}}
+
+
+OPEN_AXES: dict[str, Axes] = {
+    "vit": {"pixel_values": {0: MANY}},
+    "dinov2": pictures("pixel_values", 14),
+    "detr": pictures("pixel_values"),
+    "roberta": TEXT,
+    "gpt2-step": {"input_ids": {0: BATCH}, "keys": {1: BATCH, 3: CONTEXT}, "values": {1: BATCH, 3: CONTEXT}},
+    "t5-encoder": TEXT,
+    "whisper-encoder": {"features": {0: MANY}},
+    "wav2vec2": {"input_values": {0: BATCH, 1: OpenAxis("samples", range(1000, 20000))}},
+    "efficientnet": pictures("image"),
+    "lstm-tagger": {"input_ids": {0: BATCH, 1: LENGTH}},
+    "unet": pictures("image", 16),
+    "resnet18-qdq": pictures("image"),
+}
+
+
+def with_sizes(inputs: dict[str, Any], axes: Axes, sizes: dict[OpenAxis, int]) -> dict[str, Any]:
+    """Cuts each input short, or repeats it."""
+    resized = {}
+    for name, array in inputs.items():
+        resized[name] = np.asarray(array)
+        for position, axis in axes.get(name, {}).items():
+            if axis in sizes:
+                resized[name] = resized[name].take(np.arange(sizes[axis]), position, mode="wrap")
+    return resized
+
+
+def with_random_sizes(model: str, inputs: dict[str, Any], random: np.random.Generator) -> dict[str, Any]:
+    """For one of OPEN_MODELS. The items of a batch differ, so that mixing them up shows."""
+    axes = ONLY_BATCH if model == "lstm-tagger-open" else OPEN_AXES[model.split("-open")[0]]
+    sizes = {axis: int(random.choice(axis.sizes)) for each in axes.values() for axis in each.values()}
+    resized = with_sizes(inputs, axes, sizes)
+    for name, array in resized.items():
+        if array.dtype == np.float32:
+            array += 0.1 * random.standard_normal(array.shape, np.float32)
+        elif name == "input_ids":
+            array[...] = random.integers(1000, 30000, array.shape)
+    return resized
+
+
 def save_request(inputs: dict[str, Any], path: Path) -> None:
     np.savez(path.with_name("inputs.npz"), **inputs)
 
 
-def export_sample(make: Callable[[], Sample], dynamo: bool, path: Path) -> None:
+def export_sample(make: Callable[[], Sample], dynamo: bool, path: Path, axes: Axes | None = None) -> None:
     import torch
 
     torch.manual_seed(0)
@@ -195,11 +256,14 @@ def export_sample(make: Callable[[], Sample], dynamo: bool, path: Path) -> None:
         def forward(self, *values: Any) -> Any:
             return sample.call(self.module, *values)
 
-    values = tuple(sample.inputs.values())
-    opset = None if dynamo else 17
-    torch.onnx.export(
-        Wrapper().eval(), values, path, input_names=list(sample.inputs), dynamo=dynamo, opset_version=opset
-    )
+    inputs = sample.inputs
+    options: dict[str, Any] = {} if dynamo else {"opset_version": 17}
+    if axes:
+        # An exporter takes a size of 1 for a constant.
+        inputs = {name: torch.from_numpy(x) for name, x in with_sizes(inputs, axes, {BATCH: 2, MANY: 2}).items()}
+        names = {name: {position: axis.name for position, axis in axes.get(name, {}).items()} for name in inputs}
+        options |= {"dynamic_shapes": (tuple(names.values()),)} if dynamo else {"dynamic_axes": names}
+    torch.onnx.export(Wrapper().eval(), tuple(inputs.values()), path, input_names=list(inputs), dynamo=dynamo, **options)
     save_request(sample.inputs, path)
 
 
@@ -214,14 +278,14 @@ def download_int8_minilm(path: Path) -> None:
     save_request(inputs | {"token_type_ids": torch.zeros_like(inputs["input_ids"])}, path)
 
 
-def quantize_resnet(path: Path) -> None:
+def quantize_resnet(path: Path, axes: Axes | None = None) -> None:
     """ResNet-18 in the QDQ form, as ONNX Runtime's quantiser writes it."""
     import timm
     from onnxruntime import quantization
 
     plain = path.with_name("plain.onnx")
     module = timm.create_model("resnet18.a1_in1k", pretrained=True)
-    export_sample(lambda: Sample(module, {"image": image()}, lambda module, x: module(x)), False, plain)
+    export_sample(lambda: Sample(module, {"image": image()}, lambda module, x: module(x)), False, plain, axes)
     requests = ({"image": photograph[None]} for photograph in photographs())
 
     class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -241,4 +305,18 @@ MODELS: dict[str, Callable[[Path], None]] = {
         for dynamo in (True, False)
     },
     **QUANTIZED,
+}
+
+OPEN_MODELS: dict[str, Callable[[Path], None]] = {
+    **{
+        name + ("-open" if dynamo else "-open-torchscript"): functools.partial(
+            export_sample, SAMPLES.get(name) or SAMPLES[f"{name}-fixed"], dynamo, axes=axes
+        )
+        for name, axes in OPEN_AXES.items()
+        if name not in QUANTIZED
+        for dynamo in (True, False)
+    },
+    # The newer exporter cannot leave the steps of an LSTM open.
+    "lstm-tagger-open": functools.partial(export_sample, lstm_tagger, True, axes=ONLY_BATCH),
+    "resnet18-qdq-open": functools.partial(quantize_resnet, axes=OPEN_AXES["resnet18-qdq"]),
 }

@@ -1,6 +1,9 @@
 #include "popef/io/bytes.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <cstdint>
 #include <istream>
 #include <new>
 #include <utility>
@@ -11,6 +14,16 @@ std::shared_ptr<std::byte> allocate(std::size_t size) {
   constexpr std::align_val_t kCacheLine{64};
   return {static_cast<std::byte*>(::operator new(size, kCacheLine)),
           [](std::byte* data) { ::operator delete(data, kCacheLine); }};
+}
+
+std::shared_ptr<std::byte> allocateLarge(std::size_t size) {
+  if (size < kHugePageBytes) return allocate(size);
+  const std::size_t length = size + kHugePageBytes;  // A huge page starts at a multiple of its size.
+  void* mapped = ::mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) throw std::bad_alloc();
+  std::byte* start = static_cast<std::byte*>(mapped) + -reinterpret_cast<std::uintptr_t>(mapped) % kHugePageBytes;
+  ::madvise(start, size, MADV_HUGEPAGE);
+  return {start, [mapped, length](std::byte*) { ::munmap(mapped, length); }};
 }
 
 Bytes Bytes::copyOf(const void* data, std::size_t size) {

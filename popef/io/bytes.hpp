@@ -26,6 +26,7 @@ class Bytes {
 
   const std::byte* data() const { return data_.get(); }
   std::size_t size() const { return size_; }
+  bool isBorrowed() const { return data_.use_count() == 0; }
   std::span<const std::byte> span() const { return {data(), size_}; }
   std::string_view text() const { return {reinterpret_cast<const char*>(data()), size_}; }
   Bytes slice(std::size_t offset, std::size_t size) const { return {{data_, data() + offset}, size}; }
@@ -42,6 +43,12 @@ class Bytes {
 
 /// Uninitialised memory, aligned to a cache line.
 std::shared_ptr<std::byte> allocate(std::size_t size);
+
+constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
+
+/// The same, but from that size on it is in huge pages, and goes back to the system when it is freed. Filling new
+/// memory costs mostly page faults, and those need 512 times fewer.
+std::shared_ptr<std::byte> allocateLarge(std::size_t size);
 
 /// From memory of any alignment. FlatBuffers' verifier does not check that of a vector's elements.
 template <typename T>

@@ -20,16 +20,6 @@ namespace popef::io {
 namespace {
 
 constexpr std::string_view kChanged = "it changed while it was being read; try again once it has been saved";
-constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
-
-/// Filling new memory costs mostly page faults, and huge pages need 512 times fewer.
-std::shared_ptr<std::byte> allocateForCopy(std::size_t size) {
-  if (size < kHugePageBytes) return allocate(size);
-  void* data = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (data == MAP_FAILED) throw std::bad_alloc();
-  ::madvise(data, size, MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(data), [size](std::byte* mapped) { ::munmap(mapped, size); }};
-}
 
 }  // namespace
 
@@ -66,7 +56,7 @@ Bytes InputFile::read(std::size_t offset, std::size_t size) const {
   // One core copies at a fraction of the memory's speed. std::async does the work here if it cannot start a thread.
   constexpr std::size_t kMostThreads = 4;
   const std::size_t share = std::max<std::size_t>(size / kMostThreads / kHugePageBytes + 1, 8) * kHugePageBytes;
-  const std::shared_ptr<std::byte> data = allocateForCopy(size);
+  const std::shared_ptr<std::byte> data = allocateLarge(size);
   const auto readShare = [&](std::size_t start) {
     readInto(data.get() + start, offset + start, std::min(share, size - start));
   };

@@ -4,6 +4,7 @@
 #include "poprt/compiler/onnx/model_summary.hpp"
 #include "poprt/executable.hpp"
 #include "runtime/base/text.hpp"
+#include "runtime/cpu/plan.hpp"
 #include "runtime/device/linked_program.hpp"
 
 namespace poprt::cli {
@@ -59,7 +60,7 @@ Json summarize(const std::string& archive) {
           {"replaceable_weights", listAnchors(model.metadata, popef::TensorType::INPUT, true)},
           {"pack", pack},
           {"weight_bytes", weightBytes},
-          {"activation_bytes", linked.program.isOpen() ? Json() : Json(linked.program.arenaBytes)},
+          {"activation_bytes", linked.program.isOpen() ? Json() : Json(cpu::arenaBytesOf(linked.program))},
           {"primitives", steps},
           {"opaque_blobs", blobs}};
 }

@@ -1,6 +1,7 @@
 #include "poprt/runtime/model_runner.hpp"
 
 #include "poprt/logging.hpp"
+#include "poprt/runtime/detail/open_batcher.hpp"
 #include "poprt/runtime/detail/row_batcher.hpp"
 #include "poprt/runtime/detail/server.hpp"
 #include "poprt/runtime/detail/shaped_request.hpp"
@@ -34,19 +35,26 @@ Server::Settings settingsOf(const RuntimeConfig& config) {
   return settings;
 }
 
-std::shared_ptr<Server> serverForRows(const std::shared_ptr<Executable>& executable, const RuntimeConfig& config) {
+std::shared_ptr<Server> serverFor(const std::shared_ptr<Executable>& executable, const RuntimeConfig& config) {
   const auto model = detail::snapshotOf(executable);
-  auto batcher = std::make_unique<detail::RowBatcher>(model->metadata, config);
+  const detail::Signature signature(model->metadata, config.validateIOParams);
   if (config.runnerType == RunnerType::PackRunner) fail("runnerType is PackRunner, but this is a ModelRunner");
-  if (config.runnerType == RunnerType::ModelFusionRunner && !batcher->signature().isFused()) {
+  if (config.runnerType == RunnerType::ModelFusionRunner && !signature.isFused()) {
     fail("a ModelFusionRunner needs an archive of fused models, but model '{}' is not one", model->name());
   }
+  Server::Settings settings = settingsOf(config);
+  if (signature.isOpen()) {
+    // With no padding to save, an idle device gains nothing by waiting. Requests meet while it is busy.
+    settings.afterFirstArrival = {};
+    return std::make_shared<Server>(model, std::make_unique<detail::OpenBatcher>(model, config), settings);
+  }
+  auto batcher = std::make_unique<detail::RowBatcher>(model->metadata, config);
   batcher->studyProgram(model);
-  return std::make_shared<Server>(model, std::move(batcher), settingsOf(config));
+  return std::make_shared<Server>(model, std::move(batcher), settings);
 }
 
 detail::ShapedRequest accept(const Server& server, const InputTensors& inputs, const OutputMemoryView& buffers) {
-  return detail::acceptShaped(static_cast<const detail::RowBatcher&>(server.batcher()), inputs, buffers);
+  return detail::acceptShaped(static_cast<const detail::ShapedBatcher&>(server.batcher()), inputs, buffers);
 }
 
 }  // namespace
@@ -55,7 +63,7 @@ ModelRunner::ModelRunner(const std::string& popefPath, const RuntimeConfig& conf
     : ModelRunner(std::make_shared<Executable>(popefPath), config) {}
 
 ModelRunner::ModelRunner(const std::shared_ptr<Executable>& executable, const RuntimeConfig& config)
-    : DeviceRunner("ModelRunner", serverForRows(executable, config)) {}
+    : DeviceRunner("ModelRunner", serverFor(executable, config)) {}
 
 OutputTensors ModelRunner::run(const InputTensors& inputs, const OutputMemoryView& buffers) {
   auto& server = static_cast<Server&>(dispatcher());

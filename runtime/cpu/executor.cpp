@@ -2,56 +2,49 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
-#include "runtime/base/parallel.hpp"
 #include "runtime/base/text.hpp"
-#include "runtime/cpu/profiler.hpp"
-#include "runtime/program/narrow_types.hpp"
 
 namespace poprt::cpu {
+namespace {
 
 using program::TensorIndex;
 
-void Workspace::Block::reserve(int64_t needed) {
-  if (memory && bytes >= needed) return;
-  *this = {};  // The old memory goes first.
-  *this = {popef::io::allocate(needed), needed};
+/// A shape takes about a kilobyte for each kind of step, and a tenth of that for each step.
+std::size_t mostPreparedShapes(const Analysis& analysis) {
+  constexpr std::size_t kMostKilobytes = 8192;
+  const std::size_t kilobytes = analysis.steps.examples.size() + analysis.steps.of.size() / 10 + 1;
+  return std::clamp<std::size_t>(kMostKilobytes / kilobytes, 16, 512);
 }
 
-Executor::Executor(const program::Program& program, std::vector<const void*> constants,
-                   std::shared_ptr<Workspace> workspace)
-    : program_(program),
-      constants_(std::move(constants)),
-      workspace_(std::move(workspace)),
-      steps_(program.steps.size()) {
+void checkMemoryLimit(int64_t arenaBytes, uint64_t limit) {
+  if (std::cmp_greater(arenaBytes, limit))
+    fail("the request needs {} bytes, which is past the limit of {} (maxRequestBytes)", arenaBytes, limit);
+}
+
+/// The device still works after this, so it must not look like a fault.
+decltype(auto) withMemoryErrors(const auto& action) {
   try {
-    deriveConstants();
-    inUse_.reserve(program_.tensors.size());
-    for (const program::Tensor& tensor : program_.tensors) inUse_.push_back(tensor.type);
-    prepareFor(0, 0);
-    claimWorkspace();
+    return action();
   } catch (const std::bad_alloc&) {
-    fail("not enough memory to load the model, whose activations take {} bytes", program_.arenaBytes);
+    fail("not enough memory for the request");
   }
 }
 
-void Executor::claimWorkspace() {
-  workspace_->arena.reserve(program_.arenaBytes);
-  workspace_->scratch.reserve(scratchBytes_ * base::threadCount());
-  if (arena_ == workspace_->arena.memory.get()) return;
-  arena_ = workspace_->arena.memory.get();
+}  // namespace
+
+Executor::Executor(const program::Program& program, std::vector<const void*> constants,
+                   std::vector<std::string> inputNames)
+    : program_(program), constants_(std::move(constants)), inputNames_(std::move(inputNames)), analysis_(program) {
+  if (program_.isOpen()) return;
   try {
-    for (std::size_t index = 0; index < steps_.size(); ++index) {
-      BoundStep& bound = steps_[index];
-      bound.operands.clear();
-      // A chain is the kernel of its last step.
-      if (index > 0 && program_.steps[index - 1].feedsNext) bound.operands = steps_[index - 1].operands;
-      for (const TensorIndex operand : program_.steps[index].operands) bound.operands.push_back(addressOf(operand));
-      bound.result = addressInArena(program_.steps[index].result);
-    }
+    deriveConstants();
+    whole_ = std::make_shared<Prepared>(analysis_, RunSizes());
+    for (std::size_t model = 0; model < program_.modelCount(); ++model)
+      planOf(*whole_, program_.model(model), UINT64_MAX).claim(workspace_);
   } catch (const std::bad_alloc&) {
-    arena_ = nullptr;
-    throw;
+    fail("not enough memory to load the model, whose activations take {} bytes", arenaBytesOf(program_));
   }
 }
 
@@ -81,89 +74,104 @@ void Executor::deriveConstants() {
   }
 }
 
-// A primitive on the first rows of its operands is the same primitive, and preparing a kernel takes microseconds.
-void Executor::prepareFor(int64_t tokens, int64_t requests) {
-  if (preparedFor_ == std::pair(tokens, requests)) return;
-  preparedFor_.reset();
-  for (std::size_t index = 0; index < inUse_.size(); ++index) {
-    const program::Tensor& tensor = program_.tensors[index];
-    if (tensor.extent == program::Extent::kFixed) continue;
-    const int64_t used = tensor.extent == program::Extent::kTokens ? tokens : requests;
-    if (used < 0 || used > tensor.type.dim(0) / tensor.rowsEach)
-      fail("the pack has no room for {} tokens in {} requests", tokens, requests);
-    inUse_[index].shape.set(0, used == 0 ? tensor.type.dim(0) : used * tensor.rowsEach);
+std::shared_ptr<Executor::Prepared> Executor::findOrPrepare(const auto& findSizes) {
+  auto found = recent_.find(key_);
+  if (found == recent_.end()) {
+    auto prepared = std::make_shared<Prepared>(analysis_, findSizes());
+    if (recent_.size() >= mostPreparedShapes(analysis_))
+      recent_.erase(std::ranges::min_element(recent_, {}, [](const auto& entry) { return entry.second->lastUse; }));
+    found = recent_.emplace(key_, std::move(prepared)).first;
   }
-
-  std::vector<kernels::Stage> chain;
-  for (std::size_t index = 0; index < steps_.size(); ++index) {
-    const program::Step& step = program_.steps[index];
-    const std::vector<program::TensorType> operands = typesInUse(step);
-    program::Primitive primitive = step.primitive;
-    if (auto* copy = std::get_if<program::Copy>(&primitive)) copy->view.shape = inUse_[step.result].shape;
-    if ((tokens != 0 || requests != 0) && infer(primitive, operands) != inUse_[step.result])
-      fail("node '{}' cannot run on a part of a pack", step.name);
-    if (step.feedsNext || !chain.empty()) chain.push_back({primitive, operands});
-    if (step.feedsNext) continue;
-    steps_[index].kernel =
-        chain.empty() ? kernels::makeKernel(primitive, operands) : kernels::makeChainKernel(std::exchange(chain, {}));
-    scratchBytes_ = std::max(scratchBytes_, steps_[index].kernel.scratchBytes);
-  }
-  preparedFor_ = {tokens, requests};
+  found->second->lastUse = ++lookups_;
+  return found->second;
 }
 
-// Inputs and outputs pass through the arena. That costs little, and no kernel ever sees memory that is misaligned,
-// that overlaps, or that another thread may change.
-void Executor::run(const program::Invocation& invocation) {
-  const program::ModelRanges& model = invocation.model;
-  prepareFor(invocation.tokens, invocation.requests);
-  claimWorkspace();
-  const base::BusyThread busy;
-  for (auto buffer = invocation.inputs.begin(); const TensorIndex tensor : model.inputs.of(program_.inputs)) {
-    unpackElements(inUse_[tensor], *buffer++, addressInArena(tensor));
+std::shared_ptr<Executor::Prepared> Executor::prepareOpen(std::span<const program::Shape> inputShapes) {
+  key_.clear();
+  for (const program::Shape& shape : inputShapes) {
+    key_.push_back(std::ssize(shape));
+    key_.insert(key_.end(), shape.begin(), shape.end());
   }
-
-  const auto isTrue = [&](TensorIndex tensor) { return *static_cast<const uint8_t*>(addressOf(tensor)) != 0; };
-  for (auto& [branch, taken] : branches_) taken.reset();
-  Profiler* const profiler = Profiler::active();
-  std::vector<std::tuple<int64_t, Profiler::Clock::time_point, Profiler::Clock::time_point>> timings;
-  for (int64_t index = model.steps.begin; index < model.steps.end; ++index) {
-    const program::Step& described = program_.steps[index];
-    if (described.feedsNext ||
-        !program_.runs(described, [&](const program::Guard& guard) { return isTrue(guard.condition); }))
-      continue;
-    if (const auto* choose = std::get_if<program::Choose>(&described.primitive))
-      branches_[choose->branch] = isTrue(described.operands[0]);
-    const BoundStep& step = steps_[index];
-    const auto start = profiler != nullptr ? Profiler::Clock::now() : Profiler::Clock::time_point();
-    withContext(
-        [&] { return "node " + inQuotes(described.name); },
-        [&] { step.kernel.run({step.operands, step.result, workspace_->scratch.memory.get(), scratchBytes_}); });
-    if (profiler != nullptr) timings.push_back({index, start, Profiler::Clock::now()});
-  }
-  for (const auto& [last, start, end] : timings) {
-    std::vector<kernels::Stage> stages;
-    for (int64_t index = last; index == last || (index >= 0 && program_.steps[index].feedsNext); --index) {
-      stages.push_back({program_.steps[index].primitive, typesInUse(program_.steps[index])});
+  return findOrPrepare([&] {
+    RunSizes sizes{program_.sizes.run(inputShapes)};
+    for (std::size_t input = 0; input < inputShapes.size(); ++input) {
+      const program::Shape expected = lookUp(program_.tensors[program_.inputs[input]].type.shape, sizes.registers);
+      if (expected != inputShapes[input])
+        fail("input '{}' must be {}", inputNames_[input], program::toString(expected));
     }
-    profiler->record(last, program_.steps[last].name, stages, start, end);
-  }
-
-  for (auto buffer = invocation.outputs.begin(); const TensorIndex tensor : model.outputs.of(program_.outputs)) {
-    packElements(inUse_[tensor], static_cast<const std::byte*>(addressOf(tensor)), *buffer++);
-  }
+    return sizes;
+  });
 }
 
-std::vector<program::TensorType> Executor::typesInUse(const program::Step& step) const {
-  std::vector<program::TensorType> types;
-  types.reserve(step.operands.size());
-  for (const TensorIndex operand : step.operands) types.push_back(inUse_[operand]);
-  return types;
+std::string Executor::describe(std::span<const program::Shape> inputShapes) const {
+  std::string text = "for the inputs";
+  for (std::size_t input = 0; input < inputShapes.size(); ++input)
+    text += formatted("{} '{}' {}", input == 0 ? "" : ",", inputNames_[input], program::toString(inputShapes[input]));
+  return text;
 }
 
-std::byte* Executor::addressInArena(TensorIndex tensor) const { return arena_ + program_.tensors[tensor].offset; }
+RunnablePlan& Executor::planOf(Prepared& prepared, const program::ModelRanges& model, uint64_t memoryLimit) {
+  std::optional<RunnablePlan>& runnable = prepared.plans[model.index];
+  if (runnable) {
+    checkMemoryLimit(runnable->arenaBytes(), memoryLimit);
+    return *runnable;
+  }
+  Plan plan = planAlone(prepared.sized, model);
+  checkMemoryLimit(plan.arenaBytes, memoryLimit);  // First, since the kernels of a large shape may hold large tables.
+  return runnable.emplace(std::move(plan), program_, constants_);
+}
 
-const void* Executor::addressOf(TensorIndex tensor) const {
-  return program_.tensors[tensor].constant ? constants_[tensor] : addressInArena(tensor);
+void Executor::run(const program::Invocation& invocation) {
+  if (program_.isOpen() && invocation.requests > 1) return runTogether(invocation);
+  std::shared_ptr<Prepared> prepared = whole_;
+  const auto prepare = [&]() -> RunnablePlan& {
+    if (program_.isOpen()) {
+      prepared = prepareOpen(invocation.inputShapes);
+    } else if (invocation.tokens != 0 || invocation.requests != 0) {
+      key_ = {invocation.tokens, invocation.requests};
+      prepared = findOrPrepare([&] { return RunSizes{.tokens = invocation.tokens, .requests = invocation.requests}; });
+    }
+    RunnablePlan& plan = planOf(*prepared, invocation.model, program_.isOpen() ? invocation.memoryLimit : UINT64_MAX);
+    claimWorkspace(plan);
+    return plan;
+  };
+  const auto safely = [&]() -> RunnablePlan& { return withMemoryErrors(prepare); };
+  const RunnablePlan& plan =
+      program_.isOpen() ? withContext([&] { return describe(invocation.inputShapes); }, safely) : safely();
+  plan.run(invocation, branches_);
+}
+
+// The same requests seldom meet twice, so their plan is not kept. Its kernels are, with each request's shape.
+void Executor::runTogether(const program::Invocation& invocation) {
+  std::vector<std::shared_ptr<Prepared>> held;
+  std::optional<RunnablePlan> runnable;
+  withMemoryErrors([&] {
+    std::vector<SizedProgram*> requests;
+    for (int64_t request = 0; request < invocation.requests; ++request) {
+      const auto shapes = invocation.inputShapes.subspan(request * program_.inputs.size(), program_.inputs.size());
+      held.push_back(withContext([&] { return describe(shapes); }, [&] { return prepareOpen(shapes); }));
+      requests.push_back(&held.back()->sized);
+    }
+    Plan plan = planTogether(requests);
+    checkMemoryLimit(plan.arenaBytes, invocation.memoryLimit);
+    claimWorkspace(runnable.emplace(std::move(plan), program_, constants_));
+  });
+  runnable->run(invocation, branches_);
+}
+
+// Fresh pages are slow to touch, so memory is kept while it is less than twice what a recent request has needed.
+void Executor::claimWorkspace(RunnablePlan& plan) {
+  constexpr int64_t kAlwaysKept = int64_t{4} << 20;
+  recentArenaBytes_[runs_++ % recentArenaBytes_.size()] = plan.arenaBytes();
+  const int64_t needed = std::max(std::ranges::max(recentArenaBytes_), kAlwaysKept);
+  if (program_.isOpen() && workspace_.arena.bytes / 2 > needed) {
+    workspace_ = {};
+    std::erase_if(recent_, [&](const auto& entry) {
+      const std::optional<RunnablePlan>& alone = entry.second->plans.front();
+      return alone && alone->arenaBytes() > needed;
+    });
+  }
+  plan.claim(workspace_);
 }
 
 }  // namespace poprt::cpu

@@ -1,35 +1,25 @@
+// Runs programs on the CPU.
+//
+//   Program  --once-->  Analysis  --for each shape-->  SizedProgram  -->  Plan  -->  RunnablePlan
+//
+// A fixed program has one shape, which is prepared on loading. For an open program or a pack, the latest are kept.
 #pragma once
 
-#include <memory>
-#include <span>
-#include <vector>
+#include <array>
+#include <map>
+#include <unordered_map>
 
-#include "runtime/cpu/kernels/kernel.hpp"
-#include "runtime/program/invocation.hpp"
+#include "runtime/cpu/runnable_plan.hpp"
 
 namespace poprt::cpu {
 
-/// The memory that a run writes. Executors that take turns can share one.
-struct Workspace {
-  struct Block {
-    std::shared_ptr<std::byte> memory;
-    int64_t bytes = 0;
-
-    /// Loses the contents if it grows.
-    void reserve(int64_t needed);
-  };
-
-  Block arena;
-  Block scratch;
-};
-
-/// Runs the steps of a program with fixed sizes, in order. All tensor memory is allocated up front.
 class Executor {
  public:
   /// `constants` has the data of each tensor that a blob holds, and null for the others. The program and that data must
-  /// outlive the executor.
-  Executor(const program::Program& program, std::vector<const void*> constants,
-           std::shared_ptr<Workspace> workspace = std::make_shared<Workspace>());
+  /// outlive the executor. The names are those of the inputs, for errors.
+  Executor(const program::Program& program, std::vector<const void*> constants, std::vector<std::string> inputNames);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
 
   /// If it throws, the outputs are untouched.
   void run(const program::Invocation& invocation);
@@ -38,33 +28,43 @@ class Executor {
   const program::BranchesTaken& branchesTaken() const { return branches_; }
 
  private:
-  struct BoundStep {
-    kernels::Kernel kernel;
-    std::vector<const void*> operands;
-    void* result = nullptr;
+  struct Prepared {
+    Prepared(const Analysis& analysis, const RunSizes& sizes)
+        : sized(analysis, sizes), plans(analysis.program.modelCount()) {}
+
+    SizedProgram sized;
+    std::vector<std::optional<RunnablePlan>> plans;  // For each model, once it has run alone.
+    uint64_t lastUse = 0;
   };
 
   void deriveConstants();
 
-  /// Makes room in the workspace, and resolves every address again if the arena has moved.
-  void claimWorkspace();
+  /// Those for the sizes that `key_` stands for, which `findSizes` gives if they are new.
+  std::shared_ptr<Prepared> findOrPrepare(const auto& findSizes);
+  std::shared_ptr<Prepared> prepareOpen(std::span<const program::Shape> inputShapes);
+  std::string describe(std::span<const program::Shape> inputShapes) const;
 
-  /// Makes each step's kernel for the part of its tensors that is in use.
-  void prepareFor(int64_t tokens, int64_t requests);
-  std::vector<program::TensorType> typesInUse(const program::Step& step) const;
-  std::byte* addressInArena(program::TensorIndex tensor) const;
-  const void* addressOf(program::TensorIndex tensor) const;
+  RunnablePlan& planOf(Prepared& prepared, const program::ModelRanges& model, uint64_t memoryLimit);
+  void runTogether(const program::Invocation& invocation);
+
+  /// Makes room for the plan, and gives back what no recent one has needed.
+  void claimWorkspace(RunnablePlan& plan);
 
   const program::Program& program_;
   std::vector<const void*> constants_;  // For each tensor.
   std::unordered_map<program::TensorIndex, popef::io::Bytes> derived_;
-  std::shared_ptr<Workspace> workspace_;
-  std::byte* arena_ = nullptr;  // Where the steps' addresses point.
-  int64_t scratchBytes_ = 0;    // For each worker.
-  std::vector<BoundStep> steps_;
+  std::vector<std::string> inputNames_;
+  Analysis analysis_;
+
+  std::shared_ptr<Prepared> whole_;  // Of a fixed program.
+  std::map<program::Shape, std::shared_ptr<Prepared>> recent_;
+  program::Shape key_;  // A member, so that looking a shape up allocates nothing.
+  uint64_t lookups_ = 0;
+
+  Workspace workspace_;
+  std::array<int64_t, 8> recentArenaBytes_{};
+  std::size_t runs_ = 0;
   program::BranchesTaken branches_;
-  std::vector<program::TensorType> inUse_;  // For each tensor.
-  std::optional<std::pair<int64_t, int64_t>> preparedFor_;
 };
 
 }  // namespace poprt::cpu

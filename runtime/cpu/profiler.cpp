@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <ranges>
 
 #include "runtime/base/parallel.hpp"
 #include "runtime/cpu/kernels/kernel.hpp"
@@ -32,7 +33,7 @@ Profiler* Profiler::active() { return activeProfiler; }
 void Profiler::record(std::size_t index, const std::string& name, std::span<const kernels::Stage> stages,
                       Clock::time_point start, Clock::time_point end) {
   Step step{.index = index, .name = name, .flops = 0, .start = start, .end = end};
-  for (const auto& [primitive, operands] : stages) {
+  for (const auto& [primitive, operands] : std::views::reverse(stages)) {
     const TensorType result = infer(primitive, operands);
     const int64_t depth = depthOf(primitive, operands, result);
     step.flops += 2.0 * depth * result.count();

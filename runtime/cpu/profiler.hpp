@@ -16,7 +16,7 @@ class Profiler {
   using Clock = std::chrono::steady_clock;
 
   struct Step {
-    std::size_t index;  // In its program.
+    std::size_t index;  // Among the calls of its run.
     std::string name;
     std::string description;
     double flops;  // Two for each multiplication in the definition of its products, however they are computed.
@@ -31,7 +31,7 @@ class Profiler {
 
   static Profiler* active();
 
-  /// `stages` are the step, and then any that are chained before it.
+  /// `stages` are the step, or those of a chain in order.
   void record(std::size_t index, const std::string& name, std::span<const kernels::Stage> stages,
               Clock::time_point start, Clock::time_point end);
   const std::vector<Step>& steps() const { return steps_; }

@@ -23,7 +23,8 @@ struct Batch {
   std::int64_t tokens = 0;
   std::int64_t requests = 0;
 
-  /// Only for a model with open axes: the shape of each input, and the most memory that the run may take.
+  /// Only for a model with open axes: the shape of each input, and the most memory that the run may take. If `requests`
+  /// is more than 1, the buffers and shapes are those of that many, one after another, and none may affect another.
   std::vector<std::vector<std::int64_t>> inputShapes;
   std::uint64_t memoryLimit = UINT64_MAX;
 };

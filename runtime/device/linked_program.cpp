@@ -112,9 +112,11 @@ simulator::Executor::ConstantReader plainConstantsOf(const popef::Model& model) 
 
 program::Invocation invocationOf(const Program& program, const model_runtime::Batch& batch) {
   const program::ModelRanges model = program.model(batch.model);
-  if (std::ssize(batch.inputs) != model.inputs.size() || std::ssize(batch.outputs) != model.outputs.size()) {
-    fail("a batch needs {} inputs and {} outputs", model.inputs.size(), model.outputs.size());
-  }
+  const int64_t lists = program.isOpen() ? std::clamp<int64_t>(batch.requests, 1, INT32_MAX) : 1;
+  if (std::ssize(batch.inputs) != lists * model.inputs.size() || std::ssize(batch.outputs) != lists * model.outputs.size())
+    fail("a batch needs {} inputs and {} outputs", lists * model.inputs.size(), lists * model.outputs.size());
+  if (program.isOpen() && batch.inputShapes.size() != batch.inputs.size())
+    fail("the model has open axes, so a batch needs the shape of each input");
   return {model, batch.inputs, batch.outputs, batch.tokens, batch.requests, batch.inputShapes, batch.memoryLimit};
 }
 

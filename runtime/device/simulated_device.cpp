@@ -5,7 +5,6 @@
 
 #include "runtime/base/host_state.hpp"
 #include "runtime/cpu/executor.hpp"
-#include "runtime/cpu/open_executor.hpp"
 #include "runtime/device/linked_program.hpp"
 #include "runtime/simulator/executor.hpp"
 #include "runtime/simulator/planned_cycles.hpp"
@@ -40,10 +39,8 @@ class SimulatedDevice final : public model_runtime::Device {
     unload();
     try {
       const LinkedProgram& linked = linked_.emplace(link(std::move(model)));
-      if (!tilesAreAskedFor() && linked.program.isOpen()) {
-        open_.emplace(linked.program, linked.constants, inputNamesOf(linked.model->metadata));
-      } else if (!tilesAreAskedFor()) {
-        fast_.emplace(linked.program, linked.constants);
+      if (!tilesAreAskedFor()) {
+        fast_.emplace(linked.program, linked.constants, inputNamesOf(linked.model->metadata));
       } else if (linked.program.tilePlan) {
         tiles_.emplace(*linked.program.tilePlan, plainConstantsOf(*linked.model));
       } else {
@@ -57,7 +54,6 @@ class SimulatedDevice final : public model_runtime::Device {
 
   void unload() noexcept override {
     fast_.reset();
-    open_.reset();
     tiles_.reset();
     linked_.reset();
   }
@@ -65,7 +61,6 @@ class SimulatedDevice final : public model_runtime::Device {
   void run(const model_runtime::Batch& batch) override {
     if (!linked_) fail("no model is loaded on the device");
     const base::StandardFloatMode mode;
-    if (open_) return open_->run(invocationOf(linked_->program, batch));
     const program::TilePlan* plan = linked_->program.tilePlan.get();
     if (tiles_) {
       cycles_ += tiles_->run(invocationOf(plan->program, batch));
@@ -84,7 +79,6 @@ class SimulatedDevice final : public model_runtime::Device {
   int64_t numIpus_;
   std::optional<LinkedProgram> linked_;  // While there is one, exactly one of the executors runs it.
   std::optional<cpu::Executor> fast_;
-  std::optional<cpu::OpenExecutor> open_;
   std::optional<simulator::Executor> tiles_;
   int64_t cycles_ = 0;
 };

@@ -172,6 +172,12 @@ void replaceOpenSizes(Primitive& primitive, const std::function<Size(const Size&
   });
 }
 
+std::string identityOf(Primitive primitive) {
+  std::string text(nameOf(primitive));
+  forEachAttribute(primitive, [&](const char* /*name*/, const auto& value) { text += ' ' + print(value); });
+  return text;
+}
+
 std::string describeCode(Primitive primitive) {
   // The scale of a float8 product is data, so calibration changes no plan.
   if (Epilogue* epilogue = epilogueOf(primitive)) epilogue->scale = 1;

@@ -24,6 +24,9 @@ bool hasOpenSizes(const Primitive& primitive);
 /// `replace` may be given fixed sizes too, and must keep those.
 void replaceOpenSizes(Primitive& primitive, const std::function<Size(const Size&)>& replace);
 
+/// The same text for primitives that are the same, and for no others.
+std::string identityOf(Primitive primitive);
+
 /// The same text for primitives that can share their code on a tile.
 std::string describeCode(Primitive primitive);
 

@@ -14,7 +14,7 @@ struct Invocation {
   std::span<const void* const> inputs;  // One for each of the model's. They need no alignment, and may overlap.
   std::span<void* const> outputs;
 
-  /// If not 0, only this much of a pack is in use.
+  /// If not 0, only this much of a pack is in use. For an open program, the lists hold that many requests in turn.
   int64_t tokens = 0;
   int64_t requests = 0;
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "runtime/base/text.hpp"
-#include "runtime/program/attributes.hpp"
 
 namespace poprt::program {
 namespace {
@@ -13,62 +12,35 @@ const Tensor& tensorAt(const Program& program, TensorIndex index) {
   return program.tensors[index];
 }
 
-bool overlap(const Tensor& a, const Tensor& b) {
-  return !a.constant && !b.constant &&
-         std::max(a.offset, b.offset) < std::min(a.offset + a.type.bytes(), b.offset + b.type.bytes());
-}
-
-void verifyResultType(const Program& program, const Step& step) {
-  if (infer(step.primitive, program.operandTypes(step)) != program.tensors[step.result].type)
-    fail("its result has the wrong type");
-}
-
-/// Placing an open program's tensors relies on each being written once, before it is read.
-void verifyOpen(const Program& program) {
-  if (program.modelCount() > 1 || !program.derivations.empty()) fail("an open program must be one plain model");
-  std::vector<bool> written(program.tensors.size());
-  const auto write = [&](TensorIndex tensor) {
-    if (written[tensor] || program.tensors[tensor].reshapes) fail("tensor {} is written twice", tensor);
-    written[tensor] = true;
-  };
-  const auto read = [&](TensorIndex tensor) {
-    const Tensor& described = program.tensors[tensor];
-    if (!described.constant && !written[described.reshapes.value_or(tensor)])
-      fail("tensor {} is never written", tensor);
-  };
-  for (const Tensor& tensor : program.tensors) {
-    if (tensor.extent != Extent::kFixed || (tensor.constant && !tensor.type.shape.isFixed()))
-      fail("a tensor of {} cannot be in an open program", toString(tensor.type));
-  }
-  std::ranges::for_each(program.inputs, write);
-  for (const Step& step : program.steps) {
-    if (step.feedsNext) fail("an open program has no chains until its sizes are known");
-    std::ranges::for_each(step.operands, read);
-    write(step.result);
-  }
-  std::ranges::for_each(program.outputs, read);
-  for (const Guard& guard : program.guards) read(guard.condition);
-}
-
 void verifyStep(const Program& program, const Step& step, bool derives) {
   const Tensor& result = tensorAt(program, step.result);
   if (derives ? !result.isDerived() : result.constant.has_value()) fail("it writes to a constant");
   for (const TensorIndex operand : step.operands) tensorAt(program, operand);
-  if (program.isOpen()) return;
-  verifyResultType(program, step);
-  for (const TensorIndex operand : step.operands) {
-    if (overlap(program.tensors[operand], result)) fail("its result overlaps an operand");
-  }
+  if (!program.isOpen() && infer(step.primitive, program.operandTypes(step)) != result.type)
+    fail("its result has the wrong type");
 }
 
-void verifyChains(const Program& program) {
+/// Placing the tensors relies on this. Fused models take turns in the arena, so none may read what another writes.
+void verifyOrder(const Program& program) {
+  std::vector<std::optional<std::size_t>> writers(program.tensors.size());
   for (std::size_t model = 0; model < program.modelCount(); ++model) {
-    const Range own = program.model(model).steps;
-    for (int64_t index = own.begin; index < own.end; ++index) {
-      const Step& step = program.steps[index];
-      if (step.feedsNext && (index + 1 == own.end || !canChain(program, step, program.steps[index + 1])))
-        fail("step '{}' cannot feed the next", step.name);
+    const auto write = [&](TensorIndex tensor) {
+      if (writers[tensor] || program.tensors[tensor].reshapes) fail("tensor {} is written twice", tensor);
+      writers[tensor] = model;
+    };
+    const auto read = [&](TensorIndex tensor) {
+      if (!program.tensors[tensor].constant && writers[program.ownerOf(tensor)] != model)
+        fail("tensor {} is read before it is written", tensor);
+    };
+    const ModelRanges ranges = program.model(model);
+    std::ranges::for_each(ranges.inputs.of(program.inputs), write);
+    for (const Step& step : ranges.steps.of(program.steps)) {
+      for (int32_t guard = step.guard; guard != Guard::kNone; guard = program.guards[guard].parent)
+        read(program.guards[guard].condition);
+      std::ranges::for_each(step.operands, read);
+      write(step.result);
     }
+    std::ranges::for_each(ranges.outputs.of(program.outputs), read);
   }
 }
 
@@ -90,40 +62,13 @@ void verifyDerivations(const Program& program) {
 
 }  // namespace
 
-Program Program::withSizesOf(Dimensions registers) const {
-  sizes.checkRequirements(registers);
-  Program fixed{.steps = steps, .inputs = inputs, .outputs = outputs, .guards = guards};
-  fixed.tensors.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) {
-    fixed.tensors.push_back({.type = {tensor.type.element, lookUp(tensor.type.shape, registers)},
-                             .constant = tensor.constant,
-                             .reshapes = tensor.reshapes});
-  }
-  // Each step is checked before any later one, so that the error names the node that first meets a wrong size.
-  for (const TensorIndex input : inputs) checkType(fixed.tensors[input].type);
-  const auto checkReshape = [&](TensorIndex index) {
-    const Tensor& tensor = fixed.tensors[index];
-    if (tensor.reshapes) infer(Reshape{tensor.type.shape}, {&fixed.tensors[*tensor.reshapes].type, 1});
-  };
-  for (Step& step : fixed.steps) {
-    withContext([&] { return "node " + inQuotes(step.name); },
-                [&] {
-                  std::ranges::for_each(step.operands, checkReshape);
-                  replaceOpenSizes(step.primitive, [&](const Size& size) { return lookUp(size, registers); });
-                  verifyResultType(fixed, step);
-                });
-  }
-  std::ranges::for_each(outputs, checkReshape);
-  return fixed;
-}
-
 ModelRanges Program::model(std::size_t index) const {
   if (index >= modelCount()) fail("there is no model {}; the program has {}", index, modelCount());
   const ModelStart begin = index == 0 ? ModelStart() : laterModels[index - 1];
   const ModelStart end = index < laterModels.size()
                              ? laterModels[index]
                              : ModelStart{std::ssize(steps), std::ssize(inputs), std::ssize(outputs)};
-  return {{begin.step, end.step}, {begin.input, end.input}, {begin.output, end.output}};
+  return {{begin.step, end.step}, {begin.input, end.input}, {begin.output, end.output}, index};
 }
 
 TensorIndex Program::append(Program other) {
@@ -156,18 +101,6 @@ TensorIndex Program::append(Program other) {
   return shift;
 }
 
-bool canChain(const Program& program, const Step& step, const Step& next) {
-  const auto slidesDown = [&](const Step& each) {
-    const Window* window = windowOf(each.primitive);
-    if (window == nullptr || window->rank() != 2 || each.guard != Guard::kNone) return false;
-    const Tensor& input = program.tensors[each.operands[0]];
-    // Each row of the result touches the input, and leaves no gap after the one before.
-    return input.extent == Extent::kFixed && input.type.count() > 0 && program.tensors[each.result].type.count() > 0 &&
-           std::max({window->padBefore[0] + 1, window->padAfter[0] + 1, window->strides[0]}) <= window->extent(0);
-  };
-  return slidesDown(step) && slidesDown(next) && next.operands[0] == step.result;
-}
-
 void verifyStructure(const Program& program) {
   std::vector<int> depths;
   for (const Guard& guard : program.guards) {
@@ -181,8 +114,8 @@ void verifyStructure(const Program& program) {
     if (step.guard < Guard::kNone || step.guard >= std::ssize(depths)) fail("a step's guard does not exist");
   }
   for (std::size_t index = 0; index < program.modelCount(); ++index) {
-    const auto [steps, inputs, outputs] = program.model(index);
-    for (const Range range : {steps, inputs, outputs}) {
+    const ModelRanges model = program.model(index);
+    for (const Range range : {model.steps, model.inputs, model.outputs}) {
       if (range.end < range.begin) fail("the fused models are out of order");
     }
   }
@@ -196,7 +129,8 @@ std::vector<TensorType> Program::operandTypes(const Step& step) const {
 }
 
 void verify(const Program& program) {
-  if (program.arenaBytes < 0) fail("the arena has a negative size");
+  if (program.isOpen() && (program.modelCount() > 1 || !program.derivations.empty()))
+    fail("an open program must be one plain model");
   for (const Tensor& tensor : program.tensors) {
     checkType(tensor.type);
     if (tensor.extent != Extent::kFixed &&
@@ -208,11 +142,9 @@ void verify(const Program& program) {
       if (tensor.constant || source.constant || source.reshapes || source.type.element != tensor.type.element)
         fail("a tensor of {} cannot be a reshape of tensor {}", toString(tensor.type), *tensor.reshapes);
     }
-    if (tensor.constant || program.isOpen()) continue;
-    if (tensor.offset < 0 || tensor.offset % kArenaAlignment != 0 ||
-        tensor.offset > program.arenaBytes - tensor.type.bytes()) {
-      fail("a tensor at offset {} does not lie in the arena", tensor.offset);
-    }
+    if (program.isOpen() ? tensor.extent != Extent::kFixed || (tensor.constant && !tensor.type.shape.isFixed())
+                         : !tensor.type.shape.isFixed())
+      fail("a tensor of {} cannot be in this program", toString(tensor.type));
   }
   for (const TensorIndex input : program.inputs) {
     if (tensorAt(program, input).constant) fail("an input is a constant");
@@ -223,7 +155,7 @@ void verify(const Program& program) {
   }
   verifyDerivations(program);
   verifyStructure(program);
-  program.isOpen() ? verifyOpen(program) : verifyChains(program);
+  verifyOrder(program);
 }
 
 }  // namespace poprt::program

@@ -1,5 +1,5 @@
-// A compiled model: a fixed list of steps over tensors. If all sizes are fixed, their places are decided too. If some
-// are open, `withSizesOf` makes such a program for each request.
+// A compiled model: a fixed list of steps over tensors, whose sizes may be open. The CPU's executor decides where the
+// tensors lie, once it knows their sizes.
 #pragma once
 
 #include <memory>
@@ -13,7 +13,6 @@
 
 namespace poprt::program {
 
-constexpr int64_t kArenaAlignment = 64;
 constexpr int kMaxGuardDepth = 64;
 
 /// What the first axis of a tensor in a pack counts. Only the start of such an axis is in use.
@@ -25,7 +24,7 @@ using TensorIndex = uint32_t;
 struct Tensor {
   TensorType type;
   std::optional<std::string> constant;  // The tensor blob that holds it. If there is none, it lives in the arena.
-  int64_t offset = 0;                   // In the arena.
+  int64_t offset = 0;                   // In each tile's arena. Only a tile plan's program has it.
   Extent extent = Extent::kFixed;
   int64_t rowsEach = 0;                 // Of the first axis, for each token or request.
   std::optional<TensorIndex> reshapes;  // An earlier tensor whose bytes it is, so that no step computes it.
@@ -50,9 +49,6 @@ struct Step {
   std::vector<TensorIndex> operands;
   TensorIndex result = 0;
   int32_t guard = Guard::kNone;
-  /// Nothing but the next step reads its result, so the CPU may take both a strip of rows at a time, and never store it
-  /// whole. The last result of such a chain overlaps none of the chain's operands.
-  bool feedsNext = false;
 };
 
 /// The positions in a program's lists at which one of several fused models starts.
@@ -69,12 +65,13 @@ struct ModelRanges {
   Range steps;
   Range inputs;
   Range outputs;
+  std::size_t index = 0;  // Among the models.
 };
 
 struct TilePlan;
 
 struct Program {
-  int64_t arenaBytes = 0;
+  int64_t arenaBytes = 0;  // As Tensor::offset.
   std::vector<Tensor> tensors;
   std::vector<Step> steps;
   // In the order of the archive's input and output anchors.
@@ -93,8 +90,8 @@ struct Program {
 
   bool isOpen() const { return !sizes.instructions.empty(); }
 
-  /// An open program with one request's numbers in it. Its steps are checked, but its tensors are not yet placed.
-  Program withSizesOf(Dimensions registers) const;
+  /// The tensor in whose memory this one lives.
+  TensorIndex ownerOf(TensorIndex tensor) const { return tensors[tensor].reshapes.value_or(tensor); }
 
   std::size_t modelCount() const { return laterModels.size() + 1; }
   ModelRanges model(std::size_t index) const;
@@ -112,14 +109,11 @@ struct Program {
   std::vector<TensorType> operandTypes(const Step& step) const;
 };
 
-/// Whether two steps are convolutions or pools that can be chained, as far as they alone tell.
-bool canChain(const Program& program, const Step& step, const Step& next);
-
 /// Throws unless each model's ranges lie in the lists, and the guards are sound.
 void verifyStructure(const Program& program);
 
-/// Throws unless every step can run without touching memory outside its tensors, or overwriting its own operands. Of
-/// an open program it checks what no request can change.
+/// Throws unless each tensor is written once, before it is read, and each step's types fit together. With open sizes,
+/// the second is left to each request.
 void verify(const Program& program);
 
 std::string serialize(const Program& program);

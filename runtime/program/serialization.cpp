@@ -1,5 +1,6 @@
 #include "popef/io/bytes.hpp"
 #include "runtime/program/attributes.hpp"
+#include "runtime/program/migration.hpp"
 #include "runtime/program/program.hpp"
 #include "runtime/program/program_generated.h"
 #include "runtime/program/tile_plan.hpp"
@@ -32,7 +33,7 @@ Offset<schema::Step> build(FlatBufferBuilder& builder, const Step& step) {
     attributes.push_back(schema::CreateAttributeDirect(builder, attribute.name.c_str(), attribute.value.c_str()));
   }
   return schema::CreateStepDirect(builder, step.name.c_str(), std::string(nameOf(step.primitive)).c_str(), &attributes,
-                                  &step.operands, step.result, step.guard, step.feedsNext);
+                                  &step.operands, step.result, step.guard);
 }
 
 Offset<schema::Guard> build(FlatBufferBuilder& builder, const Guard& guard) {
@@ -73,7 +74,7 @@ Step read(const schema::Step& stored) {
   }
   return {stored.name()->str(),    makePrimitive(stored.primitive()->string_view(), attributes),
           read(stored.operands()), stored.result(),
-          stored.guard(),          stored.feeds_next()};
+          stored.guard()};
 }
 
 Requirement read(const schema::Requirement& stored) { return {Size::symbol(stored.margin()), stored.message()->str()}; }
@@ -153,7 +154,7 @@ Offset<schema::Program> build(FlatBufferBuilder& builder, const Program& program
     instructions.emplace_back(static_cast<int64_t>(operation), first, second);
   return schema::CreateProgramDirect(
       builder, program.arenaBytes, &tensors, &steps, &program.inputs, &program.outputs, plan, &models, &derivations,
-      &guards, program.whyNoTilePlan.empty() ? nullptr : program.whyNoTilePlan.c_str(), &instructions, &requirements);
+      &guards, program.whyNoTilePlan.empty() ? nullptr : program.whyNoTilePlan.c_str(), &instructions, &requirements, kProgramVersion);
 }
 
 Program read(const schema::Program& stored) {
@@ -220,6 +221,7 @@ Program deserialize(std::span<const std::byte> bytes) {
 
   const schema::Program& stored = *schema::GetProgram(bytes.data());
   Program program = read(stored);
+  migrate(program, stored.version());
   verify(program);
   if (stored.tile_plan() != nullptr && program.isOpen()) fail("an open program cannot have a tile plan");
   if (stored.tile_plan() != nullptr) program.tilePlan = std::make_shared<TilePlan>(read(*stored.tile_plan()));

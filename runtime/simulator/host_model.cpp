@@ -30,7 +30,7 @@ double cyclesPerBatch(const TilePlan& plan, std::size_t model) {
 }  // namespace
 
 BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan, std::size_t model) {
-  const auto [steps, inputs, outputs] = plan.program.model(model);
+  const auto [steps, inputs, outputs, index] = plan.program.model(model);
   const PlanOptions& options = chip.options;
   const Program& program = plan.program;
   // Without prefetching, the host starts on an input only when the chip asks for it.

@@ -35,7 +35,8 @@ void seal(std::string& archive) {
 }
 
 bool isSmall(const program::Program& program) {
-  return program.arenaBytes <= 1 << 22 && std::ranges::all_of(program.tensors, test::isSmall, &program::Tensor::type);
+  return program.arenaBytes <= 1 << 22 &&  // Only a tile plan has an arena of its own.
+         std::ranges::all_of(program.tensors, test::isSmall, &program::Tensor::type);
 }
 
 }  // namespace

@@ -108,8 +108,8 @@ TEST(Archive, RefusesOtherFiles) {
 
 TEST(Archive, RefusesANewerVersion) {
   std::string archive = sampleArchive();
-  rewriteField(archive, 0, 8, 2);
-  EXPECT_ERROR(read(archive), "format version 2 is newer");
+  rewriteField(archive, 0, 8, 3);
+  EXPECT_ERROR(read(archive), "format version 3 is newer");
 }
 
 TEST(Archive, SkipsBlobsOfUnknownType) {

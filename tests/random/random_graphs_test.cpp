@@ -1,6 +1,7 @@
 #include <regex>
 
 #include "poprt/compiler/onnx/importer.hpp"
+#include "runtime/device/simulated_device.hpp"
 #include "tests/random/generator.hpp"
 #include "tests/support/models.hpp"
 #include "tests/support/trials.hpp"
@@ -55,6 +56,37 @@ std::string withOpenInputs(const std::string& text) {
          text.substr(end);
 }
 
+/// Requests that have run alone, to be run again as one batch.
+class SharedBatch {
+ public:
+  void add(const std::vector<Array>& inputs, const std::vector<Array>& outputs) {
+    ++batch_.requests;
+    for (const Array& input : inputs) {
+      batch_.inputs.push_back(inputs_.emplace_back(input.evaluate()).data());
+      batch_.inputShapes.push_back(input.type().shape);
+    }
+    for (const Array& output : outputs) {
+      expected_.push_back(output);
+      batch_.outputs.push_back(outputs_.emplace_back(popef::io::allocate(output.type().bytes())).get());
+    }
+  }
+
+  void expectTheSame(const Executable& executable) const {
+    if (batch_.requests < 2) return;
+    const auto device = device::makeSimulatedDevice("", 1);
+    device->load(executable.getPopefModel());
+    device->run(batch_);
+    for (std::size_t index = 0; const Array& expected : expected_)
+      EXPECT_TRUE(isClose(fromRawBytes(expected.type(), batch_.outputs[index++]), expected, 1e-3, 1e-4));
+  }
+
+ private:
+  model_runtime::Batch batch_;
+  std::vector<popef::io::Bytes> inputs_;
+  std::vector<std::shared_ptr<std::byte>> outputs_;
+  std::vector<Array> expected_;
+};
+
 TEST(RandomGraphs, AnOpenArchiveEqualsOneCompiledForEachShape) {
   int compared = 0;
   for (int seed = 0; seed < trialsOf(300); ++seed) {
@@ -62,7 +94,9 @@ TEST(RandomGraphs, AnOpenArchiveEqualsOneCompiledForEachShape) {
     SCOPED_TRACE(formatted("seed {}: {}", seed, text));
     const std::string model = onnxModel(text);
     std::optional<runtime::ModelRunner> open;
-    errorFrom<Error>([&] { open.emplace(Compiler::compile(model, {})); });
+    std::shared_ptr<Executable> archive;
+    errorFrom<Error>([&] { open.emplace(archive = Compiler::compile(model, {})); });
+    SharedBatch shared;
     Random random(seed);
     for (int trial = 0; open && trial < 8; ++trial) {
       // The first trial has the generator's own sizes, and each other changes some.
@@ -92,7 +126,9 @@ TEST(RandomGraphs, AnOpenArchiveEqualsOneCompiledForEachShape) {
       for (std::size_t index = 0; index < outputs.size(); ++index)
         ASSERT_TRUE(isClose(outputs[index], expected[index], 1e-3, 1e-4)) << "output " << index;
       compared += outputs.empty() ? 0 : 1;
+      if (!outputs.empty() && !options.dimensions.empty()) shared.add(inputs, outputs);
     }
+    if (open) shared.expectTheSame(*archive);
   }
   EXPECT_GT(compared, trialsOf(300));
 }

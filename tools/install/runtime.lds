@@ -21,7 +21,7 @@ POPRT_PRIVATE {
     _ZN5poprt7runtime6detail*; _ZNK5poprt7runtime6detail*; _ZT[ISV]N5poprt7runtime6detail*;
     _ZN5poprt4base*;
     _ZN5poprt6device4link*; _ZN5poprt6device13verifyWeights*;
-    _ZN5poprt3cpu8Profiler*; _ZN5poprt3cpu16placeActivations*;
+    _ZN5poprt3cpu8Profiler*; _ZN5poprt3cpu12arenaBytesOf*;
     _ZN5poprt3ipu6detail*; _ZNK5poprt3ipu6detail*;
     _ZN5poprt9simulator*; _ZNK5poprt9simulator*;
     _ZN5poprt7kernels8evaluate*;

@@ -1,7 +1,6 @@
 #include "poprt/compiler/cpu/schedule.hpp"
 
 #include "poprt/compiler/ir/guards.hpp"
-#include "runtime/cpu/placement.hpp"
 #include "runtime/program/attributes.hpp"
 
 namespace poprt::compiler::cpu {
@@ -74,7 +73,6 @@ Program schedule(const Graph& graph, ConstantPool& constants, const std::vector<
   for (const Output& output : graph.outputs) program.outputs.push_back(tensorOf(output.value));
   markExtents(graph, program.tensors);
   writeSizeProgram(requirements, program);
-  if (!program.isOpen()) poprt::cpu::placeActivations(program);
   verify(program);
   return program;
 }

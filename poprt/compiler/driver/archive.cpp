@@ -79,6 +79,14 @@ void addTilePlan(TilePlan plan, const ConstantPool& planConstants, const cpu::Pa
   model.program.tilePlan = std::make_shared<TilePlan>(std::move(plan));
 }
 
+popef::TensorDataInfo blobInfoOf(const CompiledModel& model, const std::string& name, const Constant& constant) {
+  popef::TensorDataInfo info;
+  info.setName(name);
+  info.setExecutable(model.metadata.executable());
+  info.setTensorInfo(constant.type().blobInfo());
+  return info;
+}
+
 void writeArchive(const CompiledModel& model, const CompilerOptions& options, std::ostream& out,
                   const StageProgress& progress) {
   const std::string& executable = model.metadata.executable();
@@ -91,12 +99,8 @@ void writeArchive(const CompiledModel& model, const CompilerOptions& options, st
   double total = 1;  // The end of the archive counts as a byte.
   for (const auto& [name, constant] : model.constants.blobs()) total += static_cast<double>(constant.type().bytes());
   for (double written = 0; const auto& [name, constant] : model.constants.blobs()) {
-    popef::TensorDataInfo info;
-    info.setName(name);
-    info.setExecutable(executable);
-    info.setTensorInfo(constant.type().blobInfo());
     const Bytes bytes = constant.evaluate();
-    writer.write(info, bytes.data(), bytes.size());
+    writer.write(blobInfoOf(model, name, constant), bytes.data(), bytes.size());
     written += static_cast<double>(bytes.size());
     progress(written / total);
   }

@@ -39,6 +39,8 @@ ConstantPool replaceableWeightsOf(std::span<const Graph> graphs);
 void addTilePlan(TilePlan plan, const ConstantPool& planConstants, const cpu::PackedWeights& packed,
                  CompiledModel& model);
 
+popef::TensorDataInfo blobInfoOf(const CompiledModel& model, const std::string& name, const Constant& constant);
+
 void writeArchive(const CompiledModel& model, const CompilerOptions& options, std::ostream& out,
                   const StageProgress& progress);
 

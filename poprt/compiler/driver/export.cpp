@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "popef/io/atomic_file.hpp"
-#include "popef/io/memory_file.hpp"
 #include "poprt/compiler/driver/engine_cache.hpp"
+#include "poprt/compiler/driver/in_memory.hpp"
 #include "poprt/compiler/driver/pipeline.hpp"
 #include "poprt/compiler/onnx/rewrite_registry.hpp"
 #include "poprt/compiler/options/check_options.hpp"
@@ -43,6 +43,10 @@ class Compilation {
   }
 
   void save(std::ostream& out) { writeArchive(model_, options_, out, progress_.stage(40, 100)); }
+
+  std::shared_ptr<Executable> toExecutable() {
+    return std::make_shared<Executable>(buildInMemory(model_, options_, progress_.stage(40, 100)));
+  }
 
   report::Report toReport() {
     report::Report result = report::makeReport(model_.metadata.executable(), model_.program);
@@ -82,12 +86,7 @@ class Archive {
 
   void save(std::ostream& out) { cached_ ? cached_->save(out) : compilation_->save(out); }
 
-  std::shared_ptr<Executable> toExecutable() {
-    if (cached_) return cached_;
-    popef::io::MemoryFile file;
-    compilation_->save(file.stream());
-    return std::make_shared<Executable>(file.seal());
-  }
+  std::shared_ptr<Executable> toExecutable() { return cached_ ? cached_ : compilation_->toExecutable(); }
 
   void commitIrFile() {
     if (compilation_) compilation_->commitIrFile();

@@ -4,7 +4,6 @@
 
 #include "poprt/compiler/cpu/pack_weights.hpp"
 #include "poprt/compiler/cpu/schedule.hpp"
-#include "poprt/compiler/cpu/split_batches.hpp"
 #include "poprt/compiler/cpu/widen_halves.hpp"
 #include "poprt/compiler/driver/calibration.hpp"
 #include "poprt/compiler/driver/fusion.hpp"
@@ -61,7 +60,6 @@ Program lowerForCpu(const OptimisedModel& model, ConstantPool& constants, cpu::P
   const std::vector<Pass> list = {
       {"cpu::packWeights", [&](Graph graph) { return cpu::packWeights(std::move(graph), packed); }},
       {"cpu::widenHalves", cpu::widenHalves},
-      {"cpu::splitBatches", cpu::splitBatches},
   };
   Program program;
   for (const Graph& graph : model.graphs)

@@ -43,11 +43,6 @@ std::vector<TensorType> Graph::typesOf(const std::vector<Value>& values) const {
   return types;
 }
 
-bool hasOpenInputs(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes,
-                             [](const Node& node) { return node.isInput() && !node.type.shape.isFixed(); });
-}
-
 std::vector<int> countUses(const Graph& graph) {
   std::vector<int> uses(graph.nodes.size());
   for (const Node& node : graph.nodes) {

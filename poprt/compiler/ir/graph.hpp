@@ -92,8 +92,6 @@ struct Graph {
   std::vector<TensorType> typesOf(const std::vector<Value>& values) const;
 };
 
-bool hasOpenInputs(const Graph& graph);
-
 /// How often each value is an operand or an output.
 std::vector<int> countUses(const Graph& graph);
 

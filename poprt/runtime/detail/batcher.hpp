@@ -19,6 +19,7 @@ struct Request {
   model_runtime::Batch buffers;        // The caller's.
   int64_t size = 0;                    // In the batcher's unit, such as rows.
   std::vector<int64_t> paddedLengths;  // For a pack: the tokens that each input holds, with any padding.
+  double load = 0;                     // For an open model: its share of the most that a batch should hold.
 
   /// Memory that stands in for one of the caller's outputs until the whole request has succeeded.
   struct HeldOutput {
@@ -56,6 +57,7 @@ struct Batch {
   std::vector<Piece> pieces;
   int64_t used = 0;              // The sum of their counts.
   std::vector<int64_t> rowEnds;  // Of a pack: how far each row that is in use is filled.
+  double load = 0;               // The sum of their requests'.
   Clock::time_point firstArrival;
   Clock::time_point latestArrival;
 };
@@ -82,6 +84,11 @@ class Batcher {
   /// Adds as much of the piece as fits, and returns its count. An empty batch always takes some.
   virtual int64_t place(Batch& batch, Piece piece) const = 0;
   virtual bool isFull(const Batch& batch) const = 0;
+
+  /// The share of the batch that is not padding.
+  virtual double fillOf(const Batch& batch) const {
+    return static_cast<double>(batch.used) / static_cast<double>(capacity(batch.model));
+  }
 
   /// The memory that `gather` needs.
   virtual int64_t stagingBytes() const = 0;

@@ -5,6 +5,7 @@
 
 #include "poprt/logging.hpp"
 #include "poprt/runtime/detail/row_independence.hpp"
+#include "runtime/base/text.hpp"
 #include "runtime/program/tensor_type.hpp"
 
 namespace poprt::runtime::detail {
@@ -33,14 +34,11 @@ RowBatcher::RowBatcher(const popef::Metadata& metadata, const RuntimeConfig& con
   if (metadata.pack() && metadata.pack()->automatic)
     fail("the archive was compiled with --pack, and needs a PackRunner");
   if (config.batchingDim != RuntimeConfig().batchingDim) axis_ = config.batchingDim;
-  if (signature_.isOpen() && (std::exchange(axis_, std::nullopt) || !config.flushByName.first.empty()))
-    logging::warn("batchingDim and flushByName have no effect: a model with open axes runs each request alone");
   for (const Signature::Model& tensors : signature_.models()) models_.push_back(layOut(tensors));
-  if (!signature_.isOpen()) keepFillers(config.flushByName);
+  keepFillers(config.flushByName);
 }
 
 void RowBatcher::studyProgram(const std::shared_ptr<const popef::Model>& archive) {
-  if (signature_.isOpen()) openShapes_.emplace(device::link(archive).program, signature_.all());
   if (!axis_) return;
   const device::LinkedProgram linked = device::link(archive);
   for (std::size_t model = 0; model < models_.size(); ++model) {
@@ -64,7 +62,7 @@ RowBatcher::Model RowBatcher::layOut(const Signature::Model& tensors) {
   const DataDesc* first = nullptr;
   int64_t offset = 0;
   const auto layOutTensor = [&](const DataDesc& desc) -> Layout {
-    if (!axis_) return {.innerBytes = std::max<int64_t>(desc.sizeInBytes, 0)};
+    if (!axis_) return {.innerBytes = desc.sizeInBytes};
     if (*axis_ >= desc.shape.size() || desc.shape[*axis_] == 0) {
       fail("batchingDim is {}, but '{}' is {}, with no rows on that axis", *axis_, desc.name, typeOf(desc));
     }
@@ -145,6 +143,38 @@ Request RowBatcher::accept(const InputMemoryView& inputs, const OutputMemoryView
   collect("output", outputs, tensors.outputs, models_[model].outputs, request.buffers.outputs);
   holdBackOutputs(request);
   return request;
+}
+
+// The first input sets the size of batchingDim. Without that axis, a request is one batch.
+int64_t RowBatcher::countRows(std::size_t model, const InputTensors& inputs) const {
+  const std::vector<InputDesc>& descs = signature_.models()[model].inputs;
+  if (!axis_ || descs.empty()) return capacity(model);
+  const program::Shape& shape = inputs.at(descs.front().name).info.shape();
+  withContext([&] { return "input " + inQuotes(descs.front().name); }, [&] { program::checkShape(shape); });
+  return *axis_ < shape.size() ? shape[*axis_] : capacity(model);
+}
+
+RowBatcher::Measured RowBatcher::measure(std::size_t model, const InputTensors& inputs) const {
+  Measured measured{{.buffers = {.model = model, .memoryLimit = maxRequestBytes_}, .size = countRows(model, inputs)}};
+  checkPadding(measured.request);
+  const auto shapeOf = [&](const DataDesc& desc) {
+    program::Shape shape = desc.shape;
+    if (axis_) shape[*axis_] = measured.request.size;
+    return shape;
+  };
+  const Signature::Model& tensors = signature_.models()[model];
+  for (const InputDesc& desc : tensors.inputs) {
+    const popef::TensorInfo expected(desc.dataType, shapeOf(desc));
+    if (inputs.at(desc.name).info == expected) continue;
+    fail("input '{}' is {}, but the model takes {}{}", desc.name, toString(inputs.at(desc.name).info),
+         toString(expected),
+         axis_ ? formatted("; input '{}' sets the size of axis {}", tensors.inputs.front().name, *axis_) : "");
+  }
+  for (const OutputDesc& desc : tensors.outputs) {
+    withContext([&] { return "output " + inQuotes(desc.name); },
+                [&] { program::checkShape(measured.outputShapes.emplace_back(shapeOf(desc))); });
+  }
+  return measured;
 }
 
 void RowBatcher::checkPadding(const Request& request) const {

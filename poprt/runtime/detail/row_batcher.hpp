@@ -1,18 +1,16 @@
 #pragma once
 
-#include "poprt/runtime/detail/batcher.hpp"
-#include "poprt/runtime/detail/open_shapes.hpp"
+#include "poprt/runtime/detail/shaped_request.hpp"
 #include "poprt/runtime/runtime_config.hpp"
 
 namespace poprt::runtime::detail {
 
 /// Batches by the rows of RuntimeConfig::batchingDim. Without it, a row is a whole batch.
-class RowBatcher final : public Batcher {
+class RowBatcher final : public ShapedBatcher {
  public:
   RowBatcher(const popef::Metadata& metadata, const RuntimeConfig& config);
 
   /// Lets requests share the batches of each model whose rows cannot change one another. Until then, none do.
-  /// For a model with open axes, it keeps what sizes their outputs.
   void studyProgram(const std::shared_ptr<const popef::Model>& archive);
 
   const Signature& signature() const override { return signature_; }
@@ -24,18 +22,8 @@ class RowBatcher final : public Batcher {
   int64_t stagingBytes() const override { return stagingBytes_; }
   void gather(const Batch& batch, Padding padding, std::byte* staging, model_runtime::Batch& run) const override;
   void scatter(const Batch& batch, const model_runtime::Batch& run) const override;
-
-  /// RuntimeConfig's batchingDim, if it is set, and its maxRequestBytes.
-  std::optional<std::size_t> axis() const { return axis_; }
-  uint64_t maxRequestBytes() const { return maxRequestBytes_; }
-
-  const std::optional<OpenShapes>& openShapes() const { return openShapes_; }
-
-  /// Throws if the request would leave a batch part-filled, and the padding could change its answer.
-  void checkPadding(const Request& request) const;
-
-  /// If the request may span batches, gives it memory of its own for the outputs, to be copied at its end.
-  void holdBackOutputs(Request& request) const;
+  Measured measure(std::size_t model, const InputTensors& inputs) const override;
+  void holdBackOutputs(Request& request) const override;
 
  private:
   /// A tensor as [outer, rows, inner bytes].
@@ -59,6 +47,10 @@ class RowBatcher final : public Batcher {
   Model layOut(const Signature::Model& tensors);
   void keepFillers(const std::pair<InputMemoryView, OutputMemoryView>& flushByName);
   int64_t countRows(std::size_t model, const InputMemoryView& inputs) const;
+  int64_t countRows(std::size_t model, const InputTensors& inputs) const;
+
+  /// Throws if the request would leave a batch part-filled, and the padding could change its answer.
+  void checkPadding(const Request& request) const;
   void pad(const Batch& batch, Padding padding, const Layout& layout, std::byte* staged) const;
 
   /// Whether the device can use the request's own buffer.
@@ -67,7 +59,6 @@ class RowBatcher final : public Batcher {
   Signature signature_;
   std::optional<std::size_t> axis_;
   uint64_t maxRequestBytes_;
-  std::optional<OpenShapes> openShapes_;
   int64_t stagingBytes_ = 0;
   std::vector<Model> models_;
 };

@@ -3,9 +3,9 @@
 #include "poprt/runtime/detail/row_independence.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "runtime/base/text.hpp"
+#include "runtime/program/rows.hpp"
 
 namespace poprt::runtime::detail {
 namespace {
@@ -32,38 +32,6 @@ std::optional<int64_t> axisOfRows(const TensorType& type, RowPattern rows) {
       return axis;
   }
   return std::nullopt;
-}
-
-/// Whether a step works on each position along this axis of an operand apart from the others.
-bool keepsApart(const Step& step, std::size_t operand, int64_t axis, int64_t rank) {
-  const program::Primitive& primitive = step.primitive;
-  const auto is = [&]<typename... Kinds>() { return (std::holds_alternative<Kinds>(primitive) || ...); };
-  if (const auto* concat = std::get_if<program::Concat>(&primitive)) return axis != concat->axis;
-  if (const auto* pad = std::get_if<program::Pad>(&primitive)) return pad->before[axis] == 0 && pad->after[axis] == 0;
-  if (const auto* gather = std::get_if<program::Gather>(&primitive)) return operand == 1 || axis != gather->axis;
-  if (const auto* sum = std::get_if<program::CumulativeSum>(&primitive)) return axis != sum->axis;
-  if (const auto* reduce = std::get_if<program::Reduce>(&primitive))
-    return axis < reduce->axis || axis >= reduce->axis + reduce->axisCount;
-  if (const auto* product = std::get_if<program::MatMul>(&primitive)) {
-    if (operand == 1) return product->packedColumns == 0 && axis != rank - 2;
-    return operand > 1 || axis != rank - 1;
-  }
-  if (const auto* convolution = std::get_if<program::Convolution>(&primitive))
-    return axis == 0 && (operand == 0 || (convolution->epilogue.residual && operand + 1 == step.operands.size()));
-  if (is.operator()<program::Softmax, program::LayerNorm, program::TopPositions>()) return axis != rank - 1;
-  if (is.operator()<program::Pool, program::PoolPositions>()) return axis == 0;
-  if (is.operator()<program::Fourier>()) return axis < rank - 2;
-  // Its batch or its heads, which are axis 1 of a mask.
-  if (is.operator()<program::Attention>()) return axis == 0 || axis == (operand < 3 ? 2 : 1);
-  return is.operator()<program::Elementwise, program::Reinterpret, program::Choose>();
-}
-
-/// Where such an axis is in the result. Most line up from the last, as in broadcasting.
-int64_t axisInResult(const Step& step, std::size_t operand, int64_t axis, int64_t addedAxes) {
-  if (std::holds_alternative<program::Attention>(step.primitive)) return axis == 0 ? 0 : 2;
-  const auto* gather = std::get_if<program::Gather>(&step.primitive);
-  if (gather != nullptr && operand == 1) return gather->axis + axis;
-  return gather != nullptr && axis < gather->axis ? axis : axis + addedAxes;
 }
 
 /// At most one axis of the view may walk through the rows. The others must stay within a row, or jump whole cycles.
@@ -96,19 +64,17 @@ std::optional<RowPattern> throughView(const program::View& view, RowPattern rows
 
 class RowTracker {
  public:
-  explicit RowTracker(const device::LinkedProgram& linked) : linked_(linked) {}
+  explicit RowTracker(const device::LinkedProgram& linked) : linked_(linked), rows_(linked.program.tensors.size()) {}
 
   const TensorType& typeOf(program::TensorIndex index) const { return linked_.program.tensors[index].type; }
 
   /// Nothing if the tensor depends on no row at all.
   std::optional<RowPattern> rowsOf(program::TensorIndex index) const {
-    const program::Tensor& tensor = linked_.program.tensors[index];
-    const auto found = byOffset_.find(tensor.offset);
-    return tensor.constant || tensor.type.count() == 0 || found == byOffset_.end() ? std::nullopt : found->second;
+    return rows_[linked_.program.ownerOf(index)];
   }
 
   void set(program::TensorIndex index, std::optional<RowPattern> rows) {
-    if (typeOf(index).count() > 0) byOffset_[linked_.program.tensors[index].offset] = rows;
+    if (typeOf(index).count() > 0) rows_[index] = rows;
   }
 
   /// Records the rows of the step's result. False if they may be mixed.
@@ -156,9 +122,9 @@ class RowTracker {
     const std::optional<int64_t> axis = axisOfRows(type, rows);
     if (!axis) return std::nullopt;
     const int64_t positionsPerRow = rows.stride / type.countFrom(*axis + 1);
-    if (!keepsApart(step, operand, *axis, type.rank())) return pickedInOrder(step, rows, positionsPerRow);
-    const int64_t resultAxis = axisInResult(step, operand, *axis, result.rank() - type.rank());
-    return RowPattern{rows.first, rows.count, positionsPerRow * result.countFrom(resultAxis + 1)};
+    const std::optional<int64_t> resultAxis = axisInResult(linked_.program, step, operand, *axis);
+    if (!resultAxis) return pickedInOrder(step, rows, positionsPerRow);
+    return RowPattern{rows.first, rows.count, positionsPerRow * result.countFrom(*resultAxis + 1)};
   }
 
   /// For a gather along the axis of the rows, whose indices are constant and pick as much from each row in turn.
@@ -199,8 +165,7 @@ class RowTracker {
   }
 
   const device::LinkedProgram& linked_;
-  // By the offset in the arena, because a reshape has no step: it is another tensor at its operand's offset.
-  std::unordered_map<int64_t, std::optional<RowPattern>> byOffset_;
+  std::vector<std::optional<RowPattern>> rows_;  // For each tensor but the reshapes.
 };
 
 }  // namespace

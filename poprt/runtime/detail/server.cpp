@@ -223,7 +223,7 @@ void Server::serveOne(Staging& staging) {
 
 std::vector<std::exception_ptr> Server::runBatch(Replicas::Lease& lease, const Batch& batch, Staging& staging) const {
   std::vector failures(batch.pieces.size(), attempt(lease, batch, Padding::kFiller, staging));
-  const bool hasOneSuspect = batch.pieces.size() == 1 && batch.used == batcher_->capacity(batch.model);
+  const bool hasOneSuspect = batch.pieces.size() == 1 && batcher_->fillOf(batch) == 1;
   if (!failures.front() || lease.hasFault() || hasOneSuspect) return failures;
 
   // Some value in the batch is bad. Halving the batch again and again finds the request that sent it in few runs.
@@ -252,7 +252,7 @@ std::exception_ptr Server::attempt(Replicas::Lease& lease, const Batch& batch, P
                                    Staging& staging) const {
   try {
     batcher_->gather(batch, padding, staging.memory.get(), staging.run);
-    lease.run(staging.run, static_cast<double>(batch.used) / batcher_->capacity(batch.model));
+    lease.run(staging.run, batcher_->fillOf(batch));
     batcher_->scatter(batch, staging.run);
     return nullptr;
   } catch (...) {

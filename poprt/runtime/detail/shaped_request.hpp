@@ -1,10 +1,26 @@
 // Checks the tensors of ModelRunner::run against the model, and sizes their outputs.
 #pragma once
 
-#include "poprt/runtime/detail/row_batcher.hpp"
+#include "poprt/runtime/detail/batcher.hpp"
 #include "poprt/runtime/host_tensor.hpp"
+#include "runtime/program/sizes.hpp"
 
 namespace poprt::runtime::detail {
+
+/// A batcher that also takes tensors with shapes.
+class ShapedBatcher : public Batcher {
+ public:
+  struct Measured {
+    Request request;  // It has no buffers yet.
+    std::vector<program::Shape> outputShapes;
+  };
+
+  /// `inputs` has each of the model's. Throws, with the tensor's name, if their types do not suit it.
+  virtual Measured measure(std::size_t model, const InputTensors& inputs) const = 0;
+
+  /// If the request may span batches, gives it memory of its own for the outputs, to be copied at its end.
+  virtual void holdBackOutputs(Request& request) const = 0;
+};
 
 struct ShapedRequest {
   Request request;
@@ -12,6 +28,6 @@ struct ShapedRequest {
 };
 
 /// Throws, with the tensor's name, before it allocates anything.
-ShapedRequest acceptShaped(const RowBatcher& batcher, const InputTensors& inputs, const OutputMemoryView& buffers);
+ShapedRequest acceptShaped(const ShapedBatcher& batcher, const InputTensors& inputs, const OutputMemoryView& buffers);
 
 }  // namespace poprt::runtime::detail

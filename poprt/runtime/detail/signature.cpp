@@ -53,8 +53,6 @@ Signature::Signature(const popef::Metadata& metadata, bool strict) : strict_(str
 }
 
 std::size_t Signature::route(const InputMemoryView& inputs, const OutputMemoryView& outputs) const {
-  if (open_)
-    fail("the model has open axes, so a request needs shapes: use ModelRunner::run, or fix them when compiling");
   const std::size_t model = fused_ ? chooseFusedModel(inputs, outputs) : 0;
   checkNames("input", models_[model].inputs, inputs, strict_, fused_ ? std::string_view(kModelIndex) : ignored_);
   checkNames("output", models_[model].outputs, outputs, strict_);

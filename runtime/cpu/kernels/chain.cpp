@@ -156,6 +156,12 @@ class Chain {
 
 }  // namespace
 
+bool slidesDownImages(const Stage& stage, const TensorType& result) {
+  const program::Window* window = windowOf(stage.primitive);
+  return window != nullptr && window->rank() == 2 && stage.operands[0].count() > 0 && result.count() > 0 &&
+         std::max({window->padBefore[0] + 1, window->padAfter[0] + 1, window->strides[0]}) <= window->extent(0);
+}
+
 Kernel makeChainKernel(std::span<const Stage> stages) {
   const auto chain = std::make_shared<const Chain>(stages);
   const auto run = [chain](const Buffers& buffers) {

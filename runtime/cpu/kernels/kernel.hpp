@@ -46,8 +46,12 @@ struct Stage {
   std::vector<program::TensorType> operands;
 };
 
-/// One kernel for steps that program::canChain. It takes the operands of them all, in order, but never looks at a later
-/// stage's first.
+/// Whether a stage can be in a chain: a convolution or pool of images, each row of whose result touches the input and
+/// leaves no gap after the one before.
+bool slidesDownImages(const Stage& stage, const program::TensorType& result);
+
+/// One kernel for such stages, each on the result of the one before. It takes the operands of them all, in order, but
+/// never looks at a later stage's first.
 Kernel makeChainKernel(std::span<const Stage> stages);
 
 /// Does that many float32 operations, as multiply-adds in registers, to find the most that a core can do.

@@ -1,5 +1,5 @@
 // One archive and one runner for requests of any shape.
-#include <malloc.h>
+#include <fstream>
 
 #include "tests/poprt/runtime/fixtures.hpp"
 
@@ -72,7 +72,7 @@ TEST(OpenShapes, ManyThreadsGetWhatFixedArchivesGive) {
   for (const char* precision : {"fp32", "fp16"}) {
     Random random;
     std::vector<std::pair<std::vector<Array>, Array>> cases;
-    for (int64_t shape = 0; shape < 40; ++shape) {  // More than the executor keeps prepared.
+    for (int64_t shape = 0; shape < 40; ++shape) {
       const int64_t batch = 1 + shape / 8;
       const int64_t tokens = 1 + shape % 8;
       ModelRunner fixed(Compiler::compile(
@@ -140,12 +140,25 @@ TEST(OpenShapes, MemoryIsLimitedAndFollowsTheRecentRequests) {
   };
   EXPECT_ERROR(send(100'000), "past the limit of 100000000 (maxRequestBytes)");
 
-  const auto allocated = [] { return int64_t{mallinfo().uordblks} + mallinfo().hblkhd; };
+  const auto residentBytes = [] {
+    int64_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages >> pages;
+    return pages * getpagesize();
+  };
   send(3);
-  const int64_t usual = allocated();
   EXPECT_TRUE(isClose(send(3000), floats({1, 1}, {4})));
+  const int64_t most = residentBytes();
   for (int request = 0; request < 10; ++request) EXPECT_TRUE(isClose(send(3), floats({1, 1}, {4})));
-  EXPECT_LT(allocated(), usual + 1'000'000);
+  EXPECT_LT(residentBytes(), most - 30'000'000);  // That request took 36 MB.
+}
+
+TEST(OpenShapes, AShapeThatWasDroppedIsPreparedAgain) {
+  ModelRunner runner(Compiler::compile(onnxModel("g (float[n] x) => (float[1] y) { y = ReduceSum(x) }"), {}));
+  for (int64_t request = 0; request < 1200; ++request) {
+    const int64_t size = request % 600;  // More than the executor keeps.
+    const Array y = runShaped(runner, {floats({size}, std::vector<double>(size, 1))}).at(0);
+    ASSERT_TRUE(isClose(y, floats({1}, {static_cast<double>(size)})));
+  }
 }
 
 }  // namespace

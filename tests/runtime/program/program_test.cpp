@@ -1,6 +1,7 @@
 #include "runtime/program/program.hpp"
 
 #include "runtime/program/attributes.hpp"
+#include "runtime/program/migration.hpp"
 #include "tests/support/tensors.hpp"
 
 namespace poprt::test {
@@ -9,8 +10,7 @@ namespace {
 Program sampleProgram() {
   const TensorType matrix{DataType::F32, {4, 4}};
   const MatMul matMul{.epilogue = {.low = 0.1F, .activation = Opcode::kGelu}};
-  return {.arenaBytes = 128,
-          .tensors = {{matrix}, {matrix, "w"}, {matrix, std::nullopt, 64}},
+  return {.tensors = {{matrix}, {matrix, "w"}, {matrix}},
           .steps = {{"layer", matMul, {0, 1}, 2}},
           .inputs = {0},
           .outputs = {2}};
@@ -34,8 +34,8 @@ TEST(Program, RefusesWhatWouldTouchOtherMemory) {
     corrupt(program);
     return errorFrom([&] { read(serialize(program)); });
   };
-  EXPECT_THAT(complaint([](Program& p) { p.arenaBytes = 127; }), HasSubstr("does not lie in the arena"));
-  EXPECT_THAT(complaint([](Program& p) { p.tensors[2].offset = 0; }), HasSubstr("overlaps an operand"));
+  EXPECT_THAT(complaint([](Program& p) { p.steps[0].result = 0; }), HasSubstr("tensor 0 is written twice"));
+  EXPECT_THAT(complaint([](Program& p) { p.steps[0].operands[0] = 2; }), HasSubstr("read before it is written"));
   EXPECT_THAT(complaint([](Program& p) { p.tensors[2].type.shape = {4, 2}; }), HasSubstr("wrong type"));
   EXPECT_THAT(complaint([](Program& p) { p.steps[0].result = 1; }), HasSubstr("writes to a constant"));
   EXPECT_THAT(complaint([](Program& p) { p.outputs = {3}; }), HasSubstr("no tensor 3"));
@@ -53,6 +53,20 @@ TEST(Program, RefusesOrVerifiesDamagedBytes) {
     refused += errorFrom<Error>([&] { read(damaged); }) == "(no error)" ? 0 : 1;
   }
   EXPECT_GT(refused, 1000);
+}
+
+// The input's place is used again by the second result, so the last reshape is of that.
+TEST(Migration, FindsTheReshapesOfVersion1ByTheirOffsets) {
+  const auto at = [](int64_t offset, const Shape& shape) { return Tensor{{DataType::F32, shape}, std::nullopt, offset}; };
+  Program program{.tensors = {at(0, {4, 4}), at(0, {16}), at(64, {16}), at(0, {16}), at(0, {2, 8})},
+                  .steps = {{"first", Softmax(), {1}, 2}, {"second", Softmax(), {2}, 3}},
+                  .inputs = {0},
+                  .outputs = {4}};
+  migrate(program, 1);
+  verify(program);
+  EXPECT_EQ(program.tensors[1].reshapes, 0);
+  EXPECT_EQ(program.tensors[4].reshapes, 3);
+  EXPECT_ERROR(migrate(program, kProgramVersion + 1), "upgrade");
 }
 
 TEST(Attributes, RefusesWhatItDoesNotKnow) {

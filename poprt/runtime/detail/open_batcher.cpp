@@ -1,0 +1,119 @@
+#include "poprt/runtime/detail/open_batcher.hpp"
+
+#include <algorithm>
+
+#include "poprt/logging.hpp"
+#include "runtime/base/text.hpp"
+#include "runtime/cpu/sized_program.hpp"
+#include "runtime/device/linked_program.hpp"
+
+namespace poprt::runtime::detail {
+namespace {
+
+void checkDeclaration(const InputDesc& desc, const popef::TensorInfo& given) {
+  const auto suits = [](int64_t declared, int64_t size) { return declared == -1 || declared == size; };
+  if (given.dataType() != desc.dataType || !std::ranges::equal(desc.shape, given.shape(), suits))
+    fail("input '{}' is {}, but the model takes {}", desc.name, toString(given), typeOf(desc));
+  withContext([&] { return "input " + inQuotes(desc.name); }, [&] { program::checkShape(given.shape()); });
+}
+
+}  // namespace
+
+OpenBatcher::OpenBatcher(const std::shared_ptr<const popef::Model>& archive, const RuntimeConfig& config)
+    : signature_(archive->metadata, config.validateIOParams),
+      maxRequestBytes_(config.maxRequestBytes),
+      program_(device::link(archive).program),
+      analysis_(program_),
+      loadPerElement_(analysis_.tensors.examples.size()) {
+  if (config.batchingDim != RuntimeConfig().batchingDim || !config.flushByName.first.empty())
+    logging::warn("batchingDim and flushByName have no effect: a model with open axes is batched without padding");
+  // A batch saves reading the weights again. That gains little once its largest tensor has this size, which is several
+  // hundred tokens of a transformer. Images share no weights in a batch, and must stay in the cache.
+  constexpr double kMostBytes = 4 << 20;
+  constexpr double kMostImageBytes = 512 << 10;
+  for (const program::Step& step : program_.steps) {
+    const double bytes = windowOf(step.primitive) != nullptr ? kMostImageBytes : kMostBytes;
+    double& load = loadPerElement_[analysis_.tensors.of[step.result]];
+    load = std::max(load, static_cast<double>(program_.tensors[step.result].type.elementSize()) / bytes);
+  }
+}
+
+Request OpenBatcher::accept(const InputMemoryView& /*inputs*/, const OutputMemoryView& /*outputs*/) const {
+  fail("the model has open axes, so a request needs shapes: use ModelRunner::run, or fix them when compiling");
+}
+
+OpenBatcher::Measured OpenBatcher::measure(std::size_t /*model*/, const InputTensors& inputs) const {
+  Measured measured{{.buffers = {.memoryLimit = maxRequestBytes_}, .size = 1}};
+  std::vector<program::Shape>& shapes = measured.request.buffers.inputShapes;
+  for (const InputDesc& desc : signature_.all().inputs) {
+    checkDeclaration(desc, inputs.at(desc.name).info);
+    shapes.push_back(inputs.at(desc.name).info.shape());
+  }
+  const auto describeInputs = [&] {
+    return "for the inputs " + join(signature_.all().inputs, ", ", [&](const InputDesc& desc) {
+             return formatted("'{}' {}", desc.name, program::toString(inputs.at(desc.name).info.shape()));
+           });
+  };
+  withContext(describeInputs, [&] {
+    const program::Shape registers = program_.sizes.run(shapes);
+    checkEqualAxes(shapes, registers);
+    program_.sizes.checkRequirements(registers);
+    measured.outputShapes = sizeOutputs(registers);
+    measured.request.load = loadOf(registers);
+  });
+  return measured;
+}
+
+void OpenBatcher::checkEqualAxes(std::span<const program::Shape> inputShapes, program::Dimensions registers) const {
+  for (std::size_t input = 0; input < inputShapes.size(); ++input) {
+    const program::Shape expected = lookUp(program_.tensors[program_.inputs[input]].type.shape, registers);
+    const auto axis = std::ranges::mismatch(expected, inputShapes[input]).in1 - expected.begin();
+    const InputDesc& desc = signature_.all().inputs[input];
+    if (axis < std::ssize(expected))
+      fail("axis {} of input '{}' {} differs from an earlier axis of its name", axis, desc.name, typeOf(desc));
+  }
+}
+
+std::vector<program::Shape> OpenBatcher::sizeOutputs(const program::Shape& registers) const {
+  std::vector<program::Shape> shapes;
+  try {
+    for (const program::TensorIndex output : program_.outputs)
+      program::checkShape(shapes.emplace_back(lookUp(program_.tensors[output].type.shape, registers)));
+  } catch (const Error&) {
+    const cpu::SizedProgram sized(analysis_, {registers});  // Its error names the node.
+    throw;
+  }
+  return shapes;
+}
+
+double OpenBatcher::loadOf(program::Dimensions registers) const {
+  double largest = 0;
+  for (std::size_t kind = 0; kind < loadPerElement_.size(); ++kind) {
+    const program::TensorType& type = program_.tensors[analysis_.tensors.examples[kind]].type;
+    double load = loadPerElement_[kind];
+    for (int64_t axis = 0; load > 0 && axis < type.rank(); ++axis)
+      load *= static_cast<double>(lookUp(type.size(axis), registers));
+    largest = std::max(largest, load);
+  }
+  return largest;
+}
+
+int64_t OpenBatcher::place(Batch& batch, Piece piece) const {
+  if (!batch.pieces.empty() && batch.load + piece.ticket->load > 1) return 0;
+  batch.load += piece.ticket->load;
+  piece.slot = batch.used++;
+  return batch.pieces.emplace_back(std::move(piece)).count;
+}
+
+void OpenBatcher::gather(const Batch& batch, Padding /*padding*/, std::byte* /*staging*/,
+                         model_runtime::Batch& run) const {
+  run = {.requests = batch.used, .memoryLimit = maxRequestBytes_};
+  for (const Piece& piece : batch.pieces) {
+    const model_runtime::Batch& own = piece.ticket->buffers;
+    std::ranges::copy(own.inputs, std::back_inserter(run.inputs));
+    std::ranges::copy(own.outputs, std::back_inserter(run.outputs));
+    std::ranges::copy(own.inputShapes, std::back_inserter(run.inputShapes));
+  }
+}
+
+}  // namespace poprt::runtime::detail
