@@ -263,7 +263,9 @@ def export_sample(make: Callable[[], Sample], dynamo: bool, path: Path, axes: Ax
         inputs = {name: torch.from_numpy(x) for name, x in with_sizes(inputs, axes, {BATCH: 2, MANY: 2}).items()}
         names = {name: {position: axis.name for position, axis in axes.get(name, {}).items()} for name in inputs}
         options |= {"dynamic_shapes": (tuple(names.values()),)} if dynamo else {"dynamic_axes": names}
-    torch.onnx.export(Wrapper().eval(), tuple(inputs.values()), path, input_names=list(inputs), dynamo=dynamo, **options)
+    torch.onnx.export(
+        Wrapper().eval(), tuple(inputs.values()), path, input_names=list(inputs), dynamo=dynamo, **options
+    )
     save_request(sample.inputs, path)
 
 

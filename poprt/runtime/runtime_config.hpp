@@ -24,7 +24,8 @@ struct RuntimeConfig {
   /// The runner is safe to share all the same.
   bool threadSafe = true;
 
-  /// How long a part-filled batch waits for more rows, from its first. 0 is for ever. A full batch never waits.
+  /// How long a part-filled batch waits for more rows, from its first. 0 is for ever. A full batch never waits,
+  /// and nor does one of a model with open axes.
   std::chrono::nanoseconds timeoutNS = std::chrono::milliseconds(10);
 
   /// If false, a request may carry extra tensors, and buffers that are larger than its shortest input calls for.
@@ -32,7 +33,8 @@ struct RuntimeConfig {
   bool validateIOParams = true;
 
   /// The axis of every input and output along which a request may have any size. Rows of different callers then share
-  /// batches, if they are proven apart. By default, a request is a whole number of batches, end to end.
+  /// batches, if they are proven apart. By default, a request is a whole number of batches, end to end. A model with
+  /// open axes needs none.
   uint32_t batchingDim = std::numeric_limits<uint32_t>::max();
 
   /// Whether loading checks the weights against their checksums. The rest of an archive is always checked.

@@ -60,7 +60,9 @@ class SharedPlanner {
 
   void addCall(Work& work, int64_t index, std::size_t request) {
     const auto start = [&](TensorIndex tensor) { return startOf(tensor, request); };
-    const auto offset = [&](int64_t step, std::size_t operand) { return start(program_.steps[step].operands[operand]); };
+    const auto offset = [&](int64_t step, std::size_t operand) {
+      return start(program_.steps[step].operands[operand]);
+    };
     writer_.addCall(work, {index, index + 1}, offset, start);
   }
 
@@ -105,8 +107,8 @@ class SharedPlanner {
       largest = std::max(largest, elements);
     }
     // A thread for each request beats all threads on each in turn, unless one request would keep the others waiting.
-    const bool keepsState =
-        std::holds_alternative<program::Custom>(step.primitive) || std::holds_alternative<program::Choose>(step.primitive);
+    const bool keepsState = std::holds_alternative<program::Custom>(step.primitive) ||
+                            std::holds_alternative<program::Choose>(step.primitive);
     if (!keepsState && total >= base::grainFor(1) && largest * base::threadCount() <= total)
       writer_.plan().calls[firstCall].abreast = std::ssize(requests_);
   }

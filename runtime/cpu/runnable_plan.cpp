@@ -9,7 +9,8 @@ namespace poprt::cpu {
 
 void Workspace::Block::reserve(int64_t needed) {
   if (memory && bytes >= needed) return;
-  // Fresh pages are slow to touch, and those that are never touched cost nothing. So what grows once gets room to spare.
+  // Fresh pages are slow to touch, and those that are never touched cost nothing. So what grows once gets room to
+  // spare.
   const int64_t size = memory ? needed + needed / 2 : needed;
   *this = {};  // The old memory goes first.
   *this = {popef::io::allocateLarge(size), size};
@@ -20,7 +21,8 @@ RunnablePlan::RunnablePlan(Plan plan, const program::Program& program, std::span
   for (const Call& each : plan_.calls) {
     auto& [stages, kernel] = *each.work;
     if (!kernel.run)
-      kernel = stages.size() > 1 ? makeChainKernel(stages) : kernels::makeKernel(stages[0].primitive, stages[0].operands);
+      kernel =
+          stages.size() > 1 ? makeChainKernel(stages) : kernels::makeKernel(stages[0].primitive, stages[0].operands);
     scratchBytes_ = std::max(scratchBytes_, kernel.scratchBytes);
   }
 }

@@ -113,7 +113,8 @@ simulator::Executor::ConstantReader plainConstantsOf(const popef::Model& model) 
 program::Invocation invocationOf(const Program& program, const model_runtime::Batch& batch) {
   const program::ModelRanges model = program.model(batch.model);
   const int64_t lists = program.isOpen() ? std::clamp<int64_t>(batch.requests, 1, INT32_MAX) : 1;
-  if (std::ssize(batch.inputs) != lists * model.inputs.size() || std::ssize(batch.outputs) != lists * model.outputs.size())
+  if (std::ssize(batch.inputs) != lists * model.inputs.size() ||
+      std::ssize(batch.outputs) != lists * model.outputs.size())
     fail("a batch needs {} inputs and {} outputs", lists * model.inputs.size(), lists * model.outputs.size());
   if (program.isOpen() && batch.inputShapes.size() != batch.inputs.size())
     fail("the model has open axes, so a batch needs the shape of each input");

@@ -121,9 +121,9 @@ Opcode opcodeNamed(std::string_view name) {
   return facts->opcode;
 }
 
-std::vector<DataType> valueTypes(const Expression& expression, std::span<const TensorType> operands) {
-  if (expression.empty() || operands.size() + expression.size() > kMaxExpressionValues) {
-    fail("an expression needs at least one instruction, and at most {} values", kMaxExpressionValues);
+std::vector<DataType> valueTypes(const Expression& expression, std::span<const TensorType> operands, int mostValues) {
+  if (expression.empty() || std::ssize(operands) + std::ssize(expression) > mostValues) {
+    fail("an expression needs at least one instruction, and at most {} values", mostValues);
   }
   std::vector<DataType> types;
   for (const TensorType& operand : operands) types.push_back(operand.element);

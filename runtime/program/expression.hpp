@@ -81,7 +81,8 @@ using Expression = std::vector<Instruction>;
 constexpr int kMaxExpressionValues = 32;
 
 /// Checks the expression, and returns the type of each of its values.
-std::vector<DataType> valueTypes(const Expression& expression, std::span<const TensorType> operands);
+std::vector<DataType> valueTypes(const Expression& expression, std::span<const TensorType> operands,
+                                 int mostValues = kMaxExpressionValues);
 
 /// For example "add(0,1);cast.int64(2)".
 std::string toString(const Expression& expression);

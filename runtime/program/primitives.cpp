@@ -332,6 +332,45 @@ TensorType RoiAlign::infer(OperandTypes operands) const {
   return {pixels.element, {boxes, bins[0], bins[1], pixels.dim(2)}};
 }
 
+std::vector<DataType> Recurrence::valueTypes(int64_t parameters) const {
+  if (!allWithin(Shape{gates, leadingGates(), std::ssize(states), parameters + 1}, 1, kMaxValues))
+    fail("its cell has too few or too many gates, states or parameters");
+  const int64_t operands = 2 * gates + std::ssize(states) + parameters;
+  const std::vector<DataType> types = program::valueTypes(cell, std::vector<TensorType>(operands), kMaxValues);
+  const auto isFloatResult = [&](int64_t value) {
+    return value >= operands && value < std::ssize(types) && types[value] == DataType::F32;
+  };
+  const auto fitsRegister = [](DataType type) { return type == DataType::F32 || type == DataType::BOOL; };
+  if (!std::ranges::all_of(types, fitsRegister) || !std::ranges::all_of(states, isFloatResult) ||
+      (gated != 0 && !isFloatResult(gated)))
+    fail("its cell must compute float32 states");
+  return types;
+}
+
+TensorType Recurrence::infer(OperandTypes operands) const {
+  expectCount(operands, gated != 0 ? kLastWeights + 1 : kWeights + 1);
+  const TensorType& input = operands[kInput];
+  const TensorType& parameters = operands[kParameters];
+  expectAxis(input, 2);
+  expectAxis(parameters, 1);
+  valueTypes(parameters.dim(0));
+  const Size batch = input.size(1);
+  const int64_t hidden = parameters.dim(1);
+  expectFloats(std::array{input, operands[kStates], parameters, operands[kWeights], operands.back()});
+  expectShape("input", input, {input.size(0), batch, gates * hidden});
+  expectShape("states", operands[kStates], {std::ssize(states), batch, hidden});
+  expectShape("lengths", operands[kLengths], {batch});
+  expectShape("parameters", parameters, {parameters.dim(0), hidden});
+  if (operands[kLengths].element != DataType::S32) fail("the lengths must be int32");
+  const auto expectWeights = [&](const TensorType& weights, int64_t columns) {
+    expectShape("weights", weights,
+                packed ? Sizes{ceilDiv(columns, kPanelWidth), hidden, kPanelWidth} : Sizes{hidden, columns});
+  };
+  expectWeights(operands[kWeights], leadingGates() * hidden);
+  if (gated != 0) expectWeights(operands[kLastWeights], hidden);
+  return {input.element, {input.size(0) + std::ssize(states), batch, hidden}};
+}
+
 TensorType Fourier::infer(OperandTypes operands) const {
   expectCount(operands, 1);
   const TensorType& signals = operands[0];

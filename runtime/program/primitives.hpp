@@ -391,6 +391,40 @@ struct PackedAttention {
   TensorType infer(OperandTypes operands) const;
 };
 
+/// One direction of a recurrent layer, with G gates and S states:
+/// (input [T,B,G*H], states [S,B,H], int32 lengths [B], parameters [P,H], weights [H,G*H]) -> [T+S,B,H].
+/// The result is the first state after each step, and then all the last states. From its length on, a row keeps its
+/// states and gives zeros.
+///
+/// A step multiplies the first state by the weights, and evaluates the cell for each of [B,H]. The cell's operands are
+/// each gate of the input, each gate of that product, each state and each parameter.
+struct Recurrence {
+  static constexpr std::string_view kName = "recurrence";
+  static constexpr int kMaxValues = 256;
+  enum Operand : std::size_t { kInput, kStates, kLengths, kParameters, kWeights, kLastWeights };
+
+  int64_t gates = 1;
+  Expression cell;
+  Shape states;  // Which of the cell's values each becomes.
+  /// If not 0, the last gate multiplies this value of the cell instead, by weights [H,H] in an operand of their own.
+  int64_t gated = 0;
+  bool reverses = false;
+  bool packed = false;  // The weights are packed matrices.
+
+  int64_t leadingGates() const { return gated != 0 ? gates - 1 : gates; }
+  std::vector<DataType> valueTypes(int64_t parameters) const;
+
+  void describe(auto& attribute) {
+    attribute("gates", gates);
+    attribute("cell", cell);
+    attribute("states", states);
+    attribute("gated", gated);
+    attribute("reverses", reverses);
+    attribute("packed", packed);
+  }
+  TensorType infer(OperandTypes operands) const;
+};
+
 /// An operator that a plug-in has registered.
 struct Custom {
   static constexpr std::string_view kName = "custom";
@@ -406,7 +440,7 @@ struct Custom {
 
 using Primitive = std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax,
                                LayerNorm, MatMul, Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose,
-                               Scatter, TopPositions, Custom, PoolPositions, RoiAlign, Fourier, SizeValues>;
+                               Scatter, TopPositions, Custom, PoolPositions, RoiAlign, Fourier, SizeValues, Recurrence>;
 
 std::string_view nameOf(const Primitive& primitive);
 

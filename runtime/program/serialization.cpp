@@ -72,9 +72,8 @@ Step read(const schema::Step& stored) {
   for (const schema::Attribute* attribute : *stored.attributes()) {
     attributes.emplace_back(attribute->name()->str(), attribute->value()->str());
   }
-  return {stored.name()->str(),    makePrimitive(stored.primitive()->string_view(), attributes),
-          read(stored.operands()), stored.result(),
-          stored.guard()};
+  return {stored.name()->str(), makePrimitive(stored.primitive()->string_view(), attributes), read(stored.operands()),
+          stored.result(), stored.guard()};
 }
 
 Requirement read(const schema::Requirement& stored) { return {Size::symbol(stored.margin()), stored.message()->str()}; }
@@ -152,9 +151,10 @@ Offset<schema::Program> build(FlatBufferBuilder& builder, const Program& program
   instructions.reserve(program.sizes.instructions.size());
   for (const auto& [operation, first, second] : program.sizes.instructions)
     instructions.emplace_back(static_cast<int64_t>(operation), first, second);
-  return schema::CreateProgramDirect(
-      builder, program.arenaBytes, &tensors, &steps, &program.inputs, &program.outputs, plan, &models, &derivations,
-      &guards, program.whyNoTilePlan.empty() ? nullptr : program.whyNoTilePlan.c_str(), &instructions, &requirements, kProgramVersion);
+  return schema::CreateProgramDirect(builder, program.arenaBytes, &tensors, &steps, &program.inputs, &program.outputs,
+                                     plan, &models, &derivations, &guards,
+                                     program.whyNoTilePlan.empty() ? nullptr : program.whyNoTilePlan.c_str(),
+                                     &instructions, &requirements, kProgramVersion);
 }
 
 Program read(const schema::Program& stored) {

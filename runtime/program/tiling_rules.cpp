@@ -379,6 +379,10 @@ TilingRule ruleOf(const Custom& custom, OperandTypes operands, const TensorType&
   return rule;
 }
 
+TilingRule ruleOf(const Recurrence& /*recurrence*/, OperandTypes /*operands*/, const TensorType& /*result*/) {
+  fail("the tiles take a recurrent layer only unrolled");
+}
+
 TilingRule ruleOf(const SizeValues& /*sizes*/, OperandTypes /*operands*/, const TensorType& /*result*/) {
   fail("the tiles take no open sizes");
 }

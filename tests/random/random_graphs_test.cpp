@@ -71,7 +71,7 @@ class SharedBatch {
     }
   }
 
-  void expectTheSame(const Executable& executable) const {
+  void expectTheSame(Executable& executable) const {
     if (batch_.requests < 2) return;
     const auto device = device::makeSimulatedDevice("", 1);
     device->load(executable.getPopefModel());

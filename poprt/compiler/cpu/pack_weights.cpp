@@ -29,6 +29,17 @@ Value packBytes(Builder& graph, Value weights) {
   return graph.transpose(graph.reshape(padded, {quads, kQuad, panels, kPanelWidth}), {2, 0, 3, 1});
 }
 
+std::optional<Value> packRecurrence(passes::Rewriter& graph, const Node& node, Recurrence recurrence) {
+  std::vector<Value> operands = node.operands;
+  for (Value& weights : std::span(operands).subspan(Recurrence::kWeights)) {
+    if (!graph.isKnownOnLoading(weights)) return passes::decline(node, "its weights depend on the request");
+    weights = packFloats(graph, weights, 1);
+    weights = graph.reshape(weights, graph.shapeOf(weights).from(1));
+  }
+  recurrence.packed = true;
+  return graph.emit(recurrence, operands);
+}
+
 }  // namespace
 
 Graph packWeights(Graph source, PackedWeights& record) {
@@ -37,6 +48,7 @@ Graph packWeights(Graph source, PackedWeights& record) {
 
   return passes::Rewriter::sweep(std::move(source), [&](passes::Rewriter& graph, Value root) -> std::optional<Value> {
     const Node& node = graph[root];
+    if (const auto* recurrence = node.as<Recurrence>()) return packRecurrence(graph, node, *recurrence);
     if (node.as<MatMul>() == nullptr && node.as<Convolution>() == nullptr) return std::nullopt;
     const Value weights = node.operands[1];
     if (!graph.isKnownOnLoading(weights)) return passes::decline(node, "its right operand depends on the request");

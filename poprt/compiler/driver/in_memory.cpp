@@ -62,7 +62,8 @@ std::vector<Bytes> evaluateAll(const ConstantPool& constants, const StageProgres
 std::shared_ptr<popef::Model> buildInMemory(const CompiledModel& model, const CompilerOptions& options,
                                             const StageProgress& progress) {
   const auto copyOf = [](const std::string& text) { return contentsOf(Bytes::copyOf(text.data(), text.size())); };
-  auto built = std::make_shared<popef::Model>(model.metadata, popef::ExecutableReader(copyOf(serialize(model.program))));
+  auto built =
+      std::make_shared<popef::Model>(model.metadata, popef::ExecutableReader(copyOf(serialize(model.program))));
   built->executable.name = model.metadata.executable();
   for (const auto& [name, contents] : options.opaqueBlobs) {
     popef::OpaqueReader& opaque = built->opaques.emplace_back(copyOf(contents));

@@ -83,11 +83,18 @@ Value Builder::sizes(const TensorType& type, const Sizes& values) {
   return graph_.add({name_, SizeValues{values}, {example}, type});
 }
 
+std::optional<Size> Builder::runsUnder(Value condition, bool wanted) const {
+  if (scalarOf(condition)) return runs_;
+  const auto* sizes = graph_[condition].as<SizeValues>();
+  if (sizes == nullptr || !runs_) return std::nullopt;
+  return *runs_ * (wanted ? sizes->values.at(0) : 1 - sizes->values.at(0));
+}
+
 void Builder::requireAtMost(const Size& a, const Size& b, std::string_view what) {
   if (isProvenAtMost(a, b)) return;
   if (isProvenLess(b, a)) fail("it {}", what);
-  if (condition_) throw OpenSizeError(formatted("under a condition, its sizes must prove that it never {}", what));
-  graph_.requirements.push_back({b - a, formatted("node '{}' {}", name_, what)});
+  if (!runs_) throw OpenSizeError(formatted("under a condition, its sizes must prove that it never {}", what));
+  graph_.requirements.push_back({(b - a) * *runs_, formatted("node '{}' {}", name_, what)});
 }
 
 void Builder::requireEqual(const Size& a, const Size& b, std::string_view what) {

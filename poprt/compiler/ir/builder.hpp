@@ -31,12 +31,15 @@ class Builder {
     setPlacement(node.placement);
   }
 
-  /// Calls `build` for nodes that run only if a condition allows. One that fails to fold then fails only if it runs.
+  /// Calls `build` for nodes that run only if a condition is `wanted`. One that fails to fold then fails only if it
+  /// runs.
   template <typename Build>
-  auto underCondition(Value condition, const Build& build) {
+  auto underCondition(Value condition, bool wanted, const Build& build) {
     const std::optional<Value> outer = std::exchange(condition_, scalarOf(condition) ? condition_ : condition);
+    const std::optional<Size> outerRuns = std::exchange(runs_, runsUnder(condition, wanted));
     auto result = build();
     condition_ = outer;
+    runs_ = outerRuns;
     return result;
   }
   bool isUnderCondition() const { return condition_.has_value(); }
@@ -111,6 +114,7 @@ class Builder {
  private:
   /// The value, and all that it follows from.
   std::set<Value> sourcesOf(Value value) const;
+  std::optional<Size> runsUnder(Value condition, bool wanted) const;
   Constant fold(const std::string& name, const Primitive& primitive, const std::vector<Value>& operands) const;
 
   Graph& graph_;
@@ -118,6 +122,7 @@ class Builder {
   bool keepsFloat32_ = false;
   std::optional<Placement> placement_;
   std::optional<Value> condition_;
+  std::optional<Size> runs_ = 1;  // 1 where new nodes run, and 0 where not. Nothing if sizes alone do not tell.
 
   // Folded views of constants, so that a weight which several nodes transpose alike stays one.
   std::map<std::tuple<Value, Shape, Shape, int64_t>, Value> foldedViews_;

@@ -27,7 +27,8 @@ std::optional<Sizes> foldMovement(const Graph& graph, const Primitive& primitive
   std::vector<Constant> standIns;
   for (const Value operand : operands) {
     const Node& node = graph[operand];
-    if (std::holds_alternative<Gather>(primitive) && !standIns.empty()) {
+    const bool hasIndices = std::holds_alternative<Gather>(primitive) || std::holds_alternative<Scatter>(primitive);
+    if (hasIndices && standIns.size() == 1) {
       if (node.constant() == nullptr) return std::nullopt;
       standIns.push_back(*node.constant());
       continue;
@@ -114,7 +115,9 @@ std::optional<Sizes> foldSizes(const Graph& graph, const Primitive& primitive, c
   if (const auto* reduce = std::get_if<Reduce>(&primitive);
       reduce != nullptr && reduce->reduction == Reduction::kProduct && result.count() == 1)
     return Sizes{sizesIn(graph[operands[0]])->product()};
-  if (!movesOnly(primitive) || std::holds_alternative<Choose>(primitive)) return std::nullopt;
+  const auto* scatter = std::get_if<Scatter>(&primitive);
+  const bool moves = scatter != nullptr ? !scatter->combine : movesOnly(primitive);
+  if (!moves || std::holds_alternative<Choose>(primitive)) return std::nullopt;
   return foldMovement(graph, primitive, operands);
 } catch (const Error&) {
   return std::nullopt;  // An overflow or a bad index. The step will meet it as a request runs.

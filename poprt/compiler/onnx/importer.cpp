@@ -28,8 +28,13 @@ std::vector<DeclaredInput> declarationsOf(const std::vector<const ::onnx::ValueI
 
 class ModelImporter {
  public:
-  ModelImporter(const OnnxFile& file, const CompilerOptions& options, OpenAxes openAxes)
-      : file_(file), source_(file.proto.graph()), options_(options), openAxes_(openAxes), tensors_(file) {}
+  ModelImporter(const OnnxFile& file, const CompilerOptions& options, OpenAxes openAxes, AssumedBranches& branches)
+      : file_(file),
+        source_(file.proto.graph()),
+        options_(options),
+        openAxes_(openAxes),
+        branches_(branches),
+        tensors_(file) {}
 
   /// Those that were asked for, or else the graph's own.
   std::vector<std::string> outputNames(const std::vector<std::string>& asked) const {
@@ -47,7 +52,8 @@ class ModelImporter {
       defineInputs();
       std::optional<NodeImporter> importer;
       for (const ::onnx::NodeProto* node : nodes) {
-        if (!importer) importer.emplace(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes);
+        if (!importer)
+          importer.emplace(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes, branches_);
         try {
           importer->import(*node, opsetsOf(file_.proto.opset_import()), scope_);
         } catch (const Error&) {
@@ -68,7 +74,7 @@ class ModelImporter {
     const Opsets opsets = opsetsOf(file_.proto.opset_import());
     const std::vector<const ::onnx::NodeProto*> nodes = nodesNeededFor(source_, outputs);
     Placements placements(nodes, options_);
-    NodeImporter importer(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes);
+    NodeImporter importer(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes, branches_);
     importer.refuseUnsupported(nodes, opsets);
 
     defineInitializers();
@@ -208,6 +214,7 @@ class ModelImporter {
   const ::onnx::GraphProto& source_;
   const CompilerOptions& options_;
   OpenAxes openAxes_;
+  AssumedBranches& branches_;
   InputSizes inputs_;
   TensorReader tensors_;
   Graph graph_;
@@ -246,12 +253,23 @@ InputValues valuesOfInputs(const Graph& graph, const std::map<std::string, Bound
 ImportedModel importModel(const std::string& model, const std::vector<std::string>& outputs,
                           const CompilerOptions& options, OpenAxes openAxes) {
   OnnxFile file = OnnxFile::read(model);
+  AssumedBranches branches;
   for (const Rewrite& rewrite : rewritesFor(options)) {
-    ModelImporter before(file, options, OpenAxes::kRefused);
+    ModelImporter before(file, options, OpenAxes::kRefused, branches);
     const std::vector<std::string> names = before.outputNames(outputs);
     applyRewrite(rewrite, names, [&](const std::string& tensor) { return before.probe(names, tensor); }, file);
   }
-  return ModelImporter(file, options, openAxes).import(outputs);
+  // Usually only one branch gives what follows it the rank that it needs.
+  constexpr int kMostAttempts = 64;
+  std::exception_ptr firstFailure;
+  for (int attempt = 1;; ++attempt) {
+    try {
+      return ModelImporter(file, options, openAxes, branches).import(outputs);
+    } catch (const Error&) {
+      if (!firstFailure) firstFailure = std::current_exception();
+      if (attempt == kMostAttempts || !branches.tryAnother()) std::rethrow_exception(firstFailure);
+    }
+  }
 }
 
 }  // namespace poprt::compiler::onnx

@@ -69,9 +69,7 @@ class RowTracker {
   const TensorType& typeOf(program::TensorIndex index) const { return linked_.program.tensors[index].type; }
 
   /// Nothing if the tensor depends on no row at all.
-  std::optional<RowPattern> rowsOf(program::TensorIndex index) const {
-    return rows_[linked_.program.ownerOf(index)];
-  }
+  std::optional<RowPattern> rowsOf(program::TensorIndex index) const { return rows_[linked_.program.ownerOf(index)]; }
 
   void set(program::TensorIndex index, std::optional<RowPattern> rows) {
     if (typeOf(index).count() > 0) rows_[index] = rows;

@@ -37,6 +37,7 @@ Kernel prepare(const program::Pool& pool, OperandTypes operands, const TensorTyp
 Kernel prepare(const program::PoolPositions& pool, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::RoiAlign& align, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Fourier& fourier, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Recurrence& recurrence, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Attention& attention, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::PackedAttention& packed, OperandTypes operands, const TensorType& result);
 

@@ -26,7 +26,9 @@ struct Text {
   }
 
   testing::AssertionResult isRight() {
-    const auto projected = [](int64_t id, int64_t column) { return std::array{100.0, 1.0, 202.0}[id] * (1 + 9 * column); };
+    const auto projected = [](int64_t id, int64_t column) {
+      return std::array{100.0, 1.0, 202.0}[id] * (1 + 9 * column);
+    };
     std::array<double, 2> means{};
     for (const int64_t id : ids) {
       for (const int column : {0, 1}) means[column] += projected(id, column) / static_cast<double>(ids.size());

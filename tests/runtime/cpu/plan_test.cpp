@@ -132,9 +132,9 @@ TEST(Plan, RequestsShareEachProductWithWeightsAndNothingElse) {
   const auto executable = Compiler::compile(onnxModel(R"(
     g (float[n,2] x) => (float[n,2] y) <float[2,2] w = {1, 2, 3, 4}> {
       a = MatMul(x, w)
-      b = Softmax(a)
+      b = Sin(a)
       c = MatMul(b, w)
-      y = Softmax(c)
+      y = Sin(c)
     })"),
                                             {});
   const Program program = device::link(executable->getPopefModel()).program;

@@ -57,7 +57,9 @@ TEST(Program, RefusesOrVerifiesDamagedBytes) {
 
 // The input's place is used again by the second result, so the last reshape is of that.
 TEST(Migration, FindsTheReshapesOfVersion1ByTheirOffsets) {
-  const auto at = [](int64_t offset, const Shape& shape) { return Tensor{{DataType::F32, shape}, std::nullopt, offset}; };
+  const auto at = [](int64_t offset, const Shape& shape) {
+    return Tensor{{DataType::F32, shape}, std::nullopt, offset};
+  };
   Program program{.tensors = {at(0, {4, 4}), at(0, {16}), at(64, {16}), at(0, {16}), at(0, {2, 8})},
                   .steps = {{"first", Softmax(), {1}, 2}, {"second", Softmax(), {2}, 3}},
                   .inputs = {0},

@@ -20,12 +20,21 @@ Results branch(OnnxNode& node) {
   const auto ifTrue = node.required<Subgraph>("then_branch");
   const auto ifFalse = node.required<Subgraph>("else_branch");
   const Value condition = node.graph.reshape(node.input(), {});
-  if (node.graph.inputsBehind(condition).empty())
+  const auto* sizes = node.graph[condition].as<SizeValues>();
+  if (sizes == nullptr && node.graph.inputsBehind(condition).empty())
     return (node.known(condition, "").values<bool>()[0] ? ifTrue : ifFalse).call({});
 
-  Values results = node.graph.underCondition(condition, [&] { return ifTrue.call({}); });
-  const Values others = node.graph.underCondition(condition, [&] { return ifFalse.call({}); });
+  Values results = node.graph.underCondition(condition, true, [&] { return ifTrue.call({}); });
+  const Values others = node.graph.underCondition(condition, false, [&] { return ifFalse.call({}); });
   if (results.size() != others.size()) fail("its branches differ in their number of outputs");
+  // PyTorch exports `squeeze` of an open axis so. Ranks are fixed, so an archive can serve only one of the branches.
+  const auto typeOf = [&](Value value) { return node.graph.typeOf(value); };
+  if (sizes != nullptr && !std::ranges::equal(results, others, {}, typeOf, typeOf)) {
+    const bool assumed = node.provenance.branches.assumeNext();
+    node.graph.requireEqual(sizes->values.at(0), assumed ? 1 : 0,
+                            "takes its other branch, whose result has another shape; compile for these fixed sizes");
+    return assumed ? results : others;
+  }
   for (std::size_t index = 0; index < results.size(); ++index) {
     if (node.graph.typeOf(results[index]) != node.graph.typeOf(others[index]))
       node.known(condition, "the branches differ in shape, so the condition");
@@ -63,7 +72,7 @@ Results loop(OnnxNode& node) {
     for (std::size_t index = 0; index < std::min(arguments.size(), body.inputRanks.size()); ++index)
       arguments[index] = graph.withRank(arguments[index], body.inputRanks[index]);
     arguments.insert(arguments.end(), carried.begin(), carried.end());
-    Values results = graph.underCondition(going, [&] { return body.call(arguments); });
+    Values results = graph.underCondition(going, true, [&] { return body.call(arguments); });
     if (std::ssize(results) != 1 + node.outputCount || results.size() <= carried.size())
       fail("its body has the wrong number of outputs");
     return results;

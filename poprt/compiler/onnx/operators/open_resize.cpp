@@ -40,13 +40,10 @@ class OpenAxisResizer {
     return how_.transformation == "asymmetric" && (how_.rounding.empty() || how_.rounding == "floor");
   }
 
+  /// As a gather, which transpositions sink through, so that channels stay last.
   Value repeat(int64_t times) {
-    Sizes shape = graph_.shapeOf(x_);
-    View view = View::whole(shape);
-    view.shape.insert(axis_ + 1, times);
-    view.strides.insert(axis_ + 1, 0);
-    shape.set(axis_, to_);
-    return graph_.reshape(graph_.view(x_, view), shape);
+    const Value sources = graph_.reshape(graph_.broadcast(graph_.ramp(2, 0, from_), {from_, times}), {to_});
+    return graph_.emit(Gather{axis_}, {x_, sources});
   }
 
   /// An axis whose size a request leaves as it is stays untouched, whatever the formulas would make of it.

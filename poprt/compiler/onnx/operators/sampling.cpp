@@ -28,8 +28,9 @@ class Sampler {
   }
 
   /// For coordinates from -1 to 1 along an axis of this size.
-  std::vector<Tap> tapsAlong(Value coordinates, int64_t size) {
-    const Value shifted = graph_.apply(kMultiply, graph_.apply(kAdd, coordinates, 1), alignsCorners_ ? size - 1 : size);
+  std::vector<Tap> tapsAlong(Value coordinates, const Size& size) {
+    const Value span = numberLike(coordinates, alignsCorners_ ? size - 1 : size);
+    const Value shifted = graph_.apply(kMultiply, {graph_.apply(kAdd, coordinates, 1), span});
     const Value x = graph_.apply(kDivide, graph_.apply(kSubtract, shifted, alignsCorners_ ? 0 : 1), 2);
     if (mode_ == "nearest") return {padded(graph_.apply(kRound, {x}), graph_.scalarLike(x, 1), size)};
     const Value floor = graph_.apply(kFloor, {x});
@@ -55,15 +56,18 @@ class Sampler {
     return sum;
   }
 
-  Tap padded(Value position, Value weight, int64_t size) {
-    if (padding_ == "reflection" && size > 1) {
+  Value numberLike(Value like, const Size& size) { return graph_.cast(graph_.size(size), graph_.typeOf(like).element); }
+
+  Tap padded(Value position, Value weight, const Size& size) {
+    if (padding_ == "reflection" && !isProvenAtMost(size, 1)) {
       const double edge = alignsCorners_ ? 0 : -0.5;
-      const double width = size - 1 - 2 * edge;
-      const Value phase =
-          graph_.apply(kRemainder, graph_.apply(kAbs, {graph_.apply(kSubtract, position, edge)}), 2 * width);
-      position = polynomial(graph_.apply(kAbs, {graph_.apply(kSubtract, phase, width)}), {-1, width + edge});
+      const Value width = numberLike(position, maxOf(alignsCorners_ ? size - 1 : size, 1));
+      const Value distance = graph_.apply(kAbs, {graph_.apply(kSubtract, position, edge)});
+      const Value phase = graph_.apply(kRemainder, {distance, graph_.apply(kMultiply, width, 2)});
+      position = graph_.apply(
+          kSubtract, {graph_.apply(kAdd, width, edge), graph_.apply(kAbs, {graph_.apply(kSubtract, {phase, width})})});
     }
-    const Value inside = graph_.clamp(position, 0, size - 1);
+    const Value inside = graph_.apply(kMin, {graph_.apply(kMax, position, 0), numberLike(position, size - 1)});
     Tap tap{graph_.cast(inside, DataType::S64), weight};
     if (padding_ == "zeros") tap.isInside = graph_.apply(kEqual, {inside, position});
     return tap;
@@ -78,11 +82,12 @@ class Sampler {
 /// From an image [N, C, spatial...], the samples [..., C] that an item's number and the taps along each axis give.
 Value sample(Builder& graph, Value image, Value items, const std::vector<std::vector<Tap>>& tapsOfAxes) {
   const TensorType& type = graph.typeOf(image);
-  std::vector<Tap> taps = {{graph.apply(kMultiply, items, type.countFrom(2)), graph.scalarLike(image, 1)}};
+  std::vector<Tap> taps = {
+      {graph.apply(kMultiply, {items, graph.size(type.elementsFrom(2))}), graph.scalarLike(image, 1)}};
   for (int64_t axis = 2; axis < type.rank(); ++axis) {
     const std::vector<Tap> earlier = std::exchange(taps, {});
     for (const Tap& own : tapsOfAxes[axis - 2]) {
-      const Value offset = graph.apply(kMultiply, own.position, type.countFrom(axis + 1));
+      const Value offset = graph.apply(kMultiply, {own.position, graph.size(type.elementsFrom(axis + 1))});
       for (const Tap& tap : earlier) {
         const auto isInside =
             tap.isInside && own.isInside ? graph.apply(kAnd, {*tap.isInside, *own.isInside}) : own.isInside;
@@ -92,10 +97,10 @@ Value sample(Builder& graph, Value image, Value items, const std::vector<std::ve
     }
   }
   const Value pixels =
-      graph.reshape(graph.moveAxis(image, 1, type.rank() - 1), {type.dim(0) * type.countFrom(2), type.dim(1)});
+      graph.reshape(graph.moveAxis(image, 1, type.rank() - 1), {type.size(0) * type.elementsFrom(2), type.size(1)});
   Value sum = graph.scalarLike(pixels, 0);
   const auto forAllChannels = [&](Value value) {
-    Shape column = graph.shapeOf(value);
+    Sizes column = graph.shapeOf(value);
     column.push_back(1);
     return graph.reshape(value, column);
   };
@@ -114,9 +119,10 @@ Results gridSample(OnnxNode& node) {
   const TensorType& grid = node.inputType(1);
   const int64_t rank = image.rank() - 2;
   if (rank < 1 || rank > Window::kMaxRank || grid.rank() != image.rank() || grid.dim(-1) != rank ||
-      grid.dim(0) != image.dim(0)) {
+      isProvenDifferent(grid.size(0), image.size(0))) {
     fail("a grid of {} does not suit {}", toString(grid), toString(image));
   }
+  graph.requireEqual(grid.size(0), image.size(0), "has a grid and an image that differ in their batch");
   graph.setKeepsFloat32(true);  // float16 cannot count the pixels of a large image.
   const DataType working = image.element == DataType::F64 ? DataType::F64 : DataType::F32;
   const Value coordinates = graph.cast(node.input(1), working);
@@ -124,11 +130,11 @@ Results gridSample(OnnxNode& node) {
   std::vector<std::vector<Tap>> taps;
   for (int64_t axis = 0; axis < rank; ++axis) {
     // The grid has the last axis first.
-    const Value own = graph.reshape(graph.slice(coordinates, rank + 1, rank - 1 - axis, 1),
-                                    {grid.shape.begin(), grid.shape.end() - 1});
-    taps.push_back(sampler.tapsAlong(own, image.dim(axis + 2)));
+    const Value own =
+        graph.reshape(graph.slice(coordinates, rank + 1, rank - 1 - axis, 1), grid.shape.part(0, rank + 1));
+    taps.push_back(sampler.tapsAlong(own, image.size(axis + 2)));
   }
-  const Value samples = sample(graph, graph.cast(node.input(), working), graph.ramp(rank + 1, 0, image.dim(0)), taps);
+  const Value samples = sample(graph, graph.cast(node.input(), working), graph.ramp(rank + 1, 0, image.size(0)), taps);
   return graph.cast(graph.moveAxis(samples, rank + 1, 1), image.element);
 }
 

@@ -18,10 +18,10 @@ struct Transform {
 Value asComplex(Builder& graph, Value x, int64_t samples) {
   const TensorType& type = graph.typeOf(x);
   const int64_t axis = type.rank() - 2;
-  const int64_t kept = std::min(type.dim(axis), samples);
-  Shape after(type.rank());
-  after[axis] = samples - kept;
-  after.back() = 2 - type.dim(-1);
+  const Size kept = minOf(type.size(axis), samples);
+  Sizes after(type.rank(), 0);
+  after.set(axis, samples - kept);
+  after.set(axis + 1, 2 - type.dim(-1));
   return graph.pad(graph.slice(x, axis, 0, kept), Shape(type.rank()), after, graph.scalarLike(x, 0));
 }
 
@@ -71,13 +71,17 @@ Results stft(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& type = node.inputType();
   if (type.rank() != 2 && type.rank() != 3) fail("the signal must be [batch, samples, 1 or 2], not {}", toString(type));
-  const int64_t parts = type.countFrom(2);
+  const int64_t parts = type.elementsFrom(2).number();
+  const Size samples = type.size(1);
   const int64_t step = scalarInput(node, 1, 0);
-  const int64_t length = scalarInput(node, 3, node.optionalInput(2) ? node.inputType(2).count() : type.dim(1));
-  if (step < 1 || step > kMaxElements || length < 1 || length > type.dim(1))
+  const int64_t length = node.optionalInput(3)   ? scalarInput(node, 3, 0)
+                         : node.optionalInput(2) ? node.inputType(2).count()
+                                                 : samples.number();
+  if (step < 1 || step > kMaxElements || length < 1 || isProvenLess(samples, length))
     fail("frames of {} in steps of {} do not suit the signal", length, step);
-  Value frames = graph.view(node.input(), {{type.dim(0), (type.dim(1) - length) / step + 1, length, parts},
-                                           {type.countFrom(1), std::min(step, type.dim(1)) * parts, parts, 1}});
+  graph.requireAtMost(length, samples, "needs a signal of at least one frame");
+  Value frames = graph.view(node.input(), {{type.size(0), floorDivide(samples - length, step) + 1, length, parts},
+                                           {samples * parts, minOf(step, samples) * parts, parts, 1}});
   if (const auto window = node.optionalInput(2))
     frames = graph.apply(kMultiply, {frames, graph.reshape(*window, {length, 1})});
   return transform(graph, frames, {length, false, node.flag("onesided", true)});

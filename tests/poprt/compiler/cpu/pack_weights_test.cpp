@@ -1,5 +1,5 @@
-#include "poprt/compiler/cpu/schedule.hpp"
 #include "poprt/compiler/cpu/pack_weights.hpp"
+#include "poprt/compiler/cpu/schedule.hpp"
 #include "tests/support/graphs.hpp"
 
 namespace poprt::test {
