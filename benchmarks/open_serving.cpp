@@ -64,7 +64,7 @@ bool agree(const OutputTensors& actual, const OutputTensors& expected) {
     if (own.info != entry.second.info) return false;
     const auto* values = static_cast<const float*>(own.memory.data.get());
     const auto* begin = static_cast<const float*>(entry.second.memory.data.get());
-    const float* end = begin + own.memory.dataSizeBytes / sizeof(float);
+    const float* end = begin + own.info.numElements();
     float largest = 0;
     for (const float* value = begin; value < end; ++value) largest = std::max(largest, std::abs(*value));
     return std::equal(begin, end, values, [&](float a, float b) { return std::abs(a - b) <= 1e-3 * largest; });

@@ -34,7 +34,7 @@ class Compiler {
   static void compileAndExport(const std::string& model, const std::vector<std::string>& outputs,
                                const std::string& fileName, const CompilerOptions& options = CompilerOptions());
 
-  /// The executable is mapped from an unnamed file in the system's temporary folder, or from the engine cache.
+  /// The executable is built in memory, or read from the engine cache.
   static std::shared_ptr<Executable> compile(const std::string& model, const std::vector<std::string>& outputs,
                                              const CompilerOptions& options = CompilerOptions());
 

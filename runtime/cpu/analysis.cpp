@@ -23,8 +23,11 @@ void sortIn(Kinds& kinds, std::map<Key, uint32_t>& known, Key key) {
 Kinds sortTensors(const Program& program) {
   Kinds kinds;
   std::map<Shape, uint32_t> known;
+  std::vector<int32_t> guards(program.tensors.size(), program::Guard::kNone);
+  for (const Step& step : program.steps) guards[step.result] = step.guard;
   for (const program::Tensor& tensor : program.tensors) {
-    Shape key = {static_cast<int64_t>(tensor.type.element), static_cast<int64_t>(tensor.extent), tensor.rowsEach,
+    Shape key = {guards[kinds.of.size()], static_cast<int64_t>(tensor.type.element),
+                 static_cast<int64_t>(tensor.extent), tensor.rowsEach,
                  tensor.reshapes ? int64_t{kinds.of[*tensor.reshapes]} : -1};
     for (int64_t axis = 0; axis < tensor.type.rank(); ++axis) {
       const program::Size size = tensor.type.size(axis);
@@ -39,8 +42,9 @@ Kinds sortSteps(const Program& program, const Kinds& tensors) {
   Kinds kinds;
   std::map<std::pair<Shape, std::string>, uint32_t> known;
   for (const Step& step : program.steps) {
-    // A plug-in's kernel may keep state, so none is shared.
-    const bool isUnique = std::holds_alternative<program::Custom>(step.primitive);
+    // A plug-in's kernel may keep state, and what a Choose reads depends on its own condition.
+    const bool isUnique = std::holds_alternative<program::Custom>(step.primitive) ||
+                          std::holds_alternative<program::Choose>(step.primitive);
     Shape numbers = {isUnique ? std::ssize(kinds.of) : -1, tensors.of[step.result]};
     for (const TensorIndex operand : step.operands) numbers.push_back(tensors.of[operand]);
     sortIn(kinds, known, {std::move(numbers), program::identityOf(step.primitive)});

@@ -31,7 +31,7 @@ struct Analysis {
   const Lifetime& lifetimeOf(program::TensorIndex tensor) const { return lifetimes[program.ownerOf(tensor)]; }
 
   const program::Program& program;
-  Kinds tensors;  // Alike in their types.
+  Kinds tensors;  // Alike in their types, and in the guards of their writers.
   Kinds steps;    // Alike in their primitives, and in the kinds of their tensors.
   std::vector<Lifetime> lifetimes;
 };

@@ -7,8 +7,9 @@ bool gainsFromStrips(const SizedProgram& sized, int64_t index) {
   constexpr int64_t kMostWeightBytes = int64_t{128} * 1024;  // Each strip reads them again.
   constexpr int64_t kFewChannels = 8;  // Wide windows over more are left to Winograd's kernel, which needs many rows.
   const program::Step& step = sized.program().steps[index];
+  if (step.guard != program::Guard::kNone) return false;
   const kernels::Stage& stage = sized.stageOf(index);
-  if (step.guard != program::Guard::kNone || !slidesDownImages(stage, sized.typeOf(step.result))) return false;
+  if (!slidesDownImages(stage, sized.typeOf(step.result))) return false;
   const auto* convolution = std::get_if<program::Convolution>(&stage.primitive);
   if (convolution == nullptr) return true;
   return stage.operands[1].bytes() <= kMostWeightBytes &&

@@ -51,8 +51,9 @@ class LonePlanner {
     const auto stageOf = [&](int64_t step) { return sized_.stageOf(step); };
     forEachChain(steps, [&](Range chain, TensorIndex result) {
       writer_.allocate(result, sized_.bytesOf(result));
-      writer_.addCall(chain.size() == 1 ? sized_.workOf(chain.begin) : addWork(chain, stageOf), chain, atStart,
-                      atStart);
+      if (!sized_.skips(chain.begin))
+        writer_.addCall(chain.size() == 1 ? sized_.workOf(chain.begin) : addWork(chain, stageOf), chain, atStart,
+                        atStart);
       writer_.releaseAfter(chain);
     });
   }

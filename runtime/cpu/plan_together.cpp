@@ -41,6 +41,7 @@ class SharedPlanner {
   /// In bytes. Past the last request, it is the size of the whole.
   int64_t startOf(TensorIndex tensor, std::size_t request) {
     if (isConstant(tensor)) return 0;
+    tensor = program_.ownerOf(tensor);
     std::vector<int64_t>& starts = starts_[analysis_.tensors.of[tensor]];
     if (starts.empty()) {
       starts.push_back(0);
@@ -99,10 +100,11 @@ class SharedPlanner {
     int64_t largest = 0;
     for (std::size_t request = 0; request < requests_.size(); ++request) {
       SizedProgram& sized = *requests_[request];
+      if (sized.skips(index)) continue;
       addCall(sized.workOf(index), index, request);
       int64_t elements = sized.typeOf(step.result).count();
       for (const TensorIndex operand : step.operands)
-        elements = std::max(elements, isConstant(operand) ? 0 : sized.typeOf(operand).count());
+        elements = std::max(elements, isConstant(operand) ? 0 : sized.typeOf(program_.ownerOf(operand)).count());
       total += elements;
       largest = std::max(largest, elements);
     }
@@ -110,7 +112,7 @@ class SharedPlanner {
     const bool keepsState = std::holds_alternative<program::Custom>(step.primitive) ||
                             std::holds_alternative<program::Choose>(step.primitive);
     if (!keepsState && total >= base::grainFor(1) && largest * base::threadCount() <= total)
-      writer_.plan().calls[firstCall].abreast = std::ssize(requests_);
+      writer_.plan().calls[firstCall].abreast = static_cast<int64_t>(writer_.plan().calls.size() - firstCall);
   }
 
   std::span<SizedProgram* const> requests_;

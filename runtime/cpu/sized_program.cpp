@@ -19,7 +19,8 @@ program::TensorType sizeTensor(const program::Tensor& tensor, const RunSizes& si
 
 }  // namespace
 
-SizedProgram::SizedProgram(const Analysis& analysis, const RunSizes& sizes) : analysis_(analysis) {
+SizedProgram::SizedProgram(const Analysis& analysis, const RunSizes& sizes)
+    : analysis_(analysis), branches_(analysis, sizes.registers) {
   program().sizes.checkRequirements(sizes.registers);
   types_.reserve(analysis.tensors.examples.size());
   for (const program::TensorIndex tensor : analysis.tensors.examples)
@@ -30,11 +31,17 @@ SizedProgram::SizedProgram(const Analysis& analysis, const RunSizes& sizes) : an
   works_.reserve(analysis.steps.examples.size());
   for (const uint32_t index : analysis.steps.examples) {
     const program::Step& step = program().steps[index];
-    withContext([&] { return "node " + inQuotes(step.name); },
-                [&] { works_.emplace_back().stages.push_back(sizeStep(step, sizes)); });
+    Work& work = works_.emplace_back();
+    if (skips(index)) {
+      types_[analysis.tensors.of[step.result]].shape = {0};
+      continue;
+    }
+    withContext([&] { return "node " + inQuotes(step.name); }, [&] { work.stages.push_back(sizeStep(step, sizes)); });
   }
   for (const program::TensorIndex output : program().outputs) checkReshape(output);
-  for (const program::Guard& guard : program().guards) checkReshape(guard.condition);
+  for (int32_t guard = 0; guard < std::ssize(program().guards); ++guard) {
+    if (!branches_.isDead(guard)) checkReshape(program().guards[guard].condition);
+  }
 }
 
 void SizedProgram::checkReshape(program::TensorIndex tensor) const {
@@ -45,9 +52,11 @@ void SizedProgram::checkReshape(program::TensorIndex tensor) const {
 kernels::Stage SizedProgram::sizeStep(const program::Step& step, const RunSizes& sizes) const {
   kernels::Stage stage{step.primitive};
   stage.operands.reserve(step.operands.size());
+  const std::optional<std::size_t> unread = branches_.unreadOperandOf(step);
   for (const program::TensorIndex operand : step.operands) {
-    checkReshape(operand);
-    stage.operands.push_back(typeOf(operand));
+    const bool isRead = stage.operands.size() != unread;
+    if (isRead) checkReshape(operand);
+    stage.operands.push_back(typeOf(isRead ? operand : step.result));
   }
   replaceOpenSizes(stage.primitive, [&](const program::Size& size) { return lookUp(size, sizes.registers); });
   // A primitive on the first rows of its operands is the same primitive. Only a view spells out how many there are.

@@ -231,6 +231,8 @@ TensorType MatMul::infer(OperandTypes operands) const {
   if (packedColumns != 0) {
     right = {left.size(-1), packedColumns};
     checkSizes(right);
+    if (!bytes && operands[1].rank() == 3 && isProvenDifferent(operands[1].size(1), left.size(-1)))
+      fail("cannot multiply {} by weights of {} rows", toString(left.shape), toString(operands[1].size(1)));
     const int64_t panels = ceilDiv(packedColumns, kPanelWidth);
     expectShape("packed matrix", operands[1],
                 bytes ? Sizes{panels, ceilDivide(left.size(-1), kQuad), kPanelWidth, kQuad}

@@ -115,10 +115,11 @@ std::optional<Sizes> foldSizes(const Graph& graph, const Primitive& primitive, c
   if (const auto* reduce = std::get_if<Reduce>(&primitive);
       reduce != nullptr && reduce->reduction == Reduction::kProduct && result.count() == 1)
     return Sizes{sizesIn(graph[operands[0]])->product()};
+  if (std::holds_alternative<Choose>(primitive))
+    return foldElementwise(graph, {{Opcode::kSelect, {0, 1, 2}}}, operands, result);
   const auto* scatter = std::get_if<Scatter>(&primitive);
   const bool moves = scatter != nullptr ? !scatter->combine : movesOnly(primitive);
-  if (!moves || std::holds_alternative<Choose>(primitive)) return std::nullopt;
-  return foldMovement(graph, primitive, operands);
+  return moves ? foldMovement(graph, primitive, operands) : std::nullopt;
 } catch (const Error&) {
   return std::nullopt;  // An overflow or a bad index. The step will meet it as a request runs.
 }

@@ -9,6 +9,7 @@
 #include "poprt/compiler/onnx/node_order.hpp"
 #include "poprt/compiler/onnx/onnx_file.hpp"
 #include "poprt/compiler/onnx/operators/registry.hpp"
+#include "poprt/compiler/onnx/search_assumptions.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::compiler::onnx {
@@ -28,12 +29,12 @@ std::vector<DeclaredInput> declarationsOf(const std::vector<const ::onnx::ValueI
 
 class ModelImporter {
  public:
-  ModelImporter(const OnnxFile& file, const CompilerOptions& options, OpenAxes openAxes, AssumedBranches& branches)
+  ModelImporter(const OnnxFile& file, const CompilerOptions& options, OpenAxes openAxes, Assumptions& assumptions)
       : file_(file),
         source_(file.proto.graph()),
         options_(options),
         openAxes_(openAxes),
-        branches_(branches),
+        assumptions_(assumptions),
         tensors_(file) {}
 
   /// Those that were asked for, or else the graph's own.
@@ -53,7 +54,7 @@ class ModelImporter {
       std::optional<NodeImporter> importer;
       for (const ::onnx::NodeProto* node : nodes) {
         if (!importer)
-          importer.emplace(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes, branches_);
+          importer.emplace(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes, assumptions_);
         try {
           importer->import(*node, opsetsOf(file_.proto.opset_import()), scope_);
         } catch (const Error&) {
@@ -74,7 +75,7 @@ class ModelImporter {
     const Opsets opsets = opsetsOf(file_.proto.opset_import());
     const std::vector<const ::onnx::NodeProto*> nodes = nodesNeededFor(source_, outputs);
     Placements placements(nodes, options_);
-    NodeImporter importer(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes, branches_);
+    NodeImporter importer(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes, assumptions_);
     importer.refuseUnsupported(nodes, opsets);
 
     defineInitializers();
@@ -85,7 +86,10 @@ class ModelImporter {
         uses.push_back({node, constant});
       };
     try {
-      for (const ::onnx::NodeProto* node : nodes) importer.import(*node, opsets, scope_);
+      for (const ::onnx::NodeProto* node : nodes) {
+        importer.import(*node, opsets, scope_);
+        ++assumptions_.progress;
+      }
     } catch (const Error& error) {
       if (inputs_.flagsToFix.empty()) throw;
       fail("{}. If open axes are the cause, add {} with your own sizes", error.what(), inputs_.flagsToFix);
@@ -94,12 +98,24 @@ class ModelImporter {
       if (importer.isSequence(scope_.get(name))) fail("output '{}' is a sequence, and outputs must be tensors", name);
       graph_.outputs.emplace_back(name, scope_.get(name));
     }
+    if (!assumptions_.branchNodes.empty() && assumptions_.outputsHaveDeclaredRanks) checkOutputRanks();
     placements.check(graph_);
     std::optional<Packing> packing = packingByHand(nodes);
     return {std::move(graph_), filesOfModel(), std::move(packing), std::move(uses), std::move(inputs_)};
   }
 
  private:
+  /// They tell which branches the exporter saw taken.
+  void checkOutputRanks() {
+    for (const ::onnx::ValueInfoProto& declared : source_.output()) {
+      const auto shape = declaredShapeOf(declared);
+      const auto output = std::ranges::find(graph_.outputs, declared.name(), &Output::name);
+      if (shape && output != graph_.outputs.end() && builder_.shapeOf(output->value).size() != shape->size())
+        fail("output '{}' does not have the rank that it declares", declared.name());
+      ++assumptions_.progress;
+    }
+  }
+
   /// What the model's AttentionMask and Unpack nodes say about its packs, if it has any.
   std::optional<Packing> packingByHand(const std::vector<const ::onnx::NodeProto*>& nodes) {
     std::optional<Packing> packing;
@@ -214,7 +230,7 @@ class ModelImporter {
   const ::onnx::GraphProto& source_;
   const CompilerOptions& options_;
   OpenAxes openAxes_;
-  AssumedBranches& branches_;
+  Assumptions& assumptions_;
   InputSizes inputs_;
   TensorReader tensors_;
   Graph graph_;
@@ -253,23 +269,14 @@ InputValues valuesOfInputs(const Graph& graph, const std::map<std::string, Bound
 ImportedModel importModel(const std::string& model, const std::vector<std::string>& outputs,
                           const CompilerOptions& options, OpenAxes openAxes) {
   OnnxFile file = OnnxFile::read(model);
-  AssumedBranches branches;
   for (const Rewrite& rewrite : rewritesFor(options)) {
-    ModelImporter before(file, options, OpenAxes::kRefused, branches);
+    Assumptions assumptions;
+    ModelImporter before(file, options, OpenAxes::kRefused, assumptions);
     const std::vector<std::string> names = before.outputNames(outputs);
     applyRewrite(rewrite, names, [&](const std::string& tensor) { return before.probe(names, tensor); }, file);
   }
-  // Usually only one branch gives what follows it the rank that it needs.
-  constexpr int kMostAttempts = 64;
-  std::exception_ptr firstFailure;
-  for (int attempt = 1;; ++attempt) {
-    try {
-      return ModelImporter(file, options, openAxes, branches).import(outputs);
-    } catch (const Error&) {
-      if (!firstFailure) firstFailure = std::current_exception();
-      if (attempt == kMostAttempts || !branches.tryAnother()) std::rethrow_exception(firstFailure);
-    }
-  }
+  return searchAssumptions(
+      [&](Assumptions& tried) { return ModelImporter(file, options, openAxes, tried).import(outputs); });
 }
 
 }  // namespace poprt::compiler::onnx

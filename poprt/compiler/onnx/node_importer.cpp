@@ -166,12 +166,12 @@ Value Scope::get(const std::string& name) {
 
 NodeImporter::NodeImporter(const ::onnx::ModelProto& model, Builder& graph, TensorReader& tensors,
                            Placements& placements, const std::vector<std::string>& float32OpTypes,
-                           AssumedBranches& branches)
+                           Assumptions& assumptions)
     : graph_(graph),
       tensors_(tensors),
       placements_(placements),
       float32OpTypes_(float32OpTypes),
-      provenance_{branches} {
+      provenance_{assumptions} {
   std::set<std::string> functionNames;
   for (const ::onnx::FunctionProto& function : model.functions()) {
     functions_[{domainOf(function.domain()), function.name(), function.overload()}] = &function;

@@ -57,7 +57,7 @@ class Scope {
 class NodeImporter {
  public:
   NodeImporter(const ::onnx::ModelProto& model, Builder& graph, TensorReader& tensors, Placements& placements,
-               const std::vector<std::string>& float32OpTypes, AssumedBranches& branches);
+               const std::vector<std::string>& float32OpTypes, Assumptions& assumptions);
 
   /// Names every operator among the nodes that has neither.
   void refuseUnsupported(std::span<const ::onnx::NodeProto* const> nodes, const Opsets& opsets) const;

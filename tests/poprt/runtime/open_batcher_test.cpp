@@ -85,6 +85,31 @@ TEST(OpenBatcher, ABadRequestFailsAlone) {
   for (Text& text : texts) EXPECT_TRUE(text.isRight());
 }
 
+TEST(OpenBatcher, RequestsInOneBatchMayTakeDifferentBranches) {
+  const Watched watched;
+  const std::string model = onnxModel(R"(
+    g (int64[n] ids) => (int64[?] y) <int64[1] two = {2}, int64[2] pads = {1, 0}> {
+      size = Shape(ids)
+      isLong = Greater(size, two)
+      y = If<then_branch = a () => (int64[?] t) { t = Identity(ids) },
+             else_branch = b () => (int64[?] e) { e = Pad(ids, pads) }>(isLong)
+    })");
+  ModelRunner runner(Compiler::compile(model, {}), {.replicaIdToDevice = {{0, watched.device}}});
+  std::vector<Text> texts = textsOfLengths({1, 2, 5, 1, 3, 2, 4});
+  watched->hold();
+  for (Text& text : texts) {
+    text.send(runner);
+    watched->awaitBatch(1);
+  }
+  watched->hold(false);
+  for (auto& [ids, answer] : texts) {
+    const std::vector<int64_t> y = answer.get().at("y").toVector<int64_t>();
+    if (ids.size() <= 2) ids.insert(ids.begin(), 0);
+    EXPECT_EQ(y, ids);
+  }
+  EXPECT_EQ(runner.getStatistics().batches, 2);
+}
+
 TEST(OpenBatcher, ALoneRequestNeverWaitsForCompany) {
   RuntimeConfig config;
   config.timeoutNS = 0ns;  // A part-filled batch of a fixed model would wait for ever.

@@ -134,29 +134,6 @@ TEST(OpenShapes, ASizeMayBeScatteredIntoAShape) {
   EXPECT_TRUE(isClose(runShaped(runner, {floats({3, 1}, {1, 2, 3})}).at(0), floats({3, 2}, {1, 1, 2, 2, 3, 3})));
 }
 
-/// `squeeze(x, 1)` as PyTorch exports it, and then `rest`, which makes y from it.
-ModelRunner runnerAfterSqueeze(const std::string& rest) {
-  return ModelRunner(Compiler::compile(onnxModel(R"(
-    g (float[2,n] x) => (float y) <int64[1] one = {1}> {
-      size = Shape<start = 1>(x)
-      isOne = Equal(size, one)
-      [maybe] squeezed = If<then_branch = a () => (float t) { t = Squeeze(x, one) },
-                            else_branch = b () => (float e) { e = Identity(x) }>(isOne)
-    )" + rest + "}"),
-                                       {}));
-}
-
-TEST(OpenShapes, AnIfOnAShapeTakesTheBranchThatTheRestCanFollow) {
-  const Array column = floats({2, 1}, {1, 2});
-  const Array square = floats({2, 2}, {1, 2, 3, 4});
-  ModelRunner either = runnerAfterSqueeze("y = Neg(squeezed)");
-  EXPECT_TRUE(isClose(runShaped(either, {column}).at(0), floats({2}, {-1, -2})));
-  EXPECT_ERROR(runShaped(either, {square}), "node 'maybe' takes its other branch");
-  ModelRunner needsTwoAxes = runnerAfterSqueeze("y = Transpose<perm = [1, 0]>(squeezed)");
-  EXPECT_TRUE(isClose(runShaped(needsTwoAxes, {square}).at(0), floats({2, 2}, {1, 3, 2, 4})));
-  EXPECT_ERROR(runShaped(needsTwoAxes, {column}), "node 'maybe' takes its other branch");
-}
-
 TEST(OpenShapes, ALoweringThatNeedsNumbersSaysWhichFlagsGiveThem) {
   const std::string model = onnxModel("g (float[n,1] x) => (float[?] y) { [drop] y = Squeeze(x) }");
   EXPECT_THAT(errorFrom([&] { Compiler::compile(model, {}); }),

@@ -26,7 +26,7 @@ Value castTo(OnnxNode& node, DataType element) {
   const bool saturates = node.flag("saturate", true);
   const std::string mode = node.text("round_mode", "up");
   if (element == node.inputType().element) return node.input();
-  if (const std::optional<Value> sizes = castFloatSizes(node.graph, node.input(), element)) return *sizes;
+  if (const std::optional<Value> sizes = castFloatSizes(node, element)) return *sizes;
   if (element == DataType::F8E8M0) return toPowerOfTwo(node.graph, node.input(), mode, saturates);
   const bool isEightBitFloat = isNarrow(element) && popef::sizeInBits(element) == 8;
   return saturates && isEightBitFloat ? saturatingCast(node.graph, node.input(), element)

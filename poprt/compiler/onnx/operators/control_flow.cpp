@@ -16,6 +16,31 @@ Value choose(OnnxNode& node, Value condition, Value ifTrue, Value ifFalse) {
   return node.graph.choose(condition, ifTrue, ifFalse);
 }
 
+/// For a condition that follows from open sizes, and so is known before a request runs. `holds` is 1 or 0.
+Values chooseBySize(OnnxNode& node, Value condition, const Size& holds, Values ifTrue, const Values& ifFalse) {
+  Builder& graph = node.graph;
+  // PyTorch exports `squeeze` of an open axis so. Ranks are fixed, so an archive can serve only one of the branches.
+  const auto rankOf = [&](Value value) { return graph.typeOf(value).rank(); };
+  if (!std::ranges::equal(ifTrue, ifFalse, {}, rankOf, rankOf)) {
+    const bool assumed = node.provenance.assumptions.assumeCondition(graph.name());
+    graph.requireEqual(holds, assumed ? 1 : 0,
+                       "takes its other branch, whose result has another rank; compile for these fixed sizes");
+    return assumed ? ifTrue : ifFalse;
+  }
+  for (std::size_t index = 0; index < ifTrue.size(); ++index) {
+    const Sizes& first = graph.shapeOf(ifTrue[index]);
+    Sizes shape = graph.shapeOf(ifFalse[index]);
+    for (int64_t axis = 0; axis < std::ssize(shape); ++axis)
+      shape.set(axis, shape.at(axis) + holds * (first.at(axis) - shape.at(axis)));
+    // Each is given the shape that it has where it is taken.
+    const auto inShape = [&](Value value, bool wanted) {
+      return graph.underCondition(condition, wanted, [&] { return graph.reshape(value, shape); });
+    };
+    ifTrue[index] = choose(node, condition, inShape(ifTrue[index], true), inShape(ifFalse[index], false));
+  }
+  return ifTrue;
+}
+
 Results branch(OnnxNode& node) {
   const auto ifTrue = node.required<Subgraph>("then_branch");
   const auto ifFalse = node.required<Subgraph>("else_branch");
@@ -27,14 +52,7 @@ Results branch(OnnxNode& node) {
   Values results = node.graph.underCondition(condition, true, [&] { return ifTrue.call({}); });
   const Values others = node.graph.underCondition(condition, false, [&] { return ifFalse.call({}); });
   if (results.size() != others.size()) fail("its branches differ in their number of outputs");
-  // PyTorch exports `squeeze` of an open axis so. Ranks are fixed, so an archive can serve only one of the branches.
-  const auto typeOf = [&](Value value) { return node.graph.typeOf(value); };
-  if (sizes != nullptr && !std::ranges::equal(results, others, {}, typeOf, typeOf)) {
-    const bool assumed = node.provenance.branches.assumeNext();
-    node.graph.requireEqual(sizes->values.at(0), assumed ? 1 : 0,
-                            "takes its other branch, whose result has another shape; compile for these fixed sizes");
-    return assumed ? results : others;
-  }
+  if (sizes != nullptr) return chooseBySize(node, condition, sizes->values.at(0), results, others);
   for (std::size_t index = 0; index < results.size(); ++index) {
     if (node.graph.typeOf(results[index]) != node.graph.typeOf(others[index]))
       node.known(condition, "the branches differ in shape, so the condition");

@@ -2,11 +2,12 @@
 // long as float32 is certain to give the same whole number.
 #pragma once
 
-#include "poprt/compiler/ir/builder.hpp"
+#include "poprt/compiler/onnx/operators/onnx_node.hpp"
 
 namespace poprt::compiler::onnx {
 
-/// The floats cast to this integer type, if they follow from open sizes in that way.
-std::optional<Value> castFloatSizes(Builder& graph, Value floats, DataType element);
+/// The node's input cast to this integer type, if it follows from open sizes in that way, and the import has come to
+/// assume so. That costs the largest sizes, which a model that uses the result only as data need not pay.
+std::optional<Value> castFloatSizes(OnnxNode& node, DataType element);
 
 }  // namespace poprt::compiler::onnx

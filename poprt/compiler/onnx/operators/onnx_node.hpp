@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "poprt/compiler/ir/builder.hpp"
+#include "poprt/compiler/onnx/operators/assumptions.hpp"
 
 namespace poprt::compiler::onnx {
 
@@ -24,28 +25,9 @@ struct Dequantized {
   Value zero;
 };
 
-/// Which way each `If` is assumed to go, of those whose condition follows from open sizes and decides a shape.
-struct AssumedBranches {
-  std::vector<bool> conditions;
-  std::size_t used = 0;
-
-  bool assumeNext() {
-    if (used == conditions.size()) conditions.push_back(true);
-    return conditions[used++];
-  }
-
-  /// After an import has failed: reverses the latest assumption that has been tried only one way, if there is one.
-  bool tryAnother() {
-    conditions.resize(std::exchange(used, 0));
-    while (!conditions.empty() && !conditions.back()) conditions.pop_back();
-    if (!conditions.empty()) conditions.back() = false;
-    return !conditions.empty();
-  }
-};
-
 /// What lowerings know about values beyond the graph, and tell each other.
 struct Provenance {
-  AssumedBranches& branches;
+  Assumptions& assumptions;
   std::map<Value, Dequantized> dequantized;
   /// A sequence is known when compiling. An empty constant of its own stands for it.
   std::map<Value, std::vector<Value>> sequences;

@@ -38,6 +38,14 @@ class ActivationList {
   std::array<std::vector<float>, 2> parameters_;
 };
 
+/// Fails a request unless each length is from 0 to `steps`.
+Value checkedLengths(Builder& graph, Value lengths, const Size& steps) {
+  const Value wide = graph.cast(lengths, DataType::S64);
+  const Value limit = graph.size(steps + 1);
+  const Value noNegatives = graph.apply(Opcode::kSelect, {graph.apply(Opcode::kLess, wide, 0), limit, wide});
+  return graph.cast(graph.apply(Opcode::kWrapIndex, {noNegatives, limit}), DataType::S32);
+}
+
 Results recurrentLayer(OnnxNode& node, const Cell& cell) {
   Builder& graph = node.graph;
   const std::string order = node.text("direction", "forward");
@@ -59,6 +67,18 @@ Results recurrentLayer(OnnxNode& node, const Cell& cell) {
   const auto inputOrZeros = [&](std::size_t index, const Sizes& shape) {
     return graph.reshape(node.optionalInput(index).value_or(graph.filled({type.element, shape}, 0)), shape);
   };
+  std::optional<Value> lengths = node.optionalInput(4);
+  if (lengths) {
+    graph.requireEqual(graph.typeOf(*lengths).elements(), batch,
+                       "needs one of sequence_lens for each item of the batch");
+    lengths = checkedLengths(graph, *lengths, type.size(0));
+  }
+  // As in ONNX Runtime, an empty sequence ends with zeros, and not with its initial state.
+  const auto unlessEmpty = [&](Value state) {
+    if (!lengths) return state;
+    const Value isEmpty = graph.apply(Opcode::kEqual, graph.reshape(*lengths, {batch, 1}), 0);
+    return graph.apply(Opcode::kSelect, {isEmpty, graph.scalarLike(state, 0), state});
+  };
   // Only a fixed model may go on to the tiles, which have no loops.
   const bool loops = !type.shape.isFixed() && computeType(type.element) == DataType::F32;
 
@@ -79,7 +99,7 @@ Results recurrentLayer(OnnxNode& node, const Cell& cell) {
                        .recurrence = graph.transpose(own(node.input(2), {columns, hidden}), {1, 0}),
                        .inputBias = graph.slice(biases, 0, 0, columns),
                        .stateBias = graph.slice(biases, 0, columns, columns),
-                       .lengths = node.optionalInput(4)};
+                       .lengths = lengths};
     if (node.optionalInput(7)) pass.peepholes = own(node.input(7), {3 * hidden});
     const Sizes stateShape = batchFirst ? Sizes{batch, directions, hidden} : Sizes{directions, batch, hidden};
     for (int64_t state = 0; state < cell.states; ++state)
@@ -87,7 +107,7 @@ Results recurrentLayer(OnnxNode& node, const Cell& cell) {
 
     const auto [outputs, states] = loops ? loopPass(graph, pass) : unrollPass(graph, pass);
     sequences.push_back(outputs);
-    for (int64_t state = 0; state < cell.states; ++state) finals[state].push_back(states[state]);
+    for (int64_t state = 0; state < cell.states; ++state) finals[state].push_back(unlessEmpty(states[state]));
   }
   std::vector<Value> results = {graph.moveAxis(graph.concat(sequences, 1), 2, batchFirst ? 0 : 2)};
   for (const std::vector<Value>& states : finals) results.push_back(timeFirst(graph.concat(states, 0)));

@@ -56,6 +56,24 @@ void expectLoopEqualsUnrolled(const std::string& model, const char* precision, d
   }
 }
 
+// ONNX leaves both open. These are ONNX Runtime's answers.
+TEST(RecurrentLayers, AnEmptySequenceEndsWithZerosAndALongOneIsRefused) {
+  const std::string model = onnxModel(R"(
+    g (float[t,2,1] x, int32[2] lengths) => (float[1,2,1] last)
+      <float[1,1,1] w = {1}, float[1,2] bias = {0, 0}, float[1,2,1] h = {5, 5}> {
+      y, last = RNN<activations = ["Relu"]>(x, w, w, bias, lengths, h)
+    })");
+  for (const CompilerOptions& options : {CompilerOptions(), CompilerOptions{.dimensions = {{"t", 1}}}}) {
+    runtime::ModelRunner runner(Compiler::compile(model, {}, options));
+    const auto send = [&](const Shape& lengths) {
+      return runShaped(runner, {floats({1, 2, 1}, {1, 2}), Array::of({DataType::S32, {2}}, lengths)}).at(0);
+    };
+    EXPECT_TRUE(isClose(send({0, 1}), floats({1, 2, 1}, {0, 7})));
+    EXPECT_ERROR(send({2, 1}), "out of range");
+    EXPECT_ERROR(send({-1, 1}), "out of range");
+  }
+}
+
 TEST(RecurrentLayers, ALoopEqualsTheUnrolledSteps) {
   const std::vector<RecurrentCase> cases = {
       {"RNN"},
