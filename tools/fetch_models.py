@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -28,17 +28,16 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "poprt" / "models"
 
 
-def download_minilm(path: Path) -> None:
-    from huggingface_hub import hf_hub_download
+def from_hub(repository: str, model: str, beside: dict[str, str] | None = None) -> Exporter:
+    """`beside` maps the names of further files in the model's folder to their paths in the repository."""
 
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "vocab.txt"), path.with_name("vocab.txt"))
+    def download(path: Path) -> None:
+        from huggingface_hub import hf_hub_download
 
+        for name, file in {path.name: model, **(beside or {})}.items():
+            shutil.copyfile(hf_hub_download(repository, file), path.with_name(name))
 
-def download_quantized_minilm(path: Path) -> None:
-    from huggingface_hub import hf_hub_download
-
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"), path)
+    return download
 
 
 def take_from_wheel(path: Path, package: str, member: str) -> None:
@@ -189,7 +188,7 @@ def from_both_exporters(name: str, exporter: Callable[[Path, bool], None]) -> di
 
 
 MODELS: dict[str, Exporter] = {
-    "minilm": download_minilm,
+    "minilm": from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", {"vocab.txt": "vocab.txt"}),
     **from_both_exporters("bert-base", export_bert),
     **from_both_exporters("resnet50", export_resnet),
     **from_both_exporters("mobilenetv2", export_mobilenet),
@@ -222,12 +221,58 @@ TIMED_MODELS: dict[str, Exporter] = {
 
 # As their makers publish them, with open axes.
 PUBLISHED_MODELS: dict[str, Exporter] = {
-    "minilm-quantized": download_quantized_minilm,
+    "minilm-quantized": from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
     "ocr-detector": ocr_model("PP-OCRv6_det_small.onnx"),
     "ocr-classifier": ocr_model("ch_ppocr_mobile_v2.0_cls_mobile.onnx"),
     "ocr-recognizer": ocr_model("PP-OCRv6_rec_small.onnx"),
     "magika": functools.partial(
         take_from_wheel, package="magika==1.0.3", member="magika/models/standard_v3_3/model.onnx"
+    ),
+}
+
+
+def export_detector(path: Path, architecture: str, **settings: Any) -> None:
+    """One of torchvision's, with its post-processing, for an image of any size. Its weights are seeded."""
+    import torch
+    import torchvision
+
+    torch.manual_seed(SEED)
+    model = getattr(torchvision.models.detection, architecture)(weights=None, weights_backbone=None, **settings)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(module.weight)
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+    images = torch.rand(4, 3, 320, 320)
+    with torch.no_grad():
+        features = model.backbone.train()(model.transform.eval()(images)[0].tensors)
+        if hasattr(model, "head"):
+            model.head.train()(list(features.values()))
+    outputs = ["boxes", "scores", "labels"] if hasattr(model, "head") else ["boxes", "labels", "scores"]
+    torch.onnx.export(
+        model.eval(),
+        ([images[0]],),
+        path,
+        input_names=["image"],
+        output_names=outputs,
+        dynamic_axes={"image": {1: "height", 2: "width"}, **{name: {0: "objects"} for name in outputs}},
+        opset_version=17,
+        dynamo=False,
+    )
+
+
+PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+
+# These decide sizes, branches or state while they run.
+DATA_DEPENDENT_MODELS: dict[str, Exporter] = {
+    "piper": from_hub("rhasspy/piper-voices", PIPER_VOICE, {"model.onnx.json": f"{PIPER_VOICE}.json"}),
+    "kokoro": from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    "silero-vad": functools.partial(
+        take_from_wheel, package="silero-vad==6.3", member="silero_vad/data/silero_vad.onnx"
+    ),
+    "ssdlite": functools.partial(export_detector, architecture="ssdlite320_mobilenet_v3_large"),
+    "faster-rcnn": functools.partial(
+        export_detector, architecture="fasterrcnn_mobilenet_v3_large_320_fpn", num_classes=8
     ),
 }
 
@@ -240,22 +285,24 @@ def fetch(name: str) -> Path:
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
         varied = varied_models.MODELS | varied_models.OPEN_MODELS
-        (MODELS | TEXT_MODELS | TIMED_MODELS | PUBLISHED_MODELS | varied)[name](partial / "model.onnx")
+        (MODELS | TEXT_MODELS | TIMED_MODELS | PUBLISHED_MODELS | DATA_DEPENDENT_MODELS | varied)[name](
+            partial / "model.onnx"
+        )
         partial.rename(folder)
     return folder / "model.onnx"
 
 
-def parse_model_names(parser: argparse.ArgumentParser, names: list[str]) -> list[str]:
-    """Returns the models that a command line names, or all of them if it names none."""
-    if unknown := [name for name in names if name not in MODELS]:
-        parser.error(f"unknown model {', '.join(unknown)}; choose from {', '.join(MODELS)}")
+def parse_model_names(parser: argparse.ArgumentParser, names: list[str], known: Collection[str] = MODELS) -> list[str]:
+    """Returns the models that a command line names, or the reference models if it names none."""
+    if unknown := [name for name in names if name not in known]:
+        parser.error(f"unknown model {', '.join(unknown)}; choose from {', '.join(known)}")
     return names or list(MODELS)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(MODELS)} (default: all)")
-    for name in parse_model_names(parser, parser.parse_args().names):
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {', '.join(MODELS)}")
+    for name in parse_model_names(parser, parser.parse_args().names, MODELS | PUBLISHED_MODELS | DATA_DEPENDENT_MODELS):
         print(fetch(name))
 
 

@@ -52,7 +52,8 @@ Request::Request(const std::map<std::string, std::string>& files, const runtime:
     maskName_ = packer->getConfig().maskName;
   }
 
-  isOpen_ = std::ranges::any_of(inputDescs_, [](const runtime::InputDesc& input) { return !input.axisNames.empty(); });
+  const auto isOpen = [](const runtime::DataDesc& desc) { return !desc.axisNames.empty(); };
+  isOpen_ = std::ranges::any_of(inputDescs_, isOpen) || std::ranges::any_of(outputDescs_, isOpen);
   for (const auto& [name, array] : arrays_) {
     tensors_[name] = {array.info, {array.data.data(), array.data.size()}};
     const auto expected = std::ranges::find(inputDescs_, name, &runtime::InputDesc::name);
@@ -112,17 +113,18 @@ std::vector<int64_t> Request::shapeForMissing(const runtime::InputDesc& input) c
 }
 
 void Request::send(runtime::BaseRunner& runner, runtime::OutputTensors& outputs) const {
+  if (isOpen_) {  // Even the same request may give other shapes, so no buffer is used again.
+    outputs.clear();
+    outputs = dynamic_cast<runtime::ModelRunner&>(runner).run(tensors_);
+    return;
+  }
   for (const runtime::OutputDesc& desc : outputDescs_) {
-    if (isOpen_ || outputs.contains(desc.name)) continue;
+    if (outputs.contains(desc.name)) continue;
     outputs[desc.name].info = {desc.dataType, desc.shape};
     outputs[desc.name].memory = desc.sizeInBytes;
   }
   runtime::OutputMemoryView buffers;
   for (auto& [name, output] : outputs) buffers[name] = output.memory.getView();
-  if (isOpen_) {
-    outputs.merge(dynamic_cast<runtime::ModelRunner&>(runner).run(tensors_, buffers));
-    return;
-  }
   runtime::InputMemoryView inputs;
   for (const auto& [name, tensor] : tensors_) inputs[name] = tensor.memory;
   runner.execute(inputs, buffers);

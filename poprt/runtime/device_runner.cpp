@@ -60,11 +60,13 @@ ReplicaIdToDevice DeviceRunner::getDevices() const { return dispatcher().replica
 
 void DeviceRunner::resetDevices() { dispatcher().replicas().reset(); }
 
-detail::Dispatcher& DeviceRunner::dispatcher() const {
+detail::Dispatcher& DeviceRunner::dispatcher() const { return *sharedDispatcher(); }
+
+const std::shared_ptr<detail::Dispatcher>& DeviceRunner::sharedDispatcher() const {
   if (!dispatcher_) fail("this {} has been moved from", kind_);
   if (dispatcher_->isInherited())
     fail("this {} was made before fork(); make a new one in this process, from the same Executable", kind_);
-  return *dispatcher_;
+  return dispatcher_;
 }
 
 }  // namespace poprt::runtime

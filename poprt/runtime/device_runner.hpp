@@ -50,6 +50,7 @@ class DeviceRunner : public BaseRunner {
 
   /// Throws if the runner has been moved from, or inherited through fork().
   detail::Dispatcher& dispatcher() const;
+  const std::shared_ptr<detail::Dispatcher>& sharedDispatcher() const;
 
  private:
   std::string_view kind_;

@@ -4,7 +4,6 @@
 #include "poprt/runtime/detail/open_batcher.hpp"
 #include "poprt/runtime/detail/row_batcher.hpp"
 #include "poprt/runtime/detail/server.hpp"
-#include "poprt/runtime/detail/shaped_request.hpp"
 #include "runtime/base/fail.hpp"
 
 namespace poprt::runtime {
@@ -21,7 +20,8 @@ Server::Settings settingsOf(const RuntimeConfig& config) {
   }
   Server::Settings settings{.replicas = detail::Replicas::Settings::of(config),
                             .batchesPerReplica = config.ringBufferSizeMultiplier,
-                            .loneCaller = !config.threadSafe};
+                            .loneCaller = !config.threadSafe,
+                            .maxRequestBytes = config.maxRequestBytes};
   if (config.flushOnWaitingOutputs) settings.tracepoints = config.requestTracepointsBufferSize;
   if (config.isBatchSizeTimeoutEnabled) {
     settings.afterFirstArrival = config.batchSizeTimeoutNS;
@@ -53,10 +53,6 @@ std::shared_ptr<Server> serverFor(const std::shared_ptr<Executable>& executable,
   return std::make_shared<Server>(model, std::move(batcher), settings);
 }
 
-detail::ShapedRequest accept(const Server& server, const InputTensors& inputs, const OutputMemoryView& buffers) {
-  return detail::acceptShaped(static_cast<const detail::ShapedBatcher&>(server.batcher()), inputs, buffers);
-}
-
 }  // namespace
 
 ModelRunner::ModelRunner(const std::string& popefPath, const RuntimeConfig& config)
@@ -65,16 +61,17 @@ ModelRunner::ModelRunner(const std::string& popefPath, const RuntimeConfig& conf
 ModelRunner::ModelRunner(const std::shared_ptr<Executable>& executable, const RuntimeConfig& config)
     : DeviceRunner("ModelRunner", serverFor(executable, config)) {}
 
-OutputTensors ModelRunner::run(const InputTensors& inputs, const OutputMemoryView& buffers) {
-  auto& server = static_cast<Server&>(dispatcher());
-  auto [request, outputs] = accept(server, inputs, buffers);
-  return server.run(std::move(request), std::move(outputs));
+OutputTensors ModelRunner::run(const InputTensors& inputs, const OutputMemoryView& buffers, const RunOptions& options) {
+  return static_cast<Server&>(dispatcher()).run(inputs, buffers, options);
 }
 
-std::future<OutputTensors> ModelRunner::runAsync(const InputTensors& inputs, const OutputMemoryView& buffers) {
-  auto& server = static_cast<Server&>(dispatcher());
-  auto [request, outputs] = accept(server, inputs, buffers);
-  return server.runAsync(std::move(request), std::move(outputs));
+std::future<OutputTensors> ModelRunner::runAsync(const InputTensors& inputs, const OutputMemoryView& buffers,
+                                                 const RunOptions& options) {
+  return static_cast<Server&>(dispatcher()).runAsync(inputs, buffers, options);
+}
+
+Stream ModelRunner::openStream(const std::vector<StateTie>& ties, const InputTensors& initial) {
+  return {sharedDispatcher(), ties, initial};
 }
 
 std::vector<RequestTracepoint> ModelRunner::getRequestTracepoints() const {

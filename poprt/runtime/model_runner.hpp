@@ -8,9 +8,11 @@
 #include "poprt/executable.hpp"
 #include "poprt/runtime/device_runner.hpp"
 #include "poprt/runtime/host_tensor.hpp"
+#include "poprt/runtime/run_options.hpp"
 #include "poprt/runtime/runtime_commons.hpp"
 #include "poprt/runtime/runtime_config.hpp"
 #include "poprt/runtime/statistics.hpp"
+#include "poprt/runtime/stream.hpp"
 
 namespace poprt::runtime {
 
@@ -34,11 +36,16 @@ class ModelRunner : public DeviceRunner {
   /// Runs a request, and returns all of the model's outputs. Each input has the model's element type and shape, but any
   /// size on an open axis or on RuntimeConfig::batchingDim. An output that `buffers` names is written to the start of
   /// that memory, which may be larger than it needs. The runner allocates the others.
-  OutputTensors run(const InputTensors& inputs, const OutputMemoryView& buffers = {});
+  OutputTensors run(const InputTensors& inputs, const OutputMemoryView& buffers = {}, const RunOptions& options = {});
 
   /// Queues such a request. The memory of the inputs and buffers must live until the future is ready; the maps need
   /// not.
-  std::future<OutputTensors> runAsync(const InputTensors& inputs, const OutputMemoryView& buffers = {});
+  std::future<OutputTensors> runAsync(const InputTensors& inputs, const OutputMemoryView& buffers = {},
+                                      const RunOptions& options = {});
+
+  /// Starts a stream, in which each of these outputs feeds an input of the next request. Those inputs start as
+  /// `initial` says, which is copied, or else as zeros. One with an open axis must be in `initial`.
+  Stream openStream(const std::vector<StateTie>& ties, const InputTensors& initial = {});
 
   /// Of the latest requests, in the order in which they finished. RuntimeConfig::flushOnWaitingOutputs turns them on.
   std::vector<RequestTracepoint> getRequestTracepoints() const;

@@ -71,8 +71,8 @@ struct RuntimeConfig {
   /// which is also the upper bound.
   int numThreads = 0;
 
-  /// ModelRunner::run refuses a request whose outputs would take more than this. With open axes, it also refuses one
-  /// whose activations would, before any of that memory is used.
+  /// ModelRunner::run refuses a request whose outputs would take more than this. With open axes or loops, a request
+  /// also fails where its activations would, before that memory is used.
   uint64_t maxRequestBytes = uint64_t{8} << 30;
 };
 

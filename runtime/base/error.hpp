@@ -11,6 +11,18 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The request was cancelled, or its runner was destroyed while one of its loops would not end.
+class CancelledError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The request's deadline passed before it was done.
+class DeadlineError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// The device itself has failed, and not just one request. It runs nothing more until it is reset.
 class DeviceError : public Error {
  public:

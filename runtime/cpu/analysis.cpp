@@ -23,11 +23,8 @@ void sortIn(Kinds& kinds, std::map<Key, uint32_t>& known, Key key) {
 Kinds sortTensors(const Program& program) {
   Kinds kinds;
   std::map<Shape, uint32_t> known;
-  std::vector<int32_t> guards(program.tensors.size(), program::Guard::kNone);
-  for (const Step& step : program.steps) guards[step.result] = step.guard;
   for (const program::Tensor& tensor : program.tensors) {
-    Shape key = {guards[kinds.of.size()], static_cast<int64_t>(tensor.type.element),
-                 static_cast<int64_t>(tensor.extent), tensor.rowsEach,
+    Shape key = {static_cast<int64_t>(tensor.type.element), static_cast<int64_t>(tensor.extent), tensor.rowsEach,
                  tensor.reshapes ? int64_t{kinds.of[*tensor.reshapes]} : -1};
     for (int64_t axis = 0; axis < tensor.type.rank(); ++axis) {
       const program::Size size = tensor.type.size(axis);
@@ -52,6 +49,8 @@ Kinds sortSteps(const Program& program, const Kinds& tensors) {
   return kinds;
 }
 
+}  // namespace
+
 std::vector<Lifetime> findLifetimes(const Program& program) {
   std::vector<Lifetime> lifetimes(program.tensors.size());
   const auto read = [&](TensorIndex tensor, int64_t when) {
@@ -68,8 +67,6 @@ std::vector<Lifetime> findLifetimes(const Program& program) {
   for (const TensorIndex output : program.outputs) read(output, Lifetime::kForever);
   return lifetimes;
 }
-
-}  // namespace
 
 Analysis::Analysis(const Program& verified)
     : program(verified),

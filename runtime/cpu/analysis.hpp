@@ -23,6 +23,9 @@ struct Lifetime {
   int64_t readers = 0;
 };
 
+/// For each tensor.
+std::vector<Lifetime> findLifetimes(const program::Program& program);
+
 struct Analysis {
   /// The program must have passed `verify`, and must outlive this.
   explicit Analysis(const program::Program& verified);
@@ -31,7 +34,7 @@ struct Analysis {
   const Lifetime& lifetimeOf(program::TensorIndex tensor) const { return lifetimes[program.ownerOf(tensor)]; }
 
   const program::Program& program;
-  Kinds tensors;  // Alike in their types, and in the guards of their writers.
+  Kinds tensors;  // Alike in their types.
   Kinds steps;    // Alike in their primitives, and in the kinds of their tensors.
   std::vector<Lifetime> lifetimes;
 };

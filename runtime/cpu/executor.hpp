@@ -2,14 +2,13 @@
 //
 //   Program  --once-->  Analysis  --for each shape-->  SizedProgram  -->  Plan  -->  RunnablePlan
 //
-// A fixed program has one shape, which is prepared on loading. For an open program or a pack, the latest are kept.
+// A fixed program has one shape, which is prepared on loading. For an open program or a pack, the latest are kept. A
+// program with control steps goes to an Interpreter, which does the same for each of its segments.
 #pragma once
 
-#include <array>
-#include <map>
 #include <unordered_map>
 
-#include "runtime/cpu/runnable_plan.hpp"
+#include "runtime/cpu/interpreter.hpp"
 
 namespace poprt::cpu {
 
@@ -28,42 +27,28 @@ class Executor {
   const program::BranchesTaken& branchesTaken() const { return branches_; }
 
  private:
-  struct Prepared {
-    Prepared(const Analysis& analysis, const RunSizes& sizes)
-        : sized(analysis, sizes), plans(analysis.program.modelCount()) {}
-
-    SizedProgram sized;
-    std::vector<std::optional<RunnablePlan>> plans;  // For each model, once it has run alone.
-    uint64_t lastUse = 0;
-  };
+  using Prepared = std::shared_ptr<ShapeCache::Prepared>;
 
   void deriveConstants();
+  Prepared prepareOpen(std::span<const program::Shape> inputShapes);
 
-  /// Those for the sizes that `key_` stands for, which `findSizes` gives if they are new.
-  std::shared_ptr<Prepared> findOrPrepare(const auto& findSizes);
-  std::shared_ptr<Prepared> prepareOpen(std::span<const program::Shape> inputShapes);
-  std::string describe(std::span<const program::Shape> inputShapes) const;
-
-  RunnablePlan& planOf(Prepared& prepared, const program::ModelRanges& model, uint64_t memoryLimit);
+  void runFixed(const program::Invocation& invocation);
+  void runOpen(const program::Invocation& invocation);
   void runTogether(const program::Invocation& invocation);
 
-  /// Makes room for the plan, and gives back what no recent one has needed.
+  /// Makes room for an open program's plan, and gives back what no recent one has needed.
   void claimWorkspace(RunnablePlan& plan);
 
   const program::Program& program_;
   std::vector<const void*> constants_;  // For each tensor.
   std::unordered_map<program::TensorIndex, popef::io::Bytes> derived_;
   std::vector<std::string> inputNames_;
-  Analysis analysis_;
 
-  std::shared_ptr<Prepared> whole_;  // Of a fixed program.
-  std::map<program::Shape, std::shared_ptr<Prepared>> recent_;
+  std::optional<Interpreter> interpreter_;  // If there is one, the rest is not used.
+  std::optional<ShapeCache> shapes_;
+  Prepared whole_;      // Of a fixed program.
   program::Shape key_;  // A member, so that looking a shape up allocates nothing.
-  uint64_t lookups_ = 0;
-
   Workspace workspace_;
-  std::array<int64_t, 8> recentArenaBytes_{};
-  std::size_t runs_ = 0;
   program::BranchesTaken branches_;
 };
 

@@ -8,7 +8,10 @@
 
 namespace poprt::cpu {
 
-/// So many bytes into a tensor that is a constant, or else into the arena.
+/// Whether a plan's inputs and outputs pass through its arena, or are used where they lie.
+enum class Edges { kCopied, kInPlace };
+
+/// So many bytes into a tensor that is a constant or an edge in place, or else into the arena.
 struct Place {
   program::TensorIndex tensor = 0;
   int64_t offset = 0;
@@ -24,7 +27,7 @@ struct Call {
   int64_t abreast = 1;
 };
 
-/// A tensor that is copied from or to the caller.
+/// An input or an output.
 struct Transfer {
   const program::TensorType* type = nullptr;
   std::size_t place = 0;
@@ -36,12 +39,13 @@ struct Plan {
   std::vector<Place> places;
   std::vector<Transfer> inputs;  // In the order of an Invocation's.
   std::vector<Transfer> outputs;
+  Edges edges = Edges::kCopied;
   int64_t arenaBytes = 0;
   std::deque<Work> ownWorks;  // What is not a whole step of one request.
 };
 
 /// For one request. It chains steps, and takes a batch in parts, where that keeps tensors in the cache.
-Plan planAlone(SizedProgram& sized, const program::ModelRanges& model);
+Plan planAlone(SizedProgram& sized, const program::ModelRanges& model, Edges edges = Edges::kCopied);
 
 /// For several requests to an open program, which go through it in step. Each tensor is theirs end to end, with no
 /// padding. A product with weights takes the rows of them all in one call, and so reads the weights once. Any other

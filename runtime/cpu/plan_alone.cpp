@@ -14,7 +14,8 @@ class LonePlanner {
  public:
   explicit LonePlanner(SizedProgram& sized) : sized_(sized), program_(sized.program()), writer_(sized.analysis()) {}
 
-  Plan plan(const program::ModelRanges& model) && {
+  Plan plan(const program::ModelRanges& model, Edges edges) && {
+    if (edges == Edges::kInPlace) writer_.leaveEdgesInPlace();
     for (const TensorIndex input : model.inputs.of(program_.inputs)) {
       writer_.allocate(input, sized_.bytesOf(input));
       writer_.plan().inputs.push_back({&sized_.typeOf(input), writer_.addPlace(input, 0)});
@@ -51,9 +52,8 @@ class LonePlanner {
     const auto stageOf = [&](int64_t step) { return sized_.stageOf(step); };
     forEachChain(steps, [&](Range chain, TensorIndex result) {
       writer_.allocate(result, sized_.bytesOf(result));
-      if (!sized_.skips(chain.begin))
-        writer_.addCall(chain.size() == 1 ? sized_.workOf(chain.begin) : addWork(chain, stageOf), chain, atStart,
-                        atStart);
+      writer_.addCall(chain.size() == 1 ? sized_.workOf(chain.begin) : addWork(chain, stageOf), chain, atStart,
+                      atStart);
       writer_.releaseAfter(chain);
     });
   }
@@ -94,7 +94,9 @@ class LonePlanner {
 
 }  // namespace
 
-Plan planAlone(SizedProgram& sized, const program::ModelRanges& model) { return LonePlanner(sized).plan(model); }
+Plan planAlone(SizedProgram& sized, const program::ModelRanges& model, Edges edges) {
+  return LonePlanner(sized).plan(model, edges);
+}
 
 int64_t arenaBytesOf(const program::Program& program) {
   const Analysis analysis(program);

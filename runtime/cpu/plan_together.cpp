@@ -70,7 +70,7 @@ class SharedPlanner {
   /// Whether the step is a product that does the same to each row of any request.
   bool takesAllRows(const program::Step& step) const {
     const auto* product = std::get_if<program::MatMul>(&step.primitive);
-    if (product == nullptr || product->packedColumns == 0 || step.guard != program::Guard::kNone) return false;
+    if (product == nullptr || product->packedColumns == 0) return false;
     const std::vector<TensorIndex>& operands = step.operands;
     return !isConstant(operands[0]) && program_.tensors[operands[0]].type.size(-1).isFixed() &&
            isConstant(operands[1]) && (!product->epilogue.bias || isConstant(operands[2])) &&
@@ -100,7 +100,6 @@ class SharedPlanner {
     int64_t largest = 0;
     for (std::size_t request = 0; request < requests_.size(); ++request) {
       SizedProgram& sized = *requests_[request];
-      if (sized.skips(index)) continue;
       addCall(sized.workOf(index), index, request);
       int64_t elements = sized.typeOf(step.result).count();
       for (const TensorIndex operand : step.operands)
@@ -109,8 +108,7 @@ class SharedPlanner {
       largest = std::max(largest, elements);
     }
     // A thread for each request beats all threads on each in turn, unless one request would keep the others waiting.
-    const bool keepsState = std::holds_alternative<program::Custom>(step.primitive) ||
-                            std::holds_alternative<program::Choose>(step.primitive);
+    const bool keepsState = std::holds_alternative<program::Custom>(step.primitive);
     if (!keepsState && total >= base::grainFor(1) && largest * base::threadCount() <= total)
       writer_.plan().calls[firstCall].abreast = static_cast<int64_t>(writer_.plan().calls.size() - firstCall);
   }

@@ -5,6 +5,13 @@
 
 namespace poprt::cpu {
 
+void PlanWriter::leaveEdgesInPlace() {
+  plan_.edges = Edges::kInPlace;
+  for (const auto* edges : {&analysis_.program.inputs, &analysis_.program.outputs}) {
+    for (const program::TensorIndex tensor : *edges) blocks_[tensor].isOutside = true;
+  }
+}
+
 void PlanWriter::releaseAfter(program::Range steps, int64_t firstWriter) {
   const auto release = [&](program::TensorIndex tensor) {
     const Lifetime& lifetime = analysis_.lifetimeOf(tensor);

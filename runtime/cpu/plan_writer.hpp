@@ -10,7 +10,12 @@ class PlanWriter {
  public:
   explicit PlanWriter(const Analysis& analysis) : analysis_(analysis), blocks_(analysis.program.tensors.size()) {}
 
-  void allocate(program::TensorIndex tensor, int64_t bytes) { blocks_[tensor] = {arena_.allocate(bytes), bytes}; }
+  /// Keeps the program's inputs and outputs out of the arena.
+  void leaveEdgesInPlace();
+
+  void allocate(program::TensorIndex tensor, int64_t bytes) {
+    if (!blocks_[tensor].isOutside) blocks_[tensor] = {arena_.allocate(bytes), bytes};
+  }
 
   /// Frees each tensor that one of these steps is the last to use, unless a step before `firstWriter` wrote it.
   void releaseAfter(program::Range steps, int64_t firstWriter = -1);
@@ -40,6 +45,7 @@ class PlanWriter {
   struct Block {
     int64_t offset = 0;
     int64_t bytes = 0;  // 0 unless it is allocated.
+    bool isOutside = false;
   };
 
   static constexpr int64_t kCacheLineBytes = 64;

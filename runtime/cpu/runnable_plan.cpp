@@ -7,15 +7,6 @@
 
 namespace poprt::cpu {
 
-void Workspace::Block::reserve(int64_t needed) {
-  if (memory && bytes >= needed) return;
-  // Fresh pages are slow to touch, and those that are never touched cost nothing. So what grows once gets room to
-  // spare.
-  const int64_t size = memory ? needed + needed / 2 : needed;
-  *this = {};  // The old memory goes first.
-  *this = {popef::io::allocateLarge(size), size};
-}
-
 RunnablePlan::RunnablePlan(Plan plan, const program::Program& program, std::span<const void* const> constants)
     : plan_(std::move(plan)), program_(program), constants_(constants), addresses_(plan_.places.size()) {
   for (const Call& each : plan_.calls) {
@@ -24,6 +15,20 @@ RunnablePlan::RunnablePlan(Plan plan, const program::Program& program, std::span
       kernel =
           stages.size() > 1 ? makeChainKernel(stages) : kernels::makeKernel(stages[0].primitive, stages[0].operands);
     scratchBytes_ = std::max(scratchBytes_, kernel.scratchBytes);
+  }
+  if (plan_.edges == Edges::kInPlace) findEdges();
+}
+
+void RunnablePlan::findEdges() {
+  std::vector<std::optional<std::size_t>> edgeOf(program_.tensors.size());
+  for (const auto* transfers : {&plan_.inputs, &plan_.outputs}) {
+    for (const auto& [type, place] : *transfers) {
+      edgeOf[plan_.places[place].tensor] = edges_.size();
+      edges_.push_back({plan_.places[place].tensor, type->bytes(), transfers == &plan_.inputs});
+    }
+  }
+  for (std::size_t place = 0; place < plan_.places.size(); ++place) {
+    if (const auto edge = edgeOf[program_.ownerOf(plan_.places[place].tensor)]) edges_[*edge].places.push_back(place);
   }
 }
 
@@ -46,7 +51,7 @@ bool RunnablePlan::call(const Call& call, int worker) const {
   withContext([&] { return "node " + inQuotes(step.name); },
               [&] {
                 call.work->kernel.run({std::span(addresses_).subspan(call.firstPlace, call.operandCount),
-                                       inArena(result), scratch_ + worker * scratchBytes_, scratchBytes_});
+                                       writable(result), scratch_ + worker * scratchBytes_, scratchBytes_});
               });
   return true;
 }
@@ -56,12 +61,19 @@ bool RunnablePlan::call(const Call& call, int worker) const {
 void RunnablePlan::run(const program::Invocation& invocation, program::BranchesTaken& branches) const {
   const base::BusyThread busy;
   for (auto buffer = invocation.inputs.begin(); const auto& [type, place] : plan_.inputs)
-    unpackElements(*type, *buffer++, inArena(place));
-
+    unpackElements(*type, *buffer++, writable(place));
   for (auto& [branch, taken] : branches) taken.reset();
+  callKernels(invocation, &branches, 0);
+  for (auto buffer = invocation.outputs.begin(); const auto& [type, place] : plan_.outputs)
+    packElements(*type, static_cast<const std::byte*>(addresses_[place]), *buffer++);
+}
+
+void RunnablePlan::callKernels(const program::Invocation& invocation, program::BranchesTaken* branches,
+                               int64_t firstIndex) const {
   Profiler* const profiler = Profiler::active();
   std::vector<std::tuple<std::size_t, Profiler::Clock::time_point, Profiler::Clock::time_point>> timings;
   for (std::size_t index = 0; index < plan_.calls.size(); ++index) {
+    invocation.pass(program::Checkpoint::kBetweenSteps);
     const Call& next = plan_.calls[index];
     if (next.abreast > 1 && profiler == nullptr) {
       // Within a loop, a kernel's own loops run on this thread alone, as worker 0.
@@ -72,16 +84,14 @@ void RunnablePlan::run(const program::Invocation& invocation, program::BranchesT
     const auto start = profiler != nullptr ? Profiler::Clock::now() : Profiler::Clock::time_point();
     if (!call(next, 0)) continue;
     if (profiler != nullptr) timings.emplace_back(index, start, Profiler::Clock::now());
-    if (const auto* choose = std::get_if<program::Choose>(&program_.steps[next.step].primitive))
-      branches[choose->branch] = isTrue(next.firstPlace);
+    if (const auto* choose = std::get_if<program::Choose>(&program_.steps[next.step].primitive);
+        choose != nullptr && branches != nullptr)
+      (*branches)[choose->branch] = isTrue(next.firstPlace);
   }
   for (const auto& [index, start, end] : timings) {
     const Call& timed = plan_.calls[index];
-    profiler->record(index, program_.steps[timed.step].name, timed.work->stages, start, end);
+    profiler->record(firstIndex + index, program_.steps[timed.step].name, timed.work->stages, start, end);
   }
-
-  for (auto buffer = invocation.outputs.begin(); const auto& [type, place] : plan_.outputs)
-    packElements(*type, static_cast<const std::byte*>(addresses_[place]), *buffer++);
 }
 
 }  // namespace poprt::cpu

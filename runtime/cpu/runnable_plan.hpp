@@ -1,25 +1,10 @@
 #pragma once
 
-#include <memory>
-
 #include "runtime/cpu/plan.hpp"
+#include "runtime/cpu/workspace.hpp"
 #include "runtime/program/invocation.hpp"
 
 namespace poprt::cpu {
-
-/// The memory that a run writes.
-struct Workspace {
-  struct Block {
-    std::shared_ptr<std::byte> memory;
-    int64_t bytes = 0;
-
-    /// Loses the contents if it grows.
-    void reserve(int64_t needed);
-  };
-
-  Block arena;
-  Block scratch;
-};
 
 /// A plan with its kernels made.
 class RunnablePlan {
@@ -35,11 +20,34 @@ class RunnablePlan {
   /// In the workspace that it has just claimed. If it throws, the outputs are untouched.
   void run(const program::Invocation& invocation, program::BranchesTaken& branches) const;
 
+  // A plan whose edges are in place takes these two instead.
+
+  /// Each is given a tensor and its bytes, and returns where those are.
+  void bindEdges(const auto& findInput, const auto& placeOutput) {
+    for (const Edge& edge : edges_) {
+      const std::byte* data = edge.isInput ? findInput(edge.tensor, edge.bytes) : placeOutput(edge.tensor, edge.bytes);
+      for (const std::size_t place : edge.places) addresses_[place] = data + plan_.places[place].offset;
+    }
+  }
+
+  /// A profile numbers the calls from `firstIndex` on.
+  void callKernels(const program::Invocation& invocation, program::BranchesTaken* branches, int64_t firstIndex) const;
+
  private:
+  struct Edge {
+    program::TensorIndex tensor = 0;
+    int64_t bytes = 0;
+    bool isInput = false;
+    std::vector<std::size_t> places;
+  };
+
+  void findEdges();
+
   /// Returns false if the step's guards say that it must not run.
   bool call(const Call& call, int worker) const;
   bool isTrue(std::size_t place) const { return *static_cast<const uint8_t*>(addresses_[place]) != 0; }
-  std::byte* inArena(std::size_t place) const { return arena_ + plan_.places[place].offset; }
+  /// The place must not be a constant's.
+  std::byte* writable(std::size_t place) const { return static_cast<std::byte*>(const_cast<void*>(addresses_[place])); }
 
   Plan plan_;
   const program::Program& program_;
@@ -48,6 +56,7 @@ class RunnablePlan {
   std::byte* arena_ = nullptr;
   std::byte* scratch_ = nullptr;
   std::vector<const void*> addresses_;  // Of the plan's places, with that arena.
+  std::vector<Edge> edges_;             // Those that are in place.
 };
 
 }  // namespace poprt::cpu

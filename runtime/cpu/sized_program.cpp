@@ -19,8 +19,7 @@ program::TensorType sizeTensor(const program::Tensor& tensor, const RunSizes& si
 
 }  // namespace
 
-SizedProgram::SizedProgram(const Analysis& analysis, const RunSizes& sizes)
-    : analysis_(analysis), branches_(analysis, sizes.registers) {
+SizedProgram::SizedProgram(const Analysis& analysis, const RunSizes& sizes) : analysis_(analysis) {
   program().sizes.checkRequirements(sizes.registers);
   types_.reserve(analysis.tensors.examples.size());
   for (const program::TensorIndex tensor : analysis.tensors.examples)
@@ -32,16 +31,9 @@ SizedProgram::SizedProgram(const Analysis& analysis, const RunSizes& sizes)
   for (const uint32_t index : analysis.steps.examples) {
     const program::Step& step = program().steps[index];
     Work& work = works_.emplace_back();
-    if (skips(index)) {
-      types_[analysis.tensors.of[step.result]].shape = {0};
-      continue;
-    }
     withContext([&] { return "node " + inQuotes(step.name); }, [&] { work.stages.push_back(sizeStep(step, sizes)); });
   }
   for (const program::TensorIndex output : program().outputs) checkReshape(output);
-  for (int32_t guard = 0; guard < std::ssize(program().guards); ++guard) {
-    if (!branches_.isDead(guard)) checkReshape(program().guards[guard].condition);
-  }
 }
 
 void SizedProgram::checkReshape(program::TensorIndex tensor) const {
@@ -52,11 +44,9 @@ void SizedProgram::checkReshape(program::TensorIndex tensor) const {
 kernels::Stage SizedProgram::sizeStep(const program::Step& step, const RunSizes& sizes) const {
   kernels::Stage stage{step.primitive};
   stage.operands.reserve(step.operands.size());
-  const std::optional<std::size_t> unread = branches_.unreadOperandOf(step);
   for (const program::TensorIndex operand : step.operands) {
-    const bool isRead = stage.operands.size() != unread;
-    if (isRead) checkReshape(operand);
-    stage.operands.push_back(typeOf(isRead ? operand : step.result));
+    checkReshape(operand);
+    stage.operands.push_back(typeOf(operand));
   }
   replaceOpenSizes(stage.primitive, [&](const program::Size& size) { return lookUp(size, sizes.registers); });
   // A primitive on the first rows of its operands is the same primitive. Only a view spells out how many there are.
@@ -64,7 +54,7 @@ kernels::Stage SizedProgram::sizeStep(const program::Step& step, const RunSizes&
   if (auto* copy = std::get_if<program::Copy>(&stage.primitive); copy != nullptr && isInPack)
     copy->view.shape = typeOf(step.result).shape;
   if (infer(stage.primitive, stage.operands) != typeOf(step.result))
-    fail("{}", program().isOpen() ? "its result has the wrong type" : "it cannot run on a part of a pack");
+    fail("{}", isInPack ? "it cannot run on a part of a pack" : "its result has the wrong type");
   return stage;
 }
 

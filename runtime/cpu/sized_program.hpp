@@ -1,7 +1,7 @@
 // A program with the numbers of one request in it.
 #pragma once
 
-#include "runtime/cpu/dead_branches.hpp"
+#include "runtime/cpu/analysis.hpp"
 #include "runtime/cpu/kernels/kernel.hpp"
 
 namespace poprt::cpu {
@@ -14,8 +14,8 @@ struct Work {
 
 /// What decides the sizes of a run. With none of it, a fixed program runs whole.
 struct RunSizes {
-  program::Shape registers;  // Of an open program's size program.
-  int64_t tokens = 0;        // As in Invocation, for a pack.
+  program::Dimensions registers;  // Of an open program's size program.
+  int64_t tokens = 0;             // As in Invocation, for a pack.
   int64_t requests = 0;
 };
 
@@ -30,9 +30,6 @@ class SizedProgram {
   const program::TensorType& typeOf(program::TensorIndex tensor) const { return types_[analysis_.tensors.of[tensor]]; }
   int64_t bytesOf(program::TensorIndex tensor) const { return typeOf(tensor).bytes(); }
 
-  /// Whether these sizes keep the step from running. Its result is then empty, and it has no work.
-  bool skips(int64_t step) const { return branches_.isDead(program().steps[step].guard); }
-
   /// Steps of one kind share it.
   Work& workOf(int64_t step) { return works_[analysis_.steps.of[step]]; }
   const kernels::Stage& stageOf(int64_t step) const { return works_[analysis_.steps.of[step]].stages.front(); }
@@ -42,7 +39,6 @@ class SizedProgram {
   kernels::Stage sizeStep(const program::Step& step, const RunSizes& sizes) const;
 
   const Analysis& analysis_;
-  DeadBranches branches_;
   std::vector<program::TensorType> types_;  // For each kind.
   std::vector<Work> works_;
 };

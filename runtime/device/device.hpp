@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +29,16 @@ struct Batch {
   /// is more than 1, the buffers and shapes are those of that many, one after another, and none may affect another.
   std::vector<std::vector<std::int64_t>> inputShapes;
   std::uint64_t memoryLimit = UINT64_MAX;
+
+  /// Set instead of `outputs` where data may decide their shapes. The device calls it once the run has succeeded.
+  std::function<std::vector<void*>(const std::vector<std::vector<std::int64_t>>& shapes)> placeOutputs;
+
+  /// If set, the device calls it between steps, and with true between the trips of a loop. It throws to stop the run.
+  std::function<void(bool betweenTrips)> checkpoint;
+
+  /// A random operator's draws follow from this seed, its own and this number. With neither seed, they are arbitrary.
+  std::optional<std::uint64_t> seed;
+  std::uint64_t requestNumber = 0;
 };
 
 /// Runs one archive at a time, for one caller at a time.

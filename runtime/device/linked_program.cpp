@@ -112,13 +112,30 @@ simulator::Executor::ConstantReader plainConstantsOf(const popef::Model& model) 
 
 program::Invocation invocationOf(const Program& program, const model_runtime::Batch& batch) {
   const program::ModelRanges model = program.model(batch.model);
+  const bool interprets = program.hasControlSteps();
+  if (interprets && batch.requests > 1) fail("the model has control steps, so a batch is one request");
   const int64_t lists = program.isOpen() ? std::clamp<int64_t>(batch.requests, 1, INT32_MAX) : 1;
+  const bool placesOutputs = interprets && batch.placeOutputs;
   if (std::ssize(batch.inputs) != lists * model.inputs.size() ||
-      std::ssize(batch.outputs) != lists * model.outputs.size())
+      (!placesOutputs && std::ssize(batch.outputs) != lists * model.outputs.size()))
     fail("a batch needs {} inputs and {} outputs", lists * model.inputs.size(), lists * model.outputs.size());
-  if (program.isOpen() && batch.inputShapes.size() != batch.inputs.size())
+  const auto isFixed = [&](program::TensorIndex tensor) { return program.tensors[tensor].type.shape.isFixed(); };
+  const bool needsNoShapes = interprets && batch.inputShapes.empty() && std::ranges::all_of(program.inputs, isFixed);
+  if (program.isOpen() && !needsNoShapes && batch.inputShapes.size() != batch.inputs.size())
     fail("the model has open axes, so a batch needs the shape of each input");
-  return {model, batch.inputs, batch.outputs, batch.tokens, batch.requests, batch.inputShapes, batch.memoryLimit};
+  if (interprets && !placesOutputs && !std::ranges::all_of(program.outputs, isFixed))
+    fail("the model has control steps and open outputs, so a batch needs placeOutputs");
+  return {model,
+          batch.inputs,
+          batch.outputs,
+          batch.tokens,
+          batch.requests,
+          batch.inputShapes,
+          batch.memoryLimit,
+          placesOutputs ? &batch.placeOutputs : nullptr,
+          batch.checkpoint ? &batch.checkpoint : nullptr,
+          batch.seed,
+          batch.requestNumber};
 }
 
 }  // namespace poprt::device

@@ -112,11 +112,51 @@ TensorType Scatter::infer(OperandTypes operands) const {
 TensorType TopPositions::infer(OperandTypes operands) const {
   expectCount(operands, 1);
   expectAxis(operands[0], 0);
-  if (count < 0 || isProvenLess(operands[0].size(-1), count))
-    fail("cannot take {} of {}", count, toString(operands[0].size(-1)));
+  if (isProvenLess(count, 0) || isProvenLess(operands[0].size(-1), count))
+    fail("cannot take {} of {}", toString(count), toString(operands[0].size(-1)));
   TensorType result{DataType::S64, operands[0].shape};
   result.shape.set(-1, count);
   return result;
+}
+
+TensorType TruePositions::infer(OperandTypes operands) const {
+  expectCount(operands, 1);
+  if (operands[0].element != DataType::BOOL || operands[0].rank() != 1)
+    fail("{} is not a list of bools", toString(operands[0]));
+  return {DataType::S64, {count}};
+}
+
+TensorType SortedPositions::infer(OperandTypes operands) const {
+  expectCount(operands, 1);
+  if (operands[0].rank() != 2) fail("{} is not a matrix", toString(operands[0]));
+  return {DataType::S64, {operands[0].size(0)}};
+}
+
+TensorType KeptBoxes::infer(OperandTypes operands) const {
+  if (operands.size() != 5) expectCount(operands, 4);
+  const TensorType& scores = operands[1];
+  if (scores.rank() != 3) fail("the scores must be [batch, classes, boxes], not {}", toString(scores.shape));
+  expectShape("boxes", operands[0], {scores.size(0), scores.size(2), 4});
+  for (std::size_t index = 0; index < operands.size(); ++index) {
+    const TensorType& type = operands[index];
+    if (type.element != (index == 2 ? DataType::S64 : DataType::F32) || (index >= 2 && !type.hasOneElement()))
+      fail("input {} cannot be {}", index, toString(type));
+  }
+  return {DataType::S64, scores.shape};
+}
+
+TensorType Determinant::infer(OperandTypes operands) const {
+  expectCount(operands, 1);
+  const TensorType& type = operands[0];
+  if (!isFloat(type.element) || type.rank() < 2 || isProvenDifferent(type.size(-1), type.size(-2)))
+    fail("{} does not hold square matrices of floats", toString(type));
+  return {type.element, type.shape.part(0, type.rank() - 2)};
+}
+
+TensorType Noise::infer(OperandTypes operands) const {
+  expectCount(operands, 1);
+  if (operands[0] != TensorType{DataType::S64}) fail("{} is not a key", toString(operands[0]));
+  return {DataType::F32, shape};
 }
 
 TensorType Copy::infer(OperandTypes operands) const {
@@ -315,23 +355,35 @@ TensorType PoolPositions::infer(OperandTypes operands) const {
 }
 
 int64_t RoiAlign::typicalSamples(const TensorType& pixels) const {
-  return samples > 0 ? samples * samples : ceilDiv(height, 2 * bins[0]) * ceilDiv(pixels.dim(1), 2 * bins[1]);
+  return samples > 0 ? samples * samples : ceilDiv(height.number(), 2 * bins[0]) * ceilDiv(pixels.dim(1), 2 * bins[1]);
 }
 
 TensorType RoiAlign::infer(OperandTypes operands) const {
   expectCount(operands, 3);
   expectFloats(operands.first(1));
   const TensorType& pixels = operands[0];
-  const int64_t boxes = operands[2].count();
-  if (pixels.rank() != 3 || pixels.dim(1) < 1 || height < 1 || !allWithin(Shape{before, after}, 0, kMaxElements) ||
-      (before + pixels.dim(0) + after) % height != 0)
-    fail("{} does not hold images of {} rows", toString(pixels), height);
-  if (operands[1] != TensorType{DataType::F32, {boxes, 4}} || operands[2] != TensorType{DataType::S64, {boxes}})
+  const Size boxes = operands[2].elements();
+  if (pixels.rank() != 3 || isProvenLess(pixels.size(1), 1) || isProvenLess(height, 1) ||
+      !allWithin(Shape{before, after}, 0, kMaxElements) ||
+      (height.isFixed() && pixels.size(0).isFixed() && (before + pixels.dim(0) + after) % height.number() != 0))
+    fail("{} does not hold images of {} rows", toString(pixels), toString(height));
+  if (operands[1].element != DataType::F32 || !mayBeEqual(operands[1].shape, {boxes, 4}) ||
+      operands[2] != TensorType{DataType::S64, {boxes}})
     fail("the boxes {} do not suit their images' numbers, {}", toString(operands[1]), toString(operands[2]));
   if (bins.size() != 2 || !allWithin(bins, 1, kMaxElements)) fail("a box cannot have {} bins", toString(bins));
   if (samples < 0 || samples > kMaxSamples)
     fail("the sampling ratio must be from 0 to {}, not {}", kMaxSamples, samples);
-  return {pixels.element, {boxes, bins[0], bins[1], pixels.dim(2)}};
+  return {pixels.element, {boxes, bins[0], bins[1], pixels.size(2)}};
+}
+
+TensorType RoiPool::infer(OperandTypes operands) const {
+  expectCount(operands, 2);
+  expectFloats(operands.first(1));
+  if (operands[0].rank() != 4) fail("{} is not an image", toString(operands[0]));
+  if (operands[1].element != DataType::S32 || operands[1].rank() != 2 || isProvenDifferent(operands[1].size(1), 5))
+    fail("the boxes must be [boxes, 5], not {}", toString(operands[1].shape));
+  if (bins.size() != 2 || !allWithin(bins, 1, kMaxElements)) fail("a box cannot have {} bins", toString(bins));
+  return {operands[0].element, {operands[1].size(0), bins[0], bins[1], operands[0].size(3)}};
 }
 
 std::vector<DataType> Recurrence::valueTypes(int64_t parameters) const {
@@ -376,9 +428,10 @@ TensorType Recurrence::infer(OperandTypes operands) const {
 TensorType Fourier::infer(OperandTypes operands) const {
   expectCount(operands, 1);
   const TensorType& signals = operands[0];
-  if (!isFloat(signals.element) || signals.rank() < 2 || signals.dim(-1) != 2)
+  if (!isFloat(signals.element) || signals.rank() < 2 || isProvenDifferent(signals.size(-1), 2))
     fail("{} does not hold complex numbers", toString(signals));
-  if (signals.dim(-2) > kMaxLength) fail("a transform has at most {} points, not {}", kMaxLength, signals.dim(-2));
+  if (isProvenLess(kMaxLength, signals.size(-2)))
+    fail("a transform has at most {} points, not {}", kMaxLength, signals.dim(-2));
   return signals;
 }
 
@@ -426,6 +479,15 @@ std::string_view nameOf(const Primitive& primitive) {
   return std::visit([]<typename P>(const P&) { return P::kName; }, primitive);
 }
 
+const Control* controlOf(const Primitive& primitive) {
+  return std::visit(
+      []<typename P>(const P& chosen) -> const Control* {
+        if constexpr (std::derived_from<P, Control>) return &chosen;
+        return nullptr;
+      },
+      primitive);
+}
+
 bool movesOnly(const Primitive& primitive) {
   return std::holds_alternative<Reshape>(primitive) || std::holds_alternative<Copy>(primitive) ||
          std::holds_alternative<Concat>(primitive) || std::holds_alternative<Pad>(primitive) ||
@@ -433,7 +495,7 @@ bool movesOnly(const Primitive& primitive) {
 }
 
 bool takesAnyType(const Primitive& primitive) {
-  return movesOnly(primitive) || std::holds_alternative<Elementwise>(primitive) ||
+  return movesOnly(primitive) || controlOf(primitive) != nullptr || std::holds_alternative<Elementwise>(primitive) ||
          std::holds_alternative<Reinterpret>(primitive) || std::holds_alternative<Custom>(primitive);
 }
 

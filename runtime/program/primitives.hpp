@@ -13,13 +13,12 @@
 #include <variant>
 
 #include "poprt/plugin.hpp"
+#include "runtime/program/control.hpp"
 #include "runtime/program/expression.hpp"
 #include "runtime/program/tensor_type.hpp"
 #include "runtime/program/view.hpp"
 
 namespace poprt::program {
-
-using OperandTypes = std::span<const TensorType>;
 
 /// Evaluates an expression over operands that broadcast against each other.
 struct Elementwise {
@@ -136,12 +135,61 @@ struct Scatter {
 /// NaN is larger than all else.
 struct TopPositions {
   static constexpr std::string_view kName = "top_positions";
-  int64_t count = 0;
+  Size count;
   bool largest = true;
 
   void describe(auto& attribute) {
     attribute("count", count);
     attribute("largest", largest);
+  }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// (bool [N]) -> int64 [count]: where it is true, which must be that often.
+struct TruePositions {
+  static constexpr std::string_view kName = "true_positions";
+  Size count;
+
+  void describe(auto& attribute) { attribute("count", count); }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// (rows [N, W]) -> int64 [N]: their positions in ascending order, by their first elements, then their second, and so
+/// on. Ties and NaN are as in TopPositions.
+struct SortedPositions {
+  static constexpr std::string_view kName = "sorted_positions";
+
+  void describe(auto& /*attribute*/) {}
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// Non-maximum suppression: (float32 boxes [B, N, 4], float32 scores [B, C, N], int64 most [], float32 overlap [],
+/// optional float32 threshold []) -> int64 [B, C, N]. For each class, the boxes that it keeps, best first, and then
+/// -1s. A box is two opposite corners.
+struct KeptBoxes {
+  static constexpr std::string_view kName = "kept_boxes";
+
+  void describe(auto& /*attribute*/) {}
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// (matrices [..., N, N]) -> [...]
+struct Determinant {
+  static constexpr std::string_view kName = "determinant";
+
+  void describe(auto& /*attribute*/) {}
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// (int64 key []) -> float32 [shape]: numbers that look random, and follow from the key and their positions alone.
+struct Noise {
+  static constexpr std::string_view kName = "noise";
+  Sizes shape;
+  bool normal = false;  // With a mean of 0 and a variance of 1. If not, they are uniform from 0 to below 1.
+
+  void describe(auto& attribute) {
+    attribute("shape", shape);
+    attribute("normal", normal);
   }
   TensorType infer(OperandTypes operands) const;
 };
@@ -323,12 +371,13 @@ struct PoolPositions {
 struct RoiAlign {
   static constexpr std::string_view kName = "roi_align";
   static constexpr int64_t kMaxSamples = 1024;
-  int64_t height = 0;  // Of one image.
+  Size height;  // Of one image.
   Shape bins;
   int64_t samples = 0;      // Along each side of a bin. With 0, as many as it spans pixels.
   bool widensThin = false;  // A box is taken to be at least one pixel wide and high.
   int64_t before = 0;       // As in Gather, for the rows.
   int64_t after = 0;
+  bool largest = false;  // Not the mean, but the largest term in it: one pixel times its weight in one sample.
 
   /// The samples in one bin, for estimates of cost. Where they depend on the box, it spans half of each side.
   int64_t typicalSamples(const TensorType& pixels) const;
@@ -340,7 +389,18 @@ struct RoiAlign {
     attribute("widens_thin", widensThin);
     attribute("before", before);
     attribute("after", after);
+    attribute("largest", largest);
   }
+  TensorType infer(OperandTypes operands) const;
+};
+
+/// (images [N, H, W, C], int32 boxes [R, 5]) -> [R, bins..., C]: the largest pixel in each bin of each box, or 0 if it
+/// has none. A box is its image's number, and then its first and its last pixel, each as x and y.
+struct RoiPool {
+  static constexpr std::string_view kName = "roi_pool";
+  Shape bins;
+
+  void describe(auto& attribute) { attribute("bins", bins); }
   TensorType infer(OperandTypes operands) const;
 };
 
@@ -409,7 +469,8 @@ struct Recurrence {
   /// If not 0, the last gate multiplies this value of the cell instead, by weights [H,H] in an operand of their own.
   int64_t gated = 0;
   bool reverses = false;
-  bool packed = false;  // The weights are packed matrices.
+  bool packed = false;       // The weights are packed matrices.
+  bool roundsState = false;  // For the product, each step rounds the batch's first states to 256 levels of their range.
 
   int64_t leadingGates() const { return gated != 0 ? gates - 1 : gates; }
   std::vector<DataType> valueTypes(int64_t parameters) const;
@@ -421,6 +482,7 @@ struct Recurrence {
     attribute("gated", gated);
     attribute("reverses", reverses);
     attribute("packed", packed);
+    attribute("rounds_state", roundsState);
   }
   TensorType infer(OperandTypes operands) const;
 };
@@ -438,11 +500,16 @@ struct Custom {
   TensorType infer(OperandTypes operands) const;
 };
 
-using Primitive = std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax,
-                               LayerNorm, MatMul, Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose,
-                               Scatter, TopPositions, Custom, PoolPositions, RoiAlign, Fourier, SizeValues, Recurrence>;
+using Primitive =
+    std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax, LayerNorm, MatMul,
+                 Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose, Scatter, TopPositions, Custom,
+                 PoolPositions, RoiAlign, Fourier, SizeValues, Recurrence, TruePositions, SortedPositions, KeptBoxes,
+                 Determinant, Noise, RoiPool, ReadSizes, Carry, Enter, Leave, Merge, Append, NewKey>;
 
 std::string_view nameOf(const Primitive& primitive);
+
+/// Null unless the primitive is one of control.hpp.
+const Control* controlOf(const Primitive& primitive);
 
 /// Whether each element of the result is an element of an operand, wherever it came from.
 bool movesOnly(const Primitive& primitive);

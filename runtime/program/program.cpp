@@ -18,6 +18,29 @@ void verifyStep(const Program& program, const Step& step, bool derives) {
   for (const TensorIndex operand : step.operands) tensorAt(program, operand);
   if (!program.isOpen() && infer(step.primitive, program.operandTypes(step)) != result.type)
     fail("its result has the wrong type");
+  if (controlOf(step.primitive) == nullptr) return;
+  if (!program.isOpen()) fail("a fixed program has no control steps");
+  const TensorType type = infer(step.primitive, program.operandTypes(step));
+  if (type.element != result.type.element || !mayBeEqual(type.shape, result.type.shape))
+    fail("its result has the wrong type");
+}
+
+/// The interpreter's jumps rely on this.
+void verifyBodies(const Program& program) {
+  std::vector<TensorIndex> entered;
+  std::vector<bool> isCarry(program.tensors.size());
+  for (const Step& step : program.steps) {
+    isCarry[step.result] = std::holds_alternative<Carry>(step.primitive);
+    if (std::holds_alternative<Enter>(step.primitive)) entered.push_back(step.result);
+    if (entered.size() > kMaxBodyDepth) fail("bodies are nested past the limit of {}", kMaxBodyDepth);
+    if (!std::holds_alternative<Leave>(step.primitive)) continue;
+    if (entered.empty() || entered.back() != step.operands[0]) fail("a body is left that was not the last entered");
+    entered.pop_back();
+    for (std::size_t index = 1; index < step.operands.size(); index += 2) {
+      if (!isCarry[step.operands[index]]) fail("a loop changes a tensor that it does not carry");
+    }
+  }
+  if (!entered.empty()) fail("a body is never left");
 }
 
 /// Placing the tensors relies on this. Fused models take turns in the arena, so none may read what another writes.
@@ -61,6 +84,10 @@ void verifyDerivations(const Program& program) {
 }
 
 }  // namespace
+
+bool Program::hasControlSteps() const {
+  return isOpen() && std::ranges::any_of(steps, [](const Step& step) { return controlOf(step.primitive) != nullptr; });
+}
 
 ModelRanges Program::model(std::size_t index) const {
   if (index >= modelCount()) fail("there is no model {}; the program has {}", index, modelCount());
@@ -129,7 +156,7 @@ std::vector<TensorType> Program::operandTypes(const Step& step) const {
 }
 
 void verify(const Program& program) {
-  if (program.isOpen() && (program.modelCount() > 1 || !program.derivations.empty()))
+  if (program.isOpen() && (program.modelCount() > 1 || !program.derivations.empty() || !program.guards.empty()))
     fail("an open program must be one plain model");
   for (const Tensor& tensor : program.tensors) {
     checkType(tensor.type);
@@ -156,6 +183,27 @@ void verify(const Program& program) {
   verifyDerivations(program);
   verifyStructure(program);
   verifyOrder(program);
+  verifyBodies(program);
+}
+
+std::string describeInputs(std::span<const std::string> names, std::span<const Shape> shapes) {
+  std::string text = "for the inputs";
+  for (std::size_t input = 0; input < shapes.size(); ++input)
+    text += formatted("{} '{}' {}", input == 0 ? "" : ",", names[input], toString(shapes[input]));
+  return text;
+}
+
+void checkInputShapes(const Program& program, std::span<const std::string> names, std::span<const Shape> shapes,
+                      Dimensions registers) {
+  for (std::size_t input = 0; input < shapes.size(); ++input) {
+    const Sizes& declared = program.tensors[program.inputs[input]].type.shape;
+    const Shape expected = lookUp(declared, registers);
+    if (expected == shapes[input]) continue;
+    const auto axis = std::ranges::mismatch(expected, shapes[input]).in1 - expected.begin();
+    if (expected.size() == shapes[input].size() && !declared.at(axis).isFixed())
+      fail("axis {} of input '{}' differs from an earlier axis of its name", axis, names[input]);
+    fail("input '{}' must be {}", names[input], toString(expected));
+  }
 }
 
 }  // namespace poprt::program

@@ -90,6 +90,9 @@ struct Program {
 
   bool isOpen() const { return !sizes.instructions.empty(); }
 
+  /// If so, it is also open, though its inputs and outputs may be fixed.
+  bool hasControlSteps() const;
+
   /// The tensor in whose memory this one lives.
   TensorIndex ownerOf(TensorIndex tensor) const { return tensors[tensor].reshapes.value_or(tensor); }
 
@@ -115,6 +118,13 @@ void verifyStructure(const Program& program);
 /// Throws unless each tensor is written once, before it is read, and each step's types fit together. With open sizes,
 /// the second is left to each request.
 void verify(const Program& program);
+
+/// For example "for the inputs 'x' [2,3], 'y' [3]".
+std::string describeInputs(std::span<const std::string> names, std::span<const Shape> shapes);
+
+/// Throws unless the shapes are those of the program's inputs, given the registers that follow from them.
+void checkInputShapes(const Program& program, std::span<const std::string> names, std::span<const Shape> shapes,
+                      Dimensions registers);
 
 std::string serialize(const Program& program);
 

@@ -19,6 +19,8 @@ bool keepsApart(const Step& step, std::size_t operand, int64_t axis, int64_t ran
   }
   if (const auto* convolution = std::get_if<Convolution>(&primitive))
     return axis == 0 && (operand == 0 || (convolution->epilogue.residual && operand + 1 == step.operands.size()));
+  if (const auto* layer = std::get_if<Recurrence>(&primitive))
+    return !layer->roundsState && operand <= Recurrence::kLengths && axis == (operand == Recurrence::kLengths ? 0 : 1);
   if (is.operator()<Softmax, LayerNorm, TopPositions>()) return axis != rank - 1;
   if (is.operator()<Pool, PoolPositions>()) return axis == 0;
   if (is.operator()<Fourier>()) return axis < rank - 2;
@@ -33,6 +35,7 @@ std::optional<int64_t> axisInResult(const Program& program, const Step& step, st
   const int64_t rank = program.tensors[step.operands[operand]].type.rank();
   if (!keepsApart(step, operand, axis, rank)) return std::nullopt;
   if (std::holds_alternative<Attention>(step.primitive)) return axis == 0 ? 0 : 2;
+  if (std::holds_alternative<Recurrence>(step.primitive)) return 1;
   const auto* gather = std::get_if<Gather>(&step.primitive);
   if (gather != nullptr && operand == 1) return gather->axis + axis;
   if (gather != nullptr && axis < gather->axis) return axis;

@@ -58,6 +58,7 @@ std::vector<uint64_t> wordsOf(const Size& size) {
 Size sizeOfAtom(Atom atom) {
   std::vector<uint64_t> words = {static_cast<uint64_t>(atom.kind), static_cast<uint64_t>(atom.index)};
   for (const Size& operand : atom.operands) {
+    atom.newestSymbol = std::max(atom.newestSymbol, newestSymbolOf(operand));
     const std::vector<uint64_t> own = wordsOf(operand);
     words.push_back(own.size());
     words.insert(words.end(), own.begin(), own.end());
@@ -78,6 +79,17 @@ bool isSumOfNonNegatives(const Size& size) {
   });
 }
 
+/// One atom for a long polynomial, which later products would otherwise make longer still. Proofs do not look into it.
+/// It is a broadcast of the size alone.
+Size inParentheses(const Size& size) {
+  return sizeOfAtom({.kind = Atom::Kind::kBroadcast,
+                     .operands = {size},
+                     .isNonNegative = isSumOfNonNegatives(size),
+                     .estimate = estimateOf(size)});
+}
+
+bool isParenthesised(const Atom& atom) { return atom.kind == Atom::Kind::kBroadcast && atom.operands.size() == 1; }
+
 /// A size as `slope * atom + rest`.
 struct Linear {
   AtomPointer atom;
@@ -90,7 +102,9 @@ std::optional<Linear> asLinearInDeepestAtom(const Size& size) {
   AtomPointer deepest;
   for (const Term& term : size.terms()) {
     for (const AtomPointer& factor : term.factors) {
-      if (factor->kind != Atom::Kind::kSymbol && (!deepest || factor->depth > deepest->depth)) deepest = factor;
+      if (factor->kind != Atom::Kind::kSymbol && !isParenthesised(*factor) &&
+          (!deepest || factor->depth > deepest->depth))
+        deepest = factor;
     }
   }
   if (!deepest) return std::nullopt;
@@ -199,7 +213,7 @@ std::string textOf(const Size& size, int budget);
 
 std::string textOf(const Atom& atom, int budget) {
   if (atom.kind == Atom::Kind::kSymbol) return atom.name.empty() ? formatted("${}", atom.index) : atom.name;
-  if (budget == 0) return "...";
+  if (budget == 0 || isParenthesised(atom)) return "...";
   std::string operands;
   for (const Size& operand : atom.operands) operands += (operands.empty() ? "" : ",") + textOf(operand, budget - 1);
   if (atom.kind == Atom::Kind::kPositivePart) return formatted("max({},0)", operands);
@@ -224,7 +238,7 @@ std::string textOf(const Size& size, int budget) {
 }  // namespace
 
 Size Size::symbol(int64_t index, std::string name) {
-  return sizeOfAtom({.index = index, .name = std::move(name), .estimate = kTypicalSymbol});
+  return sizeOfAtom({.index = index, .name = std::move(name), .newestSymbol = index, .estimate = kTypicalSymbol});
 }
 
 Size Size::sumOf(std::vector<Term> terms) {
@@ -241,11 +255,10 @@ Size Size::sumOf(std::vector<Term> terms) {
   std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
   if (merged.empty()) return 0;
   if (merged.front().factors.empty()) return merged.front().coefficient;
-  if (merged.size() > kMaxTerms || merged.front().factors.size() > kMaxTerms)
-    throw OpenSizeError("an open size has too many terms");
+  const bool isLong = merged.size() > kMaxTerms || merged.front().factors.size() > kMaxTerms;
   Size size;
   size.terms_ = std::make_shared<std::vector<Term>>(std::move(merged));
-  return size;
+  return isLong ? inParentheses(size) : size;
 }
 
 std::vector<Term> Size::terms() const {
@@ -343,7 +356,7 @@ Size broadcastOf(const Size& a, const Size& b) {
   std::vector<Size> all;
   for (const Size& size : {a, b}) {
     const Atom* atom = size.asAtom();
-    const bool isBroadcast = atom != nullptr && atom->kind == Atom::Kind::kBroadcast;
+    const bool isBroadcast = atom != nullptr && atom->kind == Atom::Kind::kBroadcast && !isParenthesised(*atom);
     for (const Size& member : isBroadcast ? atom->operands : std::vector{size}) all.push_back(member);
   }
   if (all.size() > kMaxTerms) throw OpenSizeError("too many open sizes are broadcast together");
@@ -369,6 +382,14 @@ bool isProvenLess(const Size& a, const Size& b) {
 
 bool isProvenDifferent(const Size& a, const Size& b) {
   return !isProvenEqual(a, b) && (isProvenLess(a, b) || isProvenLess(b, a));
+}
+
+int64_t newestSymbolOf(const Size& size) {
+  int64_t newest = -1;
+  for (const Term& term : size.terms()) {
+    for (const AtomPointer& factor : term.factors) newest = std::max(newest, factor->newestSymbol);
+  }
+  return newest;
 }
 
 double estimateOf(const Size& size) {

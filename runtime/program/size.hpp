@@ -1,4 +1,5 @@
-// The size of an axis, which may be open: an expression over the sizes of a request's inputs.
+// The size of an axis, which may be open: an expression over the sizes of a request's inputs, and those that its data
+// decides.
 //
 // Expressions are kept as polynomials whose variables are *atoms*: symbols, and the three operations that a polynomial
 // cannot express. That form is canonical enough for the equalities that models rely on:
@@ -80,6 +81,7 @@ struct Size::Atom {
   /// part by part could take exponential time.
   std::array<uint64_t, 2> digest{};
   int depth = 0;
+  int64_t newestSymbol = -1;
   bool isNonNegative = true;
   double estimate = 0;
 };
@@ -130,6 +132,9 @@ inline bool isProvenEqual(const Size& a, const Size& b) {
 bool isProvenAtMost(const Size& a, const Size& b);
 bool isProvenLess(const Size& a, const Size& b);
 bool isProvenDifferent(const Size& a, const Size& b);
+
+/// The highest index of its symbols, or -1 if it is fixed.
+int64_t newestSymbolOf(const Size& size);
 
 /// Its value if each symbol were a few hundred. Only for choices between ways that are all right.
 double estimateOf(const Size& size);

@@ -333,7 +333,7 @@ TilingRule ruleOf(const RoiAlign& align, OperandTypes operands, const TensorType
                 local.after += rows - ranges[2].end;
                 return Part{local, 3};
               },
-          .combine = Reduction::kSum};
+          .combine = align.largest ? Reduction::kMax : Reduction::kSum};
 }
 
 TilingRule ruleOf(const Fourier& fourier, OperandTypes /*operands*/, const TensorType& result) {
@@ -379,12 +379,9 @@ TilingRule ruleOf(const Custom& custom, OperandTypes operands, const TensorType&
   return rule;
 }
 
-TilingRule ruleOf(const Recurrence& /*recurrence*/, OperandTypes /*operands*/, const TensorType& /*result*/) {
-  fail("the tiles take a recurrent layer only unrolled");
-}
-
-TilingRule ruleOf(const SizeValues& /*sizes*/, OperandTypes /*operands*/, const TensorType& /*result*/) {
-  fail("the tiles take no open sizes");
+template <typename OnlyForCpu>
+TilingRule ruleOf(const OnlyForCpu& /*primitive*/, OperandTypes /*operands*/, const TensorType& /*result*/) {
+  fail("the tiles have no code for a step of kind '{}', so it needs the cpu target", OnlyForCpu::kName);
 }
 
 TilingRule ruleOf(const Attention& /*attention*/, OperandTypes /*operands*/, const TensorType& /*result*/) {

@@ -32,7 +32,7 @@ class VectorWork {
   double operator()(const LayerNorm& /*norm*/) const { return target_.layerNormPasses * additions(); }
   double operator()(const CumulativeSum& /*sum*/) const { return additions(); }
   double operator()(const TopPositions& top) const {  // ASSUMED: a heap, at one addition for each level.
-    return target_.rateOf(Opcode::kAdd).single * input_.count() * std::log2(top.count + 1);
+    return target_.rateOf(Opcode::kAdd).single * input_.count() * std::log2(top.count.number() + 1);
   }
   double operator()(const Reduce& /*reduce*/) const { return chip_.reduceCyclesPerByte() * input_.bytes(); }
   double operator()(const Pool& pool) const {

@@ -1,5 +1,6 @@
-// Runs ONNX's backend tests and our own cases/. Each must give the expected values in both simulators, or be refused.
-// refused.txt and random.txt list the refusals. Any other fails the test, and so does a listed one that passes.
+// Runs ONNX's backend tests and our own cases/, with no flags and then for a chip. Each must give the expected values,
+// there in both simulators, or be refused. refused.txt and cpu_only.txt list the refusals. Any other fails the test,
+// and so does a listed one that passes. The cases of random.txt expect NumPy's own draws, so they only have to run.
 #include <map>
 #include <set>
 
@@ -74,19 +75,21 @@ bool passesWhenOpen(const fs::path& data, int axes, const CompilerOptions& fixed
 }
 
 struct Tally {
-  int withBoundInputs = 0;
+  int passed = 0;
+  int withAxesBound = 0;
+  int onTiles = 0;
   int withFirstAxisOpen = 0;
   int withAllAxesOpen = 0;
 };
 
-/// Returns the refusal, if there is one. An input is bound only where the compiler asks for that.
-std::optional<std::string> runCase(const fs::path& model, const fs::path& data, Tally& tally) {
+/// Null if it is refused. An input is bound, or given its shape, only where the compiler asks for that.
+std::shared_ptr<Executable> compileAsAdvised(const fs::path& data, CompilerOptions& options, std::string& refusal) {
+  const fs::path model = data.parent_path() / "model.onnx";
   const std::vector<std::string> names = inputNames(model);
   const auto input = [&](std::size_t index) { return readTensor(data / formatted("input_{}.pb", index)); };
-  CompilerOptions options{.ipuVersion = "ipu21"};
   std::shared_ptr<Executable> executable;
   while (!executable) {
-    std::string refusal = errorFrom<Error>([&] { executable = Compiler::compile(model, {}, options); });
+    refusal = errorFrom<Error>([&] { executable = Compiler::compile(model, {}, options); });
     const std::size_t advice = std::min(refusal.find("--bind"), refusal.find("shapes must be static, so add"));
     const std::size_t given = options.boundInputs.size() + options.inputShapes.size();
     for (std::size_t index = 0; advice != std::string::npos && index < names.size(); ++index) {
@@ -96,25 +99,65 @@ std::optional<std::string> runCase(const fs::path& model, const fs::path& data, 
         options.boundInputs[names[index]] = {input(index).type().info(), std::string(input(index).evaluate().text())};
       }
     }
-    if (!executable && options.boundInputs.size() + options.inputShapes.size() == given) return refusal;
+    if (options.boundInputs.size() + options.inputShapes.size() == given) break;
   }
-
-  for (const std::vector<Array>& outputs : runOnBothSimulators(executable, readInputs(data, options)))
-    expectOutputs(outputs, data);
-  tally.withBoundInputs += options.boundInputs.empty() ? 0 : 1;
-  tally.withFirstAxisOpen += passesWhenOpen(data, 1, options) ? 1 : 0;
-  tally.withAllAxesOpen += passesWhenOpen(data, kMaxRank, options) ? 1 : 0;
-  return std::nullopt;
+  return executable;
 }
 
-/// Each line of a list is a test's name, and the start of its refusal.
-std::map<std::string, std::string> expectedRefusals(const fs::path& suite) {
-  std::map<std::string, std::string> expected;
-  std::istringstream list(readFile("tests/conformance/refused.txt") + readFile("tests/conformance/random.txt"));
-  for (std::string name, reason; list >> name >> std::ws && std::getline(list, reason);) {
-    if (fs::path(name).parent_path() == suite) expected[name] = reason;
+/// Each line of a list is a test's name, and perhaps the start of its refusal.
+std::map<std::string, std::string> readList(const std::string& file) {
+  std::map<std::string, std::string> listed;
+  std::istringstream list(readFile("tests/conformance/" + file));
+  for (std::string name, reason; list >> name && std::getline(list, reason);) listed[name] = reason.erase(0, 1);
+  return listed;
+}
+
+void expectAsListed(const std::string& file, const std::string& name, bool isRefused, const std::string& refusal) {
+  const std::map<std::string, std::string> list = readList(file);
+  if (isRefused && (!list.contains(name) || !refusal.starts_with(list.at(name))))
+    ADD_FAILURE() << "not in " << file << ": " << name << ' ' << refusal;
+  if (!isRefused && list.contains(name)) ADD_FAILURE() << "passes, so take it off " << file << ": " << name;
+}
+
+/// One runner takes all of the case's data sets. Returns false if one is refused.
+bool runDataSets(const std::shared_ptr<Executable>& executable, const fs::path& folder, const CompilerOptions& options,
+                 bool isRandom, std::string& refusal) {
+  runtime::ModelRunner runner(executable);
+  for (const fs::path& data : std::set<fs::path>(fs::directory_iterator(folder), fs::directory_iterator{})) {
+    if (!data.filename().string().starts_with("test_data_set")) continue;
+    SCOPED_TRACE(data);
+    std::vector<Array> outputs;
+    refusal = errorFrom<Error>([&] { outputs = runShaped(runner, readInputs(data, options)); });
+    if (outputs.empty()) return false;
+    if (!isRandom) expectOutputs(outputs, data);
+    EXPECT_EQ(outputs[0].type(), readTensor(data / "output_0.pb").type());
   }
-  return expected;
+  return true;
+}
+
+void runCase(const std::string& name, const fs::path& folder, Tally& tally) {
+  const fs::path data = folder / "test_data_set_0";
+  const bool isRandom = readList("random.txt").contains(name);
+  CompilerOptions plain;
+  std::string refusal;
+  std::shared_ptr<Executable> executable = compileAsAdvised(data, plain, refusal);
+  const bool runs = executable && runDataSets(executable, folder, plain, isRandom, refusal);
+  expectAsListed("refused.txt", name, !runs, refusal);
+  if (!runs || isRandom) return;
+  for (const auto& [input, value] : plain.boundInputs) EXPECT_THAT(input, testing::AnyOf("axis", "axes"));
+  ++tally.passed;
+  tally.withAxesBound += plain.boundInputs.empty() ? 0 : 1;
+  tally.withFirstAxisOpen += passesWhenOpen(data, 1, plain) ? 1 : 0;
+  tally.withAllAxesOpen += passesWhenOpen(data, kMaxRank, plain) ? 1 : 0;
+
+  CompilerOptions forChip = plain;
+  forChip.ipuVersion = "ipu21";
+  if (executable->getPopefModel()->metadata.ipuVersion() == 0) executable = compileAsAdvised(data, forChip, refusal);
+  expectAsListed("cpu_only.txt", name, !executable, refusal);
+  if (!executable) return;
+  for (const std::vector<Array>& outputs : runOnBothSimulators(executable, readInputs(data, forChip)))
+    expectOutputs(outputs, data);
+  ++tally.onTiles;
 }
 
 /// In a sample, the first and then every eighth of the cases whose names start alike, as in test_attention_.
@@ -131,26 +174,20 @@ std::vector<fs::path> casesIn(const fs::path& folder) {
 }
 
 void runSuite(const fs::path& folder) {
-  std::map<std::string, std::string> expected = expectedRefusals(folder.filename());
-  int passed = 0;
   Tally tally;
   for (const fs::path& path : casesIn(folder)) {
     const std::string name = folder.filename() / path.filename();
     SCOPED_TRACE(name);
-    std::optional<std::string> refusal;
-    EXPECT_NO_THROW(refusal = runCase(path / "model.onnx", path / "test_data_set_0", tally));
-    passed += refusal ? 0 : 1;
-    const auto listed = expected.extract(name);
-    if (refusal && (!listed || !refusal->starts_with(listed.mapped())))
-      ADD_FAILURE() << "refused " << name << ' ' << *refusal;
-    if (!refusal && listed) ADD_FAILURE() << "passes, so take it off the list: " << name;
+    EXPECT_NO_THROW(runCase(name, path, tally));
   }
-  for (const auto& [name, reason] : expected)
-    EXPECT_TRUE(fs::exists(folder.parent_path() / name)) << name << " is listed";
-  EXPECT_GT(tally.withAllAxesOpen, passed / 3);
-  std::cout << folder.filename() << ": " << passed << " pass, " << tally.withBoundInputs
-            << " of them with inputs bound, " << tally.withFirstAxisOpen << " with the first axis open and "
-            << tally.withAllAxesOpen << " with all\n";
+  for (const char* file : {"refused.txt", "cpu_only.txt", "random.txt"}) {
+    for (const auto& [name, reason] : readList(file))
+      EXPECT_TRUE(fs::path(name).parent_path() != folder.filename() || fs::exists(folder.parent_path() / name)) << name;
+  }
+  EXPECT_GT(tally.withAllAxesOpen, tally.passed / 3);
+  std::cout << folder.filename() << ": " << tally.passed << " pass, " << tally.withAxesBound
+            << " of them with axes bound, " << tally.onTiles << " on the tiles, " << tally.withFirstAxisOpen
+            << " with the first axis open and " << tally.withAllAxesOpen << " with all\n";
 }
 
 const fs::path kOnnxTests = "external/environment/onnx_tests";
@@ -160,18 +197,6 @@ TEST(Conformance, OnnxSimpleModels) { runSuite(kOnnxTests / "simple"); }
 TEST(Conformance, ModulesFromPyTorch) { runSuite(kOnnxTests / "pytorch-converted"); }
 TEST(Conformance, OperatorsFromPyTorch) { runSuite(kOnnxTests / "pytorch-operator"); }
 TEST(Conformance, OurCases) { runSuite("tests/conformance/cases"); }
-
-TEST(Conformance, OneRunnerTakesEachDataSetOfAnOpenModel) {
-  for (const char* name :
-       {"dyn-same-count-other-shape", "dyn-one-name-many-sizes", "dyn-broadcast-size-turns-out-one"}) {
-    const fs::path folder = fs::path("tests/conformance/cases") / name;
-    runtime::ModelRunner runner(Compiler::compile(folder / "model.onnx", {}));
-    for (const fs::path& data : std::set<fs::path>(fs::directory_iterator(folder), fs::directory_iterator{})) {
-      SCOPED_TRACE(data);
-      if (fs::is_directory(data)) expectOutputs(runShaped(runner, readInputs(data, {})), data);
-    }
-  }
-}
 
 }  // namespace
 }  // namespace poprt::test

@@ -11,7 +11,7 @@ namespace poprt::test {
 /// Larger tensors are valid, and only make fuzzing slow. Open ones are bounded by maxRequestBytes.
 inline bool isSmall(const program::TensorType& type) { return !type.shape.isFixed() || type.bytes() <= 1 << 16; }
 
-/// Sends a request of zeros. A model with open axes gets several, with small sizes.
+/// Sends a request of zeros, with a deadline for endless loops. A model with open axes gets several, with small sizes.
 inline void serve(const std::shared_ptr<Executable>& executable) {
   runtime::RuntimeConfig config;
   config.maxRequestBytes = 1 << 22;
@@ -28,7 +28,7 @@ inline void serve(const std::shared_ptr<Executable>& executable) {
       inputs[input.name] = {info, memory.emplace_back(info.sizeInBytes()).getView()};
     }
     try {
-      runner.run(inputs);
+      runner.run(inputs, {}, {.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(100)});
     } catch (const Error&) {
       if (!isOpen) throw;  // An open model may take the next size.
     }

@@ -14,6 +14,9 @@ void writeSizeProgram(const std::vector<Requirement>& requirements, Program& pro
   inputs.reserve(program.inputs.size());
   for (const TensorIndex input : program.inputs) inputs.push_back(program.tensors[input].type.shape);
   SizeProgramWriter writer(program.sizes, inputs);
+  for (int64_t step = 0; step < std::ssize(program.steps); ++step) {
+    if (const Control* control = controlOf(program.steps[step].primitive)) writer.addControlStep(step, control->sizes);
+  }
   if (!program.isOpen()) return;
   for (Tensor& tensor : program.tensors) tensor.type.shape = writer.store(tensor.type.shape);
   for (Step& step : program.steps)

@@ -34,7 +34,7 @@ Value widen(Builder& graph, const Graph& source, const Node& node, std::vector<V
     if (!staysHalf) operands[index] = graph.widened(operands[index]);
   }
   Primitive primitive = *node.primitive();
-  const bool rounds = node.type.element == DataType::F16 && !movesOnly(primitive);
+  const bool rounds = node.type.element == DataType::F16 && !movesOnly(primitive) && !node.isPinned;
   if (Epilogue* epilogue = epilogueOf(primitive)) {
     epilogue->roundToHalf = rounds;
     if (graph.typeOf(operands[1]).element == kFloat8) {

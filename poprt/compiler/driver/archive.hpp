@@ -16,9 +16,8 @@ struct OptimisedModel {
   std::vector<Graph> graphs;
   std::optional<Packing> packing;
 
-  // Only if its axes are open.
-  std::vector<Requirement> requirements;
-  std::string flagsToFixAxes;
+  std::vector<Requirement> requirements;  // Only if its sizes are open.
+  std::string whyNoTilePlan;              // Empty unless importing has ruled one out.
 };
 
 /// All that goes into an archive. Large constants are still recipes.

@@ -125,7 +125,13 @@ void optimiseNext(const Job& job, const CompilerOptions& options, const StagePro
   refuseToReplace(imported.files, job.destination);
   refuseToReplace(imported.files, job.options.serializedIrDest);
   model.requirements = std::move(imported.graph.requirements);
-  model.flagsToFixAxes = imported.inputs.flagsToFix;
+  for (const std::string& warning : imported.warnings) logging::warn("{}", warning);
+  if (options.ipuVersion != "cpu") model.whyNoTilePlan = imported.whyNotForTiles;
+  if (!imported.inputs.flagsToFix.empty()) {
+    model.whyNoTilePlan =
+        formatted("It has open axes, and a chip needs fixed ones: run poprt report MODEL.onnx {} with your own sizes",
+                  imported.inputs.flagsToFix);
+  }
   // Calibration data holds requests, which a graph for packs does not take.
   passes::InputRanges ranges =
       options.pack && !options.calibrationInputs.empty()
@@ -166,12 +172,8 @@ CompiledModel runBackEnds(const OptimisedModel& model, const CompilerOptions& op
 
   cpu::PackedWeights packed;
   compiled.program = lowerForCpu(model, compiled.constants, packed);
-  if (compiled.program.isOpen()) {
-    compiled.program.whyNoTilePlan =
-        formatted("It has open axes, and a chip needs fixed ones: run poprt report MODEL.onnx {} with your own sizes",
-                  model.flagsToFixAxes);
-  }
-  if (options.ipuVersion == "cpu" || compiled.program.isOpen()) return compiled;
+  compiled.program.whyNoTilePlan = model.whyNoTilePlan;
+  if (options.ipuVersion == "cpu" || !model.whyNoTilePlan.empty()) return compiled;
 
   ConstantPool tileConstants = weights;
   TilePlan plan;

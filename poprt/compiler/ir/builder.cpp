@@ -41,6 +41,18 @@ std::set<std::string> Builder::inputsBehind(Value value) const {
   return inputs;
 }
 
+bool Builder::isKnown(Value value) const {
+  // Most values that are not known are only a few nodes from the reason.
+  std::set<Value> seen = {value};
+  for (std::deque pending{value}; !pending.empty(); pending.pop_front()) {
+    const Node& node = graph_[pending.front()];
+    if (variesByRequest(node)) return false;
+    std::ranges::copy_if(node.operands, std::back_inserter(pending),
+                         [&](Value each) { return seen.insert(each).second; });
+  }
+  return true;
+}
+
 const Constant& Builder::freeze(Value value) {
   for (const Value source : sourcesOf(value)) {
     Node& node = graph_.nodes[indexOf(source)];
@@ -83,18 +95,10 @@ Value Builder::sizes(const TensorType& type, const Sizes& values) {
   return graph_.add({name_, SizeValues{values}, {example}, type});
 }
 
-std::optional<Size> Builder::runsUnder(Value condition, bool wanted) const {
-  if (scalarOf(condition)) return runs_;
-  const auto* sizes = graph_[condition].as<SizeValues>();
-  if (sizes == nullptr || !runs_) return std::nullopt;
-  return *runs_ * (wanted ? sizes->values.at(0) : 1 - sizes->values.at(0));
-}
-
 void Builder::requireAtMost(const Size& a, const Size& b, std::string_view what) {
   if (isProvenAtMost(a, b)) return;
   if (isProvenLess(b, a)) fail("it {}", what);
-  if (!runs_) throw OpenSizeError(formatted("under a condition, its sizes must prove that it never {}", what));
-  graph_.requirements.push_back({(b - a) * *runs_, formatted("node '{}' {}", name_, what)});
+  graph_.requirements.push_back({(b - a) * region_.runs, formatted("node '{}' {}", name_, what)});
 }
 
 void Builder::requireEqual(const Size& a, const Size& b, std::string_view what) {
@@ -110,6 +114,15 @@ void Builder::requireBroadcast(const Size& size, const Size& wanted) {
 
 Value Builder::emit(const Primitive& primitive, std::vector<Value> operands) {
   TensorType type = infer(primitive, graph_.typesOf(operands));
+  if (controlOf(primitive) != nullptr) {
+    // A loop must carry one element type, whichever nodes a pass gives float16.
+    return graph_.add({.name = name_,
+                       .definition = primitive,
+                       .operands = std::move(operands),
+                       .type = std::move(type),
+                       .keepsFloat32 = true,
+                       .isPinned = true});
+  }
   if (type.shape.isFixed() && type.count() == 0) return constant({type, Bytes()});
   if (const std::optional<Sizes> folded = foldSizes(graph_, primitive, operands, type)) return sizes(type, *folded);
   if (std::ranges::all_of(operands, [&](Value operand) { return graph_[operand].constant() != nullptr; }) &&
@@ -117,10 +130,15 @@ Value Builder::emit(const Primitive& primitive, std::vector<Value> operands) {
     try {
       return constant(fold(name_, primitive, operands));
     } catch (const Error&) {
-      if (!condition_) throw;
-      // Now it follows from the condition, and so is neither folded later nor computed on loading.
-      const Choose choose{static_cast<int64_t>(*condition_)};
-      operands[0] = graph_.add({name_, choose, {*condition_, operands[0], operands[0]}, typeOf(operands[0])});
+      const std::optional<Value> condition = region_.condition;
+      if (!condition) throw;
+      // Now it varies by request, and so is neither folded later nor computed on loading.
+      const Value first = operands[0];
+      operands[0] =
+          allowsControl()
+              ? carry(first, shapeOf(first))
+              : graph_.add(
+                    {name_, Choose{static_cast<int64_t>(*condition)}, {*condition, first, first}, typeOf(first)});
     }
   }
   return graph_.add({name_, primitive, std::move(operands), std::move(type), keepsFloat32_, placement_});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "poprt/compiler/ir/graph.hpp"
+#include "runtime/base/restorer.hpp"
 
 namespace poprt::compiler::inline ir {
 
@@ -31,18 +33,25 @@ class Builder {
     setPlacement(node.placement);
   }
 
-  /// Calls `build` for nodes that run only if a condition is `wanted`. One that fails to fold then fails only if it
+  /// Gives those three back as they are now, however its scope ends.
+  struct SavedSettings {
+    explicit SavedSettings(Builder& graph)
+        : name(graph.name_), keepsFloat32(graph.keepsFloat32_), placement(graph.placement_) {}
+
+    Restorer<std::string> name;
+    Restorer<bool> keepsFloat32;
+    Restorer<std::optional<Placement>> placement;
+  };
+
+  /// Calls `build` for nodes that run only under a condition of `choose`. One that fails to fold then fails only if it
   /// runs.
   template <typename Build>
-  auto underCondition(Value condition, bool wanted, const Build& build) {
-    const std::optional<Value> outer = std::exchange(condition_, scalarOf(condition) ? condition_ : condition);
-    const std::optional<Size> outerRuns = std::exchange(runs_, runsUnder(condition, wanted));
-    auto result = build();
-    condition_ = outer;
-    runs_ = outerRuns;
-    return result;
+  auto underCondition(Value condition, const Build& build) {
+    const Restorer outer(region_.condition);
+    if (!scalarOf(condition)) region_.condition = condition;
+    return build();
   }
-  bool isUnderCondition() const { return condition_.has_value(); }
+  bool isUnderCondition() const { return region_.condition.has_value(); }
 
   /// Records which ONNX tensor a value is, on the node that computes its elements.
   void label(Value value, const std::string& tensor);
@@ -56,7 +65,10 @@ class Builder {
 
   std::set<std::string> inputsBehind(Value value) const;
 
-  /// Makes a value with no inputs behind it a constant, and with it the weights that it follows from.
+  /// Whether it is the same in every request.
+  bool isKnown(Value value) const;
+
+  /// Makes a known value a constant, and with it the weights that it follows from.
   const Constant& freeze(Value value);
 
   Value constant(Constant constant);
@@ -67,6 +79,7 @@ class Builder {
   /// A tensor of these sizes, which is a constant if they are all fixed.
   Value sizes(const TensorType& type, const Sizes& values);
   Value size(const Size& value) { return sizes({DataType::S64}, {value}); }
+  Value sizeLike(Value like, const Size& value) { return cast(size(value), typeOf(like).element); }
 
   /// Fails each request in which a fact is false, or compiling if it always is. `what` completes "the node ...".
   void requireAtMost(const Size& a, const Size& b, std::string_view what);
@@ -98,6 +111,9 @@ class Builder {
   Value slice(Value value, int64_t axis, const Size& start, const Size& count, int64_t step = 1);
   Value reverse(Value value, int64_t axis);
   Value moveAxis(Value value, int64_t from, int64_t to);
+
+  /// One element of a small tensor, as a scalar. It is a constant if it came from one, whatever the others are.
+  Value element(Value value, int64_t position);
   Value concat(const std::vector<Value>& values, int64_t axis);
 
   /// Throws or requires that a size can be broadcast to `wanted`.
@@ -111,18 +127,61 @@ class Builder {
   /// Keeps the reduced axes, with size 1.
   Value reduce(Value value, Reduction reduction, Shape axes);
 
+  // Control steps. runtime/program/control.hpp explains them. A graph has either these or `choose`.
+
+  /// The inputs' symbols must all be below the first.
+  void allowControl(int64_t firstSymbol) { nextSymbol_ = firstSymbol; }
+  bool allowsControl() const { return nextSymbol_.has_value(); }
+
+  /// For a control step's sizes.
+  Size newSymbol();
+  Value carry(Value value, const Sizes& shape);
+
+  /// The elements of a small tensor of integers, as far as they are known without reading it.
+  std::vector<std::optional<Size>> knownSizesIn(Value integers) const;
+
+  /// The same, with a symbol for each of the others. A request fails if one of those is negative.
+  Sizes readSizes(Value integers);
+  Size readSize(Value integer) { return readSizes(integer).at(0); }
+
+  /// Calls `build` for the nodes of a body. It returns the pairs for the Leave.
+  void inBody(Value condition, const std::function<std::vector<Value>()>& build);
+
+  struct Mark {
+    std::size_t nodes = 0;
+    std::size_t requirements = 0;
+    int64_t symbols = 0;
+  };
+  Mark mark() const { return {graph_.nodes.size(), graph_.requirements.size(), nextSymbol_.value_or(0)}; }
+
+  /// Makes what has been added since dead code, apart from the constants.
+  void abandonSince(const Mark& mark);
+
  private:
+  /// A value, and a position in it.
+  using Element = std::pair<Value, int64_t>;
+
+  /// What holds within the innermost body or condition.
+  struct Region {
+    std::optional<Value> condition;
+    Size runs = 1;  // 1 where new nodes run, and 0 where not.
+    std::map<Element, Size> readSizes;
+  };
+
+  /// Follows an element back through what only moves it.
+  Element originOf(Element element) const;
+
   /// The value, and all that it follows from.
   std::set<Value> sourcesOf(Value value) const;
-  std::optional<Size> runsUnder(Value condition, bool wanted) const;
   Constant fold(const std::string& name, const Primitive& primitive, const std::vector<Value>& operands) const;
 
   Graph& graph_;
   std::string name_;
   bool keepsFloat32_ = false;
   std::optional<Placement> placement_;
-  std::optional<Value> condition_;
-  std::optional<Size> runs_ = 1;  // 1 where new nodes run, and 0 where not. Nothing if sizes alone do not tell.
+  Region region_;
+  std::optional<int64_t> nextSymbol_;
+  std::map<std::string, int> symbolsOfName_;
 
   // Folded views of constants, so that a weight which several nodes transpose alike stays one.
   std::map<std::tuple<Value, Shape, Shape, int64_t>, Value> foldedViews_;

@@ -45,17 +45,28 @@ std::vector<TensorType> Graph::typesOf(const std::vector<Value>& values) const {
 
 std::vector<int> countUses(const Graph& graph) {
   std::vector<int> uses(graph.nodes.size());
-  for (const Node& node : graph.nodes) {
-    for (const Value operand : node.operands) ++uses[indexOf(operand)];
+  std::vector<std::size_t> bodyStarts = {0};
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    for (const Value operand : node.operands) uses[indexOf(operand)] += indexOf(operand) < bodyStarts.back() ? 2 : 1;
+    if (!node.isPinned) continue;
+    ++uses[index];
+    if (node.as<Enter>() != nullptr) bodyStarts.push_back(index);
+    if (node.as<Leave>() != nullptr) bodyStarts.pop_back();
   }
   for (const Output& output : graph.outputs) ++uses[indexOf(output.value)];
   return uses;
 }
 
+bool variesByRequest(const Node& node) {
+  const Primitive* primitive = node.primitive();
+  return primitive == nullptr ? node.isInput() : controlOf(*primitive) != nullptr || hasOpenSizes(*primitive);
+}
+
 std::vector<bool> findKnownOnLoading(const Graph& graph, std::vector<bool> known) {
   while (known.size() < graph.nodes.size()) {
     const Node& node = graph.nodes[known.size()];
-    known.push_back(!node.isInput() && (node.primitive() == nullptr || !hasOpenSizes(*node.primitive())) &&
+    known.push_back(!variesByRequest(node) &&
                     std::ranges::all_of(node.operands, [&](Value operand) { return known[indexOf(operand)]; }));
   }
   return known;
@@ -65,6 +76,7 @@ Graph removeDeadCode(Graph graph) {
   std::vector<bool> live(graph.nodes.size());
   for (const Output& output : graph.outputs) live[indexOf(output.value)] = true;
   for (std::size_t index = graph.nodes.size(); index-- > 0;) {
+    live[index] = live[index] || graph.nodes[index].isPinned;
     if (!live[index]) continue;
     for (const Value operand : graph.nodes[index].operands) live[indexOf(operand)] = true;
   }

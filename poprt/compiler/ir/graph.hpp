@@ -1,4 +1,5 @@
-// The compiler's IR: nodes in an order that they can run in, each of which defines one value and has no side effect.
+// The compiler's IR: nodes in an order that they can run in, each of which defines one value. Only control steps
+// have any other effect.
 #pragma once
 
 #include <deque>
@@ -45,6 +46,8 @@ struct Node {
 
   std::string tensor;  // The ONNX tensor whose elements it holds, perhaps in another order. It may be empty.
 
+  bool isPinned = false;  // A control step, which matters even if no node uses its value.
+
   bool isInput() const { return std::holds_alternative<Input>(definition); }
   const Constant* constant() const { return std::get_if<Constant>(&definition); }
   const Weight* weight() const { return std::get_if<Weight>(&definition); }
@@ -61,6 +64,9 @@ struct Node {
 inline bool dependsOnStoredTypes(const Node& node) {
   return node.as<Reinterpret>() != nullptr || node.as<Custom>() != nullptr;
 }
+
+/// Even if its operands do not.
+bool variesByRequest(const Node& node);
 
 struct Output {
   std::string name;
@@ -92,14 +98,15 @@ struct Graph {
   std::vector<TensorType> typesOf(const std::vector<Value>& values) const;
 };
 
-/// How often each value is an operand or an output.
+/// How often each value is an operand or an output. A use in a body that the value is not in counts twice, so that no
+/// pass fuses work into a loop.
 std::vector<int> countUses(const Graph& graph);
 
 /// Whether each value follows from constants and weights alone, and so is the same for every request. `known` is the
 /// answer for the first nodes, if it has been found before.
 std::vector<bool> findKnownOnLoading(const Graph& graph, std::vector<bool> known = {});
 
-/// Drops the nodes that no output depends on. Inputs stay.
+/// Drops the nodes that no output or control step depends on. Inputs stay.
 Graph removeDeadCode(Graph graph);
 
 /// The graph with its primitives in this order, after all other nodes.

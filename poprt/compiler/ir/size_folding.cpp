@@ -95,6 +95,18 @@ std::optional<Sizes> foldElementwise(const Graph& graph, const Expression& expre
   return elements;
 }
 
+std::optional<Sizes> foldReduction(Reduction reduction, const Sizes& sizes) {
+  if (reduction == Reduction::kProduct) return Sizes{sizes.product()};
+  if (reduction != Reduction::kSum && reduction != Reduction::kMax && reduction != Reduction::kMin) return std::nullopt;
+  Size result = sizes.at(0);
+  for (int64_t index = 1; index < std::ssize(sizes); ++index) {
+    const Size next = sizes.at(index);
+    result =
+        reduction == Reduction::kSum ? result + next : (reduction == Reduction::kMax ? maxOf : minOf)(result, next);
+  }
+  return Sizes{result};
+}
+
 }  // namespace
 
 std::optional<Sizes> sizesIn(const Node& node) {
@@ -112,11 +124,8 @@ std::optional<Sizes> foldSizes(const Graph& graph, const Primitive& primitive, c
     return std::nullopt;
   if (const auto* elementwise = std::get_if<Elementwise>(&primitive))
     return foldElementwise(graph, elementwise->expression, operands, result);
-  if (const auto* reduce = std::get_if<Reduce>(&primitive);
-      reduce != nullptr && reduce->reduction == Reduction::kProduct && result.count() == 1)
-    return Sizes{sizesIn(graph[operands[0]])->product()};
-  if (std::holds_alternative<Choose>(primitive))
-    return foldElementwise(graph, {{Opcode::kSelect, {0, 1, 2}}}, operands, result);
+  if (const auto* reduce = std::get_if<Reduce>(&primitive); reduce != nullptr && result.count() == 1)
+    return foldReduction(reduce->reduction, *sizesIn(graph[operands[0]]));
   const auto* scatter = std::get_if<Scatter>(&primitive);
   const bool moves = scatter != nullptr ? !scatter->combine : movesOnly(primitive);
   return moves ? foldMovement(graph, primitive, operands) : std::nullopt;

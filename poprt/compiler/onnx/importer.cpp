@@ -29,12 +29,15 @@ std::vector<DeclaredInput> declarationsOf(const std::vector<const ::onnx::ValueI
 
 class ModelImporter {
  public:
-  ModelImporter(const OnnxFile& file, const CompilerOptions& options, OpenAxes openAxes, Assumptions& assumptions)
+  /// With no limit on unrolling, the graph may have control steps instead.
+  ModelImporter(const OnnxFile& file, const CompilerOptions& options, OpenAxes openAxes, Assumptions& assumptions,
+                std::optional<int64_t> mostUnrolled)
       : file_(file),
         source_(file.proto.graph()),
         options_(options),
         openAxes_(openAxes),
         assumptions_(assumptions),
+        mostUnrolled_(mostUnrolled),
         tensors_(file) {}
 
   /// Those that were asked for, or else the graph's own.
@@ -75,11 +78,13 @@ class ModelImporter {
     const Opsets opsets = opsetsOf(file_.proto.opset_import());
     const std::vector<const ::onnx::NodeProto*> nodes = nodesNeededFor(source_, outputs);
     Placements placements(nodes, options_);
-    NodeImporter importer(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes, assumptions_);
+    NodeImporter importer(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes, assumptions_,
+                          mostUnrolled_.value_or(Unrolling::kMostForChip));
     importer.refuseUnsupported(nodes, opsets);
 
     defineInitializers();
     defineInputs();
+    if (!mostUnrolled_) builder_.allowControl(inputs_.symbols);
     std::vector<ConstantUse> uses;
     if (options_.pack)
       importer.onConstantUse = [&](const std::string& node, const Constant& constant) {
@@ -95,17 +100,18 @@ class ModelImporter {
       fail("{}. If open axes are the cause, add {} with your own sizes", error.what(), inputs_.flagsToFix);
     }
     for (const std::string& name : outputs) {
-      if (importer.isSequence(scope_.get(name))) fail("output '{}' is a sequence, and outputs must be tensors", name);
+      if (importer.isSequence(scope_.get(name)))
+        fail("output '{}' is a sequence or an optional, and outputs must be tensors", name);
       graph_.outputs.emplace_back(name, scope_.get(name));
     }
-    if (!assumptions_.branchNodes.empty() && assumptions_.outputsHaveDeclaredRanks) checkOutputRanks();
+    if (!assumptions_.warnings.empty() && assumptions_.outputsHaveDeclaredRanks) checkOutputRanks();
     placements.check(graph_);
     std::optional<Packing> packing = packingByHand(nodes);
     return {std::move(graph_), filesOfModel(), std::move(packing), std::move(uses), std::move(inputs_)};
   }
 
  private:
-  /// They tell which branches the exporter saw taken.
+  /// They tell which of the assumptions held when the model was exported.
   void checkOutputRanks() {
     for (const ::onnx::ValueInfoProto& declared : source_.output()) {
       const auto shape = declaredShapeOf(declared);
@@ -231,6 +237,7 @@ class ModelImporter {
   const CompilerOptions& options_;
   OpenAxes openAxes_;
   Assumptions& assumptions_;
+  std::optional<int64_t> mostUnrolled_;
   InputSizes inputs_;
   TensorReader tensors_;
   Graph graph_;
@@ -271,12 +278,30 @@ ImportedModel importModel(const std::string& model, const std::vector<std::strin
   OnnxFile file = OnnxFile::read(model);
   for (const Rewrite& rewrite : rewritesFor(options)) {
     Assumptions assumptions;
-    ModelImporter before(file, options, OpenAxes::kRefused, assumptions);
+    ModelImporter before(file, options, OpenAxes::kRefused, assumptions, Unrolling::kMostForChip);
     const std::vector<std::string> names = before.outputNames(outputs);
     applyRewrite(rewrite, names, [&](const std::string& tensor) { return before.probe(names, tensor); }, file);
   }
-  return searchAssumptions(
-      [&](Assumptions& tried) { return ModelImporter(file, options, openAxes, tried).import(outputs); });
+  const auto importFixed = [&](int64_t mostUnrolled) {
+    Assumptions none;
+    return ModelImporter(file, options, OpenAxes::kRefused, none, mostUnrolled).import(outputs);
+  };
+  if (openAxes == OpenAxes::kRefused) return importFixed(Unrolling::kMostForChip);
+
+  // A plan for the tiles that nobody has asked for is worth only a little unrolling.
+  constexpr int64_t kMostUnrolledUnasked = 32;
+  std::string whyNotForTiles;
+  if (resolveInputSizes(declarationsOf(inputsOf(file.proto.graph())), options, openAxes).symbols == 0) {
+    try {
+      return importFixed(options.ipuVersion == "cpu" ? 0 : kMostUnrolledUnasked);
+    } catch (const Error& error) {
+      whyNotForTiles = error.what();
+    }
+  }
+  ImportedModel imported = searchAssumptions(
+      [&](Assumptions& tried) { return ModelImporter(file, options, openAxes, tried, std::nullopt).import(outputs); });
+  imported.whyNotForTiles = std::move(whyNotForTiles);
+  return imported;
 }
 
 }  // namespace poprt::compiler::onnx

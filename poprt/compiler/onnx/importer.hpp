@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ struct ImportedModel {
   std::optional<Packing> packing;
   std::vector<ConstantUse> constantUses;  // Only with CompilerOptions::pack.
   InputSizes inputs;
+  std::string whyNotForTiles;  // If the inputs are fixed, but the graph could not be.
+  std::set<std::string> warnings;
 };
 
 std::vector<DeclaredInput> declaredInputsOf(const std::string& model);
@@ -33,6 +36,9 @@ InputValues valuesOfInputs(const Graph& graph, const std::map<std::string, Bound
 
 /// Lowers the part of an ONNX model that `outputs` need. The arguments are those of Compiler::compile. If `model` holds
 /// the bytes, the graph's constants point into it.
+///
+/// If open axes are refused, the graph is fixed, and loops and recurrent layers are unrolled, as the tiles need. If
+/// not, it is the same wherever that costs little, and otherwise has control steps.
 ImportedModel importModel(const std::string& model, const std::vector<std::string>& outputs,
                           const CompilerOptions& options, OpenAxes openAxes = OpenAxes::kRefused);
 

@@ -50,7 +50,7 @@ class Resolver {
       fail("--batch_size (batchSize) is {}, but no input has an open first dimension; the model has {}",
            options_.batchSize, describeInputs());
     }
-    return {std::move(shapes), join(suggestions_, " "), sharesSymbols_};
+    return {std::move(shapes), join(suggestions_, " "), sharesSymbols_, symbolCount_};
   }
 
  private:

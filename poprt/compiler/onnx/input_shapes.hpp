@@ -39,6 +39,7 @@ struct InputSizes {
   std::vector<program::Sizes> shapes;
   std::string flagsToFix;      // For a shell, with sizes of 1. Empty if nothing is open.
   bool sharesSymbols = false;  // Whether some symbol stands for several axes.
+  int64_t symbols = 0;         // How many have been made.
 };
 
 /// As resolveInputShapes, but the ranks alone must be known.

@@ -20,14 +20,15 @@ bool isForeignWithLowering(const ::onnx::NodeProto& node) {
   return (!domainOf(node.domain()).empty() || traitsOf(name).mayLackSchema) && findLowering(name);
 }
 
-/// Null unless the node is one of ONNX's standard operators, and can be lowered or expanded.
+/// Null unless the node is one of ONNX's standard or previewed operators, and can be lowered or expanded.
 const ::onnx::OpSchema* usableSchema(const ::onnx::NodeProto& node, const Opsets& opsets) {
-  const auto opset = opsets.find("");
-  if (!domainOf(node.domain()).empty() || opset == opsets.end()) return nullptr;
-  const ::onnx::OpSchema* schema = ::onnx::OpSchemaRegistry::Schema(node.op_type(), opset->second);
+  const std::string domain = domainOf(node.domain());
+  const auto opset = opsets.find(domain);
+  if ((!domain.empty() && domain != ::onnx::AI_ONNX_PREVIEW_DOMAIN) || opset == opsets.end()) return nullptr;
+  const ::onnx::OpSchema* schema = ::onnx::OpSchemaRegistry::Schema(node.op_type(), opset->second, domain);
   if (schema == nullptr) return nullptr;
-  return findLowering(node.op_type()) || schema->HasFunction() || schema->HasContextDependentFunction() ? schema
-                                                                                                        : nullptr;
+  return findLowering(operatorName(node)) || schema->HasFunction() || schema->HasContextDependentFunction() ? schema
+                                                                                                            : nullptr;
 }
 
 /// An operator may have a body for each of several opsets. All mean the same, so one for a later opset will do.
@@ -46,6 +47,7 @@ OnnxNode::Attribute convert(const ::onnx::AttributeProto& attribute, TensorReade
     case ::onnx::AttributeProto::STRINGS: return std::vector(attribute.strings().begin(), attribute.strings().end());
     case ::onnx::AttributeProto::TENSOR: return tensors.read(attribute.t());
     case ::onnx::AttributeProto::SPARSE_TENSOR: return tensors.read(attribute.sparse_tensor());
+    case ::onnx::AttributeProto::TYPE_PROTO: return TypeAttribute();
     default: fail("attribute '{}' is of a kind that is not supported", attribute.name());
   }
 }
@@ -54,7 +56,10 @@ OnnxNode::Attribute convert(const ::onnx::AttributeProto& attribute, TensorReade
   ::onnx::TypeProto proto;
   proto.mutable_tensor_type()->set_elem_type(static_cast<int>(type.element));
   ::onnx::TensorShapeProto& shape = *proto.mutable_tensor_type()->mutable_shape();
-  for (const int64_t size : type.shape) shape.add_dim()->set_dim_value(size);
+  for (const int64_t size : type.shape.withOpenAsMinusOne()) {
+    ::onnx::TensorShapeProto::Dimension& dimension = *shape.add_dim();
+    if (size >= 0) dimension.set_dim_value(size);
+  }
   return proto;
 }
 
@@ -102,12 +107,6 @@ std::vector<int64_t> inputRanksOf(const ::onnx::GraphProto& body) {
   return ranks;
 }
 
-std::string adviceOnShape(const ::onnx::NodeProto& node) {
-  return "the shape of its result depends on data, and shapes must be static; ask for its inputs instead, with "
-         "--outputs " +
-         join(node.input(), " ");
-}
-
 /// libonnx reports a bad node with exceptions of its own.
 void askOnnx(const auto& question) {
   try {
@@ -125,8 +124,8 @@ void askOnnx(const auto& question) {
 bool isSupported(const ::onnx::NodeProto& node, const Opsets& opsets) {
   const ::onnx::OpSchema* schema = usableSchema(node, opsets);
   if (schema == nullptr || findLowering(node.op_type()) || !schema->HasFunction()) return schema != nullptr;
-  const int version = bodyVersion(schema->function_opset_versions(), opsets.at(""));
-  const Opsets inner = {{"", std::max(version, opsets.at(""))}};
+  const int version = bodyVersion(schema->function_opset_versions(), opsets.at(schema->domain()));
+  const Opsets inner = {{"", std::max(version, opsets.at(schema->domain()))}};
   bool supported = true;
   for (const ::onnx::NodeProto& step : schema->GetFunction(version)->node())
     supported = supported && isSupported(step, inner);
@@ -166,12 +165,12 @@ Value Scope::get(const std::string& name) {
 
 NodeImporter::NodeImporter(const ::onnx::ModelProto& model, Builder& graph, TensorReader& tensors,
                            Placements& placements, const std::vector<std::string>& float32OpTypes,
-                           Assumptions& assumptions)
+                           Assumptions& assumptions, int64_t mostUnrolled)
     : graph_(graph),
       tensors_(tensors),
       placements_(placements),
       float32OpTypes_(float32OpTypes),
-      provenance_{assumptions} {
+      provenance_{assumptions, Unrolling(mostUnrolled)} {
   std::set<std::string> functionNames;
   for (const ::onnx::FunctionProto& function : model.functions()) {
     functions_[{domainOf(function.domain()), function.name(), function.overload()}] = &function;
@@ -198,9 +197,7 @@ void NodeImporter::refuseUnsupported(std::span<const ::onnx::NodeProto* const> n
     if (const ::onnx::FunctionProto* function = localFunction(node)) {
       if (seen.insert(function).second) pending.push_back(function);
     } else if (!isForeignWithLowering(node) && !isSupported(node, versions)) {
-      const bool shapesByData = traitsOf(operatorName(node)).shapeDependsOnData;
-      unsupported.try_emplace(operatorName(node),
-                              inQuotes(displayName(node)) + (shapesByData ? ": " + adviceOnShape(node) : ""));
+      unsupported.try_emplace(operatorName(node), inQuotes(displayName(node)));
     }
   };
   for (const ::onnx::NodeProto* node : nodes) check(*node, opsets);
@@ -226,14 +223,13 @@ void NodeImporter::import(const ::onnx::NodeProto& node, const Opsets& opsets, S
         for (const std::string& name : node.input()) {
           inputs.push_back(name.empty() ? std::nullopt : std::optional(scope.get(name)));
         }
-        graph_.setName(callers_.empty() ? displayName(node) : callers_.front());
-        const bool callerKeeps = graph_.keepsFloat32();
-        graph_.setKeepsFloat32(callerKeeps || std::ranges::count(float32OpTypes_, node.op_type()) > 0);
-        const std::optional<Placement> callersPlacement = graph_.placement();
-        if (const std::optional<Placement> own = placements_.of(node)) graph_.setPlacement(own);
-        const std::vector<Value> results = lower(node, opsets, inputs, scope);
-        graph_.setPlacement(callersPlacement);
-        graph_.setKeepsFloat32(callerKeeps);
+        const std::vector<Value> results = [&] {
+          const Builder::SavedSettings callers(graph_);
+          graph_.setName(callers_.empty() ? displayName(node) : callers_.front());
+          if (std::ranges::count(float32OpTypes_, node.op_type()) > 0) graph_.setKeepsFloat32(true);
+          if (const std::optional<Placement> own = placements_.of(node)) graph_.setPlacement(own);
+          return lower(node, opsets, inputs, scope);
+        }();
         const auto isConstant = [&](Value value) { return value == kNoResult || graph_[value].constant() != nullptr; };
         if (onConstantUse && !std::ranges::all_of(results, isConstant)) {
           for (const std::optional<Value>& input : inputs) {
@@ -265,14 +261,12 @@ std::vector<Value> NodeImporter::lower(const ::onnx::NodeProto& node, const Opse
   const ::onnx::OpSchema* schema = usableSchema(node, opsets);
   if (schema == nullptr) fail("the operator is not supported");
   if (!schema->Deprecated() || !findLowering(node.op_type())) askOnnx([&] { schema->Verify(node); });
-  return findLowering(node.op_type()) ? lowerOwn(node, opsets, inputs, scope)
-                                      : expand(node, *schema, opsets.at(""), inputs);
+  return findLowering(node.op_type()) ? lowerOwn(node, opsets, inputs, scope) : expand(node, *schema, opsets, inputs);
 }
 
 std::vector<Value> NodeImporter::lowerOwn(const ::onnx::NodeProto& node, const Opsets& opsets, Arguments inputs,
                                           Scope& scope) {
   const OperatorTraits traits = traitsOf(operatorName(node));
-  if (traits.shapeDependsOnData && !graph_.inputsBehind(inputs.at(0).value()).empty()) fail("{}", adviceOnShape(node));
   std::map<std::string, OnnxNode::Attribute, std::less<>> attributes;
   for (const ::onnx::AttributeProto& attribute : node.attribute()) {
     if (attribute.name() == "consumed_inputs") continue;  // Before opset 6, a hint about memory.
@@ -328,19 +322,18 @@ std::vector<Value> NodeImporter::callSubgraph(const ::onnx::GraphProto& body, co
 
   std::vector<std::string> outputs;
   for (const ::onnx::ValueInfoProto& output : body.output()) outputs.push_back(output.name());
-  const std::string name = graph_.name();
+  const Restorer outerDepth(depth_);
   ++depth_;
   for (const ::onnx::NodeProto* node : nodesNeededFor(body, outputs)) import(*node, opsets, scope);
-  --depth_;
-  graph_.setName(name);
   std::vector<Value> results;
   results.reserve(outputs.size());
   for (const std::string& output : outputs) results.push_back(scope.get(output));
   return results;
 }
 
-std::vector<Value> NodeImporter::expand(const ::onnx::NodeProto& node, const ::onnx::OpSchema& schema, int opset,
-                                        const Arguments& inputs) {
+std::vector<Value> NodeImporter::expand(const ::onnx::NodeProto& node, const ::onnx::OpSchema& schema,
+                                        const Opsets& opsets, const Arguments& inputs) {
+  const int opset = opsets.at(schema.domain());
   ::onnx::FunctionProto body;
   askOnnx([&] {
     if (schema.HasFunction()) {
@@ -357,7 +350,8 @@ std::vector<Value> NodeImporter::expand(const ::onnx::NodeProto& node, const ::o
       fail("ONNX defines no body for these inputs and attributes");
     }
   });
-  if (body.opset_import().empty()) body.add_opset_import()->set_version(opset);
+  if (opsets.contains("") && !opsetsOf(body.opset_import()).contains(""))
+    body.add_opset_import()->set_version(opsets.at(""));
 
   Attributes defaults;
   for (const auto& [name, attribute] : schema.attributes()) {
@@ -384,14 +378,14 @@ std::vector<Value> NodeImporter::call(const ::onnx::FunctionProto& function, con
   }
 
   const Opsets opsets = opsetsOf(function.opset_import());
+  const Restorer outerCallers(callers_);
+  const Restorer outerDepth(depth_);
   callers_.push_back(displayName(node));
   ++depth_;
   for (::onnx::NodeProto step : function.node()) {
     bindToCaller(step, attributes, absent);
     import(step, opsets, scope);
   }
-  --depth_;
-  callers_.pop_back();
 
   std::vector<Value> results;
   for (int index = 0; index < std::min(function.output_size(), node.output_size()); ++index) {

@@ -57,7 +57,8 @@ class Scope {
 class NodeImporter {
  public:
   NodeImporter(const ::onnx::ModelProto& model, Builder& graph, TensorReader& tensors, Placements& placements,
-               const std::vector<std::string>& float32OpTypes, Assumptions& assumptions);
+               const std::vector<std::string>& float32OpTypes, Assumptions& assumptions,
+               int64_t mostUnrolled = Unrolling::kMostForChip);
 
   /// Names every operator among the nodes that has neither.
   void refuseUnsupported(std::span<const ::onnx::NodeProto* const> nodes, const Opsets& opsets) const;
@@ -79,7 +80,7 @@ class NodeImporter {
   std::vector<Value> callSubgraph(const ::onnx::GraphProto& body, const std::vector<Value>& inputs,
                                   const Opsets& opsets, Scope& outer);
   void countExpansion(int64_t nodes);
-  std::vector<Value> expand(const ::onnx::NodeProto& node, const ::onnx::OpSchema& schema, int opset,
+  std::vector<Value> expand(const ::onnx::NodeProto& node, const ::onnx::OpSchema& schema, const Opsets& opsets,
                             const Arguments& inputs);
   std::vector<Value> call(const ::onnx::FunctionProto& function, const ::onnx::NodeProto& node, Attributes defaults,
                           const Arguments& inputs);

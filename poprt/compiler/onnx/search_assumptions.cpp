@@ -1,7 +1,5 @@
 #include "poprt/compiler/onnx/search_assumptions.hpp"
 
-#include "poprt/logging.hpp"
-
 namespace poprt::compiler::onnx {
 namespace {
 
@@ -9,12 +7,11 @@ namespace {
 std::vector<Assumptions> changesTo(const Assumptions& failed) {
   std::vector<Assumptions> changed;
   const auto add = [&]() -> Assumptions& {
-    return changed.emplace_back(failed.conditions, failed.floatsAreExact, failed.outputsHaveDeclaredRanks);
+    return changed.emplace_back(failed.areLikeliest, failed.outputsHaveDeclaredRanks);
   };
-  if (failed.metFloatSizes && !failed.floatsAreExact) add().floatsAreExact = true;
-  const std::size_t used = failed.branchNodes.size();
-  for (std::size_t index = used; index > 0; --index) add().conditions[index - 1].flip();
-  if (used > 1) add().conditions.assign(used, false);
+  const std::size_t used = failed.warnings.size();
+  for (std::size_t index = used; index > 0; --index) add().areLikeliest[index - 1].flip();
+  if (used > 1) add().areLikeliest.assign(used, false);
   if (used > 0 && failed.outputsHaveDeclaredRanks) add().outputsHaveDeclaredRanks = false;
   return changed;
 }
@@ -31,10 +28,7 @@ ImportedModel searchAssumptions(const std::function<ImportedModel(Assumptions& a
     Assumptions tried = candidates[next++];
     try {
       ImportedModel model = import(tried);
-      for (std::size_t index = 0; const std::string& node : tried.branchNodes) {
-        logging::warn("the branches of node '{}' differ in rank, so requests that need its {} branch will be refused",
-                      node, tried.conditions[index++] ? "else" : "then");
-      }
+      model.warnings = {tried.warnings.begin(), tried.warnings.end()};
       return model;
     } catch (const Error&) {
       if (failure && tried.progress <= furthest) continue;

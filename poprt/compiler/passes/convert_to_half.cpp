@@ -13,6 +13,7 @@ class Converter {
 
   Value operator()(Builder& graph, Value original, std::vector<Value> operands) {
     const Node& node = source_[original];
+    if (node.as<Leave>() != nullptr) halves_.clear();  // What a body has computed is gone after it.
     const bool isFloat32 = node.type.element == DataType::F32;
     if (isFloat32 && staysFloat32(original)) decline(node, "{}", reasons_[indexOf(original)]);
     const bool storesHalf = isFloat32 && !staysFloat32(original);

@@ -10,6 +10,7 @@
 #include "poprt/device.hpp"
 #include "poprt/runtime/detail/results.hpp"
 #include "poprt/runtime/detail/signature.hpp"
+#include "poprt/runtime/run_options.hpp"
 
 namespace poprt::runtime::detail {
 
@@ -20,6 +21,7 @@ struct Request {
   int64_t size = 0;                    // In the batcher's unit, such as rows.
   std::vector<int64_t> paddedLengths;  // For a pack: the tokens that each input holds, with any padding.
   double load = 0;                     // For an open model: its share of the most that a batch should hold.
+  RunOptions options;
 
   /// Memory that stands in for one of the caller's outputs until the whole request has succeeded.
   struct HeldOutput {

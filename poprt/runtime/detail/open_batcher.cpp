@@ -23,8 +23,10 @@ OpenBatcher::OpenBatcher(const std::shared_ptr<const popef::Model>& archive, con
     : signature_(archive->metadata, config.validateIOParams),
       maxRequestBytes_(config.maxRequestBytes),
       program_(device::link(archive).program),
+      runsAlone_(program_.hasControlSteps()),
       analysis_(program_),
       loadPerElement_(analysis_.tensors.examples.size()) {
+  for (const InputDesc& desc : signature_.all().inputs) inputNames_.push_back(desc.name);
   if (config.batchingDim != RuntimeConfig().batchingDim || !config.flushByName.first.empty())
     logging::warn("batchingDim and flushByName have no effect: a model with open axes is batched without padding");
   // A batch saves reading the weights again. That gains little once its largest tensor has this size, which is several
@@ -49,29 +51,19 @@ OpenBatcher::Measured OpenBatcher::measure(std::size_t /*model*/, const InputTen
     checkDeclaration(desc, inputs.at(desc.name).info);
     shapes.push_back(inputs.at(desc.name).info.shape());
   }
-  const auto describeInputs = [&] {
-    return "for the inputs " + join(signature_.all().inputs, ", ", [&](const InputDesc& desc) {
-             return formatted("'{}' {}", desc.name, program::toString(inputs.at(desc.name).info.shape()));
-           });
-  };
-  withContext(describeInputs, [&] {
-    const program::Shape registers = program_.sizes.run(shapes);
-    checkEqualAxes(shapes, registers);
-    program_.sizes.checkRequirements(registers);
-    measured.outputShapes = sizeOutputs(registers);
-    measured.request.load = loadOf(registers);
-  });
-  return measured;
-}
-
-void OpenBatcher::checkEqualAxes(std::span<const program::Shape> inputShapes, program::Dimensions registers) const {
-  for (std::size_t input = 0; input < inputShapes.size(); ++input) {
-    const program::Shape expected = lookUp(program_.tensors[program_.inputs[input]].type.shape, registers);
-    const auto axis = std::ranges::mismatch(expected, inputShapes[input]).in1 - expected.begin();
-    const InputDesc& desc = signature_.all().inputs[input];
-    if (axis < std::ssize(expected))
-      fail("axis {} of input '{}' {} differs from an earlier axis of its name", axis, desc.name, typeOf(desc));
+  if (runsAlone_) {
+    measured.request.load = 1;
+    return measured;
   }
+  withContext([&] { return program::describeInputs(inputNames_, shapes); },
+              [&] {
+                const program::Shape registers = program_.sizes.run(shapes);
+                checkInputShapes(program_, inputNames_, shapes, registers);
+                program_.sizes.checkRequirements(registers);
+                measured.outputShapes = sizeOutputs(registers);
+                measured.request.load = loadOf(registers);
+              });
+  return measured;
 }
 
 std::vector<program::Shape> OpenBatcher::sizeOutputs(const program::Shape& registers) const {
@@ -107,6 +99,10 @@ int64_t OpenBatcher::place(Batch& batch, Piece piece) const {
 
 void OpenBatcher::gather(const Batch& batch, Padding /*padding*/, std::byte* /*staging*/,
                          model_runtime::Batch& run) const {
+  if (runsAlone_) {
+    run = batch.pieces.front().ticket->buffers;
+    return;
+  }
   run = {.requests = batch.used, .memoryLimit = maxRequestBytes_};
   for (const Piece& piece : batch.pieces) {
     const model_runtime::Batch& own = piece.ticket->buffers;

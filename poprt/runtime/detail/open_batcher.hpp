@@ -7,7 +7,8 @@
 namespace poprt::runtime::detail {
 
 /// Batches whole requests to a model with open axes, whatever their shapes. The device keeps them apart, so there is
-/// no padding, and nothing to prove about the model. What bounds a batch is the size of its tensors.
+/// no padding, and nothing to prove about the model. What bounds a batch is the size of its tensors. With
+/// control steps, each request goes its own way, and so runs alone.
 class OpenBatcher final : public ShapedBatcher {
  public:
   OpenBatcher(const std::shared_ptr<const popef::Model>& archive, const RuntimeConfig& config);
@@ -30,13 +31,14 @@ class OpenBatcher final : public ShapedBatcher {
  private:
   static constexpr int64_t kMostRequests = 256;
 
-  void checkEqualAxes(std::span<const program::Shape> inputShapes, program::Dimensions registers) const;
   std::vector<program::Shape> sizeOutputs(const program::Shape& registers) const;
   double loadOf(program::Dimensions registers) const;
 
   Signature signature_;
+  std::vector<std::string> inputNames_;
   uint64_t maxRequestBytes_;
   program::Program program_;
+  bool runsAlone_;
   cpu::Analysis analysis_;
   std::vector<double> loadPerElement_;  // For each kind of tensor.
 };

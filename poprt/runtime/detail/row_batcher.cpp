@@ -170,9 +170,10 @@ RowBatcher::Measured RowBatcher::measure(std::size_t model, const InputTensors& 
          toString(expected),
          axis_ ? formatted("; input '{}' sets the size of axis {}", tensors.inputs.front().name, *axis_) : "");
   }
+  measured.outputShapes.emplace();
   for (const OutputDesc& desc : tensors.outputs) {
     withContext([&] { return "output " + inQuotes(desc.name); },
-                [&] { program::checkShape(measured.outputShapes.emplace_back(shapeOf(desc))); });
+                [&] { program::checkShape(measured.outputShapes->emplace_back(shapeOf(desc))); });
   }
   return measured;
 }

@@ -170,6 +170,9 @@ class RowTracker {
 
 std::optional<RowMixing> findWhereRowsMayMix(const device::LinkedProgram& linked, std::size_t model, int64_t axis) {
   const program::Program& program = linked.program;
+  const auto isControl = [](const Step& step) { return controlOf(step.primitive) != nullptr; };
+  if (const auto step = std::ranges::find_if(program.steps, isControl); step != program.steps.end())
+    return RowMixing{"node " + inQuotes(step->name)};
   const program::ModelRanges ranges = program.model(model);
   RowTracker tracker(linked);
   const auto inOrder = [&](program::TensorIndex index) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "popef/io/bytes.hpp"
+#include "poprt/runtime/detail/shaped_request.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/integers.hpp"
 
@@ -11,6 +12,21 @@ namespace {
 
 Clock::time_point later(Clock::time_point start, std::chrono::nanoseconds delay) {
   return delay >= Clock::time_point::max() - start ? Clock::time_point::max() : start + delay;
+}
+
+// How soon a request that waits learns that it has been stopped.
+constexpr std::chrono::milliseconds kSweepInterval{1};
+
+bool isStoppable(const Request& request) { return request.options.deadline || request.options.cancellation; }
+
+/// Null while the request may go on.
+std::exception_ptr reasonToStop(const Request& request) {
+  const RunOptions& options = request.options;
+  if (options.cancellation && options.cancellation->isCancelled())
+    return std::make_exception_ptr(CancelledError("the request was cancelled"));
+  if (options.deadline && Clock::now() >= *options.deadline)
+    return std::make_exception_ptr(DeadlineError("the request's deadline has passed"));
+  return nullptr;
 }
 
 std::shared_ptr<Ticket> ticketFor(Request request, Clock::time_point submitted) {
@@ -60,22 +76,69 @@ OutputFutureMemoryView Server::executeAsync(const InputMemoryView& inputs, const
   return submit(batcher_->accept(inputs, outputs), submitted, outputs, false);
 }
 
-OutputTensors Server::run(Request request, OutputTensors outputs) {
-  if (tryOnThisThread(request, Clock::now())) return outputs;
+OutputTensors Server::run(const InputTensors& inputs, const OutputMemoryView& buffers, const RunOptions& options) {
+  auto [request, outputs] = acceptShaped(static_cast<const ShapedBatcher&>(*batcher_), inputs, buffers, options);
+  if (tryOnThisThread(request, Clock::now())) return std::move(outputs);
   return submit(std::move(request), std::move(outputs), settings_.loneCaller).get();
 }
 
-std::future<OutputTensors> Server::runAsync(Request request, OutputTensors outputs) {
+std::future<OutputTensors> Server::runAsync(const InputTensors& inputs, const OutputMemoryView& buffers,
+                                            const RunOptions& options) {
+  auto [request, outputs] = acceptShaped(static_cast<const ShapedBatcher&>(*batcher_), inputs, buffers, options);
   return submit(std::move(request), std::move(outputs), false);
 }
 
-bool Server::tryOnThisThread(const Request& request, Clock::time_point submitted) {
+void Server::runWatched(Replicas::Lease& lease, model_runtime::Batch& run, double fill, const Request* alone,
+                        int64_t firstUnit) {
+  Watch watch{alone};
+  checkpoint(watch, false);
+  run.checkpoint = [this, &watch](bool betweenTrips) { checkpoint(watch, betweenTrips); };
+  run.memoryLimit = settings_.maxRequestBytes;
+  run.seed = alone != nullptr ? alone->options.seed : std::nullopt;
+  run.requestNumber = run.seed ? firstUnit : runs_++;
+  lease.run(run, fill);
+}
+
+// The workers may all be busy, so the runs themselves look after the queue.
+void Server::checkpoint(Watch& watch, bool betweenTrips) {
+  if (const std::exception_ptr reason = watch.alone != nullptr ? reasonToStop(*watch.alone) : nullptr)
+    std::rethrow_exception(reason);
+  if (betweenTrips && closing_) {
+    if (!watch.graceEnds) watch.graceEnds = Clock::now() + kGraceOfLoops;
+    if (Clock::now() > *watch.graceEnds)
+      throw CancelledError("the runner was destroyed while the request was in a loop");
+  }
+  if (stoppableTickets_ > 0 && Clock::now() >= watch.nextSweep) {
+    watch.nextSweep = Clock::now() + kSweepInterval;
+    dropStopped();
+  }
+}
+
+void Server::dropStopped() {
+  std::vector<Piece> dropped;
+  const auto drop = [&](Batch& batch) {
+    if (!std::ranges::all_of(batch.pieces, [](const Piece& piece) { return reasonToStop(*piece.ticket) != nullptr; }))
+      return false;
+    std::ranges::move(batch.pieces, std::back_inserter(dropped));
+    batch = {.model = batch.model};
+    return true;
+  };
+  {
+    const std::scoped_lock lock(mutex_);
+    std::ranges::for_each(partFilled_, drop);
+    std::ranges::for_each(ring_, drop);
+    if (std::erase_if(ring_, [](const Batch& batch) { return batch.pieces.empty(); }) > 0) room_.notify_all();
+  }
+  for (const Piece& piece : dropped) finish(piece, reasonToStop(*piece.ticket));
+}
+
+bool Server::tryOnThisThread(Request& request, Clock::time_point submitted) {
   if (!batcher_->isOneBatch(request)) return false;
   if (const std::scoped_lock lock(mutex_); !ring_.empty()) return false;
   std::optional<Replicas::Lease> lease = replicas_.tryAcquire();
   if (!lease) return false;
   try {
-    lease->run(request.buffers, 1);
+    runWatched(*lease, request.buffers, 1, &request, 0);
   } catch (...) {
     recorder_.noteRequest({submitted, submitted, Clock::now(), request.size, true});
     const std::scoped_lock lock(mutex_);
@@ -105,6 +168,7 @@ std::future<OutputTensors> Server::submit(Request request, OutputTensors outputs
 void Server::enqueue(const std::shared_ptr<Ticket>& ticket, bool sendAtOnce) {
   const std::size_t model = ticket->buffers.model;
   const int64_t size = ticket->size;
+  if (isStoppable(*ticket)) ++stoppableTickets_;
   if (size == 0) return finish({ticket}, nullptr);
 
   const auto hasRoom = [&] { return std::cmp_less(ring_.size() / replicas_.size(), settings_.batchesPerReplica); };
@@ -116,8 +180,14 @@ void Server::enqueue(const std::shared_ptr<Ticket>& ticket, bool sendAtOnce) {
         const auto batches = static_cast<std::size_t>(ceilDiv(size - placed, batcher_->capacity(model)));
         blockedBatches_ += batches;
         maxDepth_ = std::max(maxDepth_, depth());
-        room_.wait(lock, hasRoom);
+        std::exception_ptr reason;
+        if (!isStoppable(*ticket)) room_.wait(lock, hasRoom);
+        while (!reason && !room_.wait_for(lock, kSweepInterval, hasRoom)) reason = reasonToStop(*ticket);
         blockedBatches_ -= batches;
+        if (reason) {
+          lock.unlock();
+          return finish({ticket, placed, size - placed}, reason);
+        }
       }
       // Whole batches go ahead on their own. Only a remainder looks for company.
       Batch whole{.model = model};
@@ -129,7 +199,7 @@ void Server::enqueue(const std::shared_ptr<Ticket>& ticket, bool sendAtOnce) {
       if (wasEmpty) batch.firstArrival = batch.latestArrival;
       const bool closes = count == 0 || sendAtOnce || batcher_->isFull(batch);
       if (closes) close(batch);
-      if (closes || wasEmpty) work_.notify_all();
+      if (closes || wasEmpty || isStoppable(*ticket)) work_.notify_all();
       maxDepth_ = std::max(maxDepth_, depth());
     }
     if (hasRoom()) room_.notify_one();
@@ -151,6 +221,10 @@ std::size_t Server::depth() const {
 
 Clock::time_point Server::dueTime(const Batch& partFilled) const {
   if (closing_ || !replicas_.areUsable()) return partFilled.firstArrival;
+  // Nothing would notice that a request has been stopped while it waits for company.
+  if (stoppableTickets_ > 0 &&
+      std::ranges::any_of(partFilled.pieces, [](const Piece& piece) { return isStoppable(*piece.ticket); }))
+    return partFilled.firstArrival;
   return std::min(later(partFilled.firstArrival, settings_.afterFirstArrival),
                   later(partFilled.latestArrival, settings_.afterLatestArrival));
 }
@@ -221,7 +295,7 @@ void Server::serveOne(Staging& staging) {
   for (std::size_t index = 0; index < failures.size(); ++index) finish(batch->pieces[index], failures[index]);
 }
 
-std::vector<std::exception_ptr> Server::runBatch(Replicas::Lease& lease, const Batch& batch, Staging& staging) const {
+std::vector<std::exception_ptr> Server::runBatch(Replicas::Lease& lease, const Batch& batch, Staging& staging) {
   std::vector failures(batch.pieces.size(), attempt(lease, batch, Padding::kFiller, staging));
   const bool hasOneSuspect = batch.pieces.size() == 1 && batcher_->fillOf(batch) == 1;
   if (!failures.front() || lease.hasFault() || hasOneSuspect) return failures;
@@ -248,11 +322,16 @@ std::vector<std::exception_ptr> Server::runBatch(Replicas::Lease& lease, const B
   return failures;
 }
 
-std::exception_ptr Server::attempt(Replicas::Lease& lease, const Batch& batch, Padding padding,
-                                   Staging& staging) const {
+std::exception_ptr Server::attempt(Replicas::Lease& lease, const Batch& batch, Padding padding, Staging& staging) {
   try {
+    // Halving the batch then finds the request, as it does a bad one.
+    for (const Piece& piece : batch.pieces) {
+      if (std::exception_ptr reason = reasonToStop(*piece.ticket)) return reason;
+    }
     batcher_->gather(batch, padding, staging.memory.get(), staging.run);
-    lease.run(staging.run, batcher_->fillOf(batch));
+    const Piece& first = batch.pieces.front();
+    runWatched(lease, staging.run, batcher_->fillOf(batch), batch.pieces.size() == 1 ? first.ticket.get() : nullptr,
+               first.first);
     batcher_->scatter(batch, staging.run);
     return nullptr;
   } catch (...) {
@@ -269,6 +348,7 @@ void Server::finish(const Piece& piece, const std::exception_ptr& failure) {
     ticket.unfinished -= piece.count;
     if (ticket.unfinished > 0) return;
   }
+  if (isStoppable(ticket)) --stoppableTickets_;
   if (!ticket.failure) ticket.deliverHeldOutputs();
   const Clock::time_point now = Clock::now();
   recorder_.noteRequest({ticket.submitted, ticket.started.value_or(now), now, ticket.size, ticket.failure != nullptr});

@@ -5,6 +5,7 @@
 // A part-filled batch goes on filling until a replica is free to take it, even past its timeout.
 #pragma once
 
+#include <atomic>
 #include <thread>
 
 #include "poprt/executable.hpp"
@@ -24,9 +25,13 @@ class Server final : public Dispatcher {
     std::chrono::nanoseconds afterLatestArrival = kNever;
     bool loneCaller = false;
     std::optional<std::size_t> tracepoints;
+    uint64_t maxRequestBytes = UINT64_MAX;
   };
 
   Server(std::shared_ptr<const popef::Model> model, std::unique_ptr<const Batcher> batcher, const Settings& settings);
+
+  /// How long a batch may still spend in loops once the server is closing.
+  static constexpr std::chrono::seconds kGraceOfLoops{2};
 
   /// Finishes all requests first, without waiting for timeouts.
   ~Server() override;
@@ -34,9 +39,10 @@ class Server final : public Dispatcher {
   void execute(const InputMemoryView& inputs, const OutputMemoryView& outputs) override;
   OutputFutureMemoryView executeAsync(const InputMemoryView& inputs, const OutputMemoryView& outputs) override;
 
-  /// For a request that the batcher has accepted, and that writes into `outputs`.
-  OutputTensors run(Request request, OutputTensors outputs);
-  std::future<OutputTensors> runAsync(Request request, OutputTensors outputs);
+  /// As ModelRunner's. The batcher must be a ShapedBatcher.
+  OutputTensors run(const InputTensors& inputs, const OutputMemoryView& buffers, const RunOptions& options);
+  std::future<OutputTensors> runAsync(const InputTensors& inputs, const OutputMemoryView& buffers,
+                                      const RunOptions& options);
 
   const Batcher& batcher() const { return *batcher_; }
   const Signature& signature() const override { return batcher_->signature(); }
@@ -51,8 +57,23 @@ class Server final : public Dispatcher {
     model_runtime::Batch run;
   };
 
+  /// What a run is checked against while it goes on.
+  struct Watch {
+    const Request* alone = nullptr;  // Null in a shared batch, which no one request may stop.
+    std::optional<Clock::time_point> graceEnds;
+    Clock::time_point nextSweep;
+  };
+
+  /// `firstUnit` is where in a lone request the batch starts.
+  void runWatched(Replicas::Lease& lease, model_runtime::Batch& run, double fill, const Request* alone,
+                  int64_t firstUnit);
+  void checkpoint(Watch& watch, bool betweenTrips);
+
+  /// Fails the queued batches whose requests have all been cancelled or are past their deadlines.
+  void dropStopped();
+
   /// Saves a request that is one batch the trip to a worker and back, if nothing is ahead of it.
-  bool tryOnThisThread(const Request& request, Clock::time_point submitted);
+  bool tryOnThisThread(Request& request, Clock::time_point submitted);
   OutputFutureMemoryView submit(Request request, Clock::time_point submitted, const OutputMemoryView& outputs,
                                 bool sendAtOnce);
   std::future<OutputTensors> submit(Request request, OutputTensors outputs, bool sendAtOnce);
@@ -70,8 +91,8 @@ class Server final : public Dispatcher {
   void serveOne(Staging& staging);
 
   /// Each piece's failure, if it has one.
-  std::vector<std::exception_ptr> runBatch(Replicas::Lease& lease, const Batch& batch, Staging& staging) const;
-  std::exception_ptr attempt(Replicas::Lease& lease, const Batch& batch, Padding padding, Staging& staging) const;
+  std::vector<std::exception_ptr> runBatch(Replicas::Lease& lease, const Batch& batch, Staging& staging);
+  std::exception_ptr attempt(Replicas::Lease& lease, const Batch& batch, Padding padding, Staging& staging);
   void finish(const Piece& piece, const std::exception_ptr& failure);
   void shutDown();
 
@@ -87,7 +108,9 @@ class Server final : public Dispatcher {
   std::deque<Batch> ring_;
   std::size_t blockedBatches_ = 0;  // Of the callers who wait for room in the ring.
   std::size_t maxDepth_ = 0;
-  bool closing_ = false;
+  std::atomic<bool> closing_ = false;
+  std::atomic<int64_t> stoppableTickets_ = 0;  // Those that are unfinished, and have a deadline or can be cancelled.
+  std::atomic<uint64_t> runs_ = 0;
   std::vector<std::thread> workers_;
 };
 

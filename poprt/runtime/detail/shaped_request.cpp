@@ -8,18 +8,8 @@
 namespace poprt::runtime::detail {
 namespace {
 
-void checkMemory(const std::string& input, const HostTensorView& given) {
-  const int64_t bytes = given.info.sizeInBytes();
-  if (std::cmp_not_equal(given.memory.dataSizeBytes, bytes))
-    fail("input '{}' has {} bytes, but {} takes {}", input, given.memory.dataSizeBytes, toString(given.info), bytes);
-  if (given.memory.data == nullptr && bytes > 0) fail("input '{}' is a null pointer", input);
-}
-
-/// Points the output at the caller's buffer, if there is one.
-void useBuffer(const std::string& name, const OutputMemoryView& buffers, HostTensor& output) {
-  const auto found = buffers.find(name);
-  if (found == buffers.end()) return;
-  const auto [data, bytes] = found->second;
+void useBuffer(const std::string& name, const TensorMemoryView& buffer, HostTensor& output) {
+  const auto [data, bytes] = buffer;
   if (bytes < output.memory.dataSizeBytes) {
     fail("the buffer for output '{}' has {} bytes, but {} takes {}", name, bytes, toString(output.info),
          output.memory.dataSizeBytes);
@@ -28,9 +18,47 @@ void useBuffer(const std::string& name, const OutputMemoryView& buffers, HostTen
   output.memory.data = {std::shared_ptr<void>(), data};  // It owns nothing.
 }
 
+/// An output that has yet to get its shape and its memory.
+struct PendingOutput {
+  const OutputDesc* desc;
+  HostTensor* tensor;
+  std::optional<TensorMemoryView> buffer;  // The caller's.
+};
+
+/// Throws before it allocates anything.
+std::vector<void*> placeOutputs(const std::vector<PendingOutput>& outputs, const std::vector<program::Shape>& shapes,
+                                uint64_t limit) {
+  if (shapes.size() != outputs.size()) fail("the device gave {} outputs, not {}", shapes.size(), outputs.size());
+  uint64_t room = limit;
+  for (auto shape = shapes.begin(); const auto& [desc, tensor, buffer] : outputs) {
+    tensor->info = {desc->dataType, *shape++};
+    tensor->memory.dataSizeBytes = tensor->info.sizeInBytes();
+    if (__builtin_sub_overflow(room, tensor->memory.dataSizeBytes, &room)) {
+      fail("with output '{}' {}, the request is past the limit of {} bytes (maxRequestBytes)", desc->name,
+           toString(tensor->info), limit);
+    }
+    if (buffer) useBuffer(desc->name, *buffer, *tensor);
+  }
+  std::vector<void*> addresses;
+  addresses.reserve(outputs.size());
+  for (const auto& [desc, tensor, buffer] : outputs) {
+    if (!buffer) tensor->memory.data = popef::io::allocate(tensor->memory.dataSizeBytes);
+    addresses.push_back(tensor->memory.data.get());
+  }
+  return addresses;
+}
+
 }  // namespace
 
-ShapedRequest acceptShaped(const ShapedBatcher& batcher, const InputTensors& inputs, const OutputMemoryView& buffers) {
+void checkMemory(const std::string& input, const HostTensorView& given) {
+  const int64_t bytes = given.info.sizeInBytes();
+  if (std::cmp_not_equal(given.memory.dataSizeBytes, bytes))
+    fail("input '{}' has {} bytes, but {} takes {}", input, given.memory.dataSizeBytes, toString(given.info), bytes);
+  if (given.memory.data == nullptr && bytes > 0) fail("input '{}' is a null pointer", input);
+}
+
+ShapedRequest acceptShaped(const ShapedBatcher& batcher, const InputTensors& inputs, const OutputMemoryView& buffers,
+                           const RunOptions& options) {
   InputMemoryView views;
   for (const auto& [name, tensor] : inputs) {
     if (!popef::isKnown(tensor.info.dataType())) fail("input '{}' has no known element type", name);
@@ -40,29 +68,27 @@ ShapedRequest acceptShaped(const ShapedBatcher& batcher, const InputTensors& inp
   const Signature::Model& tensors = batcher.signature().models()[model];
   auto [request, outputShapes] = batcher.measure(model, inputs);
   ShapedRequest shaped{.request = std::move(request)};
+  shaped.request.options = options;
   model_runtime::Batch& batch = shaped.request.buffers;
   for (const InputDesc& desc : tensors.inputs) {
     checkMemory(desc.name, inputs.at(desc.name));
     batch.inputs.push_back(views.at(desc.name).data);
   }
 
-  uint64_t room = batch.memoryLimit;
-  for (std::size_t index = 0; const OutputDesc& desc : tensors.outputs) {
-    HostTensor& output = shaped.outputs[desc.name];
-    output.info = {desc.dataType, std::move(outputShapes[index++])};
-    output.memory.dataSizeBytes = output.info.sizeInBytes();
-    if (__builtin_sub_overflow(room, output.memory.dataSizeBytes, &room)) {
-      fail("with output '{}' {}, the request is past the limit of {} bytes (maxRequestBytes)", desc.name,
-           toString(output.info), batch.memoryLimit);
-    }
-    useBuffer(desc.name, buffers, output);
+  std::vector<PendingOutput> pending;
+  for (const OutputDesc& desc : tensors.outputs) {
+    const auto buffer = buffers.find(desc.name);
+    pending.push_back(
+        {&desc, &shaped.outputs[desc.name], buffer == buffers.end() ? std::nullopt : std::optional(buffer->second)});
+  }
+  if (!outputShapes) {
+    batch.placeOutputs = [pending = std::move(pending), limit = batch.memoryLimit](const auto& shapes) {
+      return placeOutputs(pending, shapes, limit);
+    };
+    return shaped;
   }
   try {
-    for (const OutputDesc& desc : tensors.outputs) {
-      TensorMemory& memory = shaped.outputs.at(desc.name).memory;
-      if (!memory.data) memory.data = popef::io::allocate(memory.dataSizeBytes);
-      batch.outputs.push_back(memory.data.get());
-    }
+    batch.outputs = placeOutputs(pending, *outputShapes, batch.memoryLimit);
     // Nobody sees the runner's own memory until the request has succeeded.
     if (!buffers.empty()) batcher.holdBackOutputs(shaped.request);
   } catch (const std::bad_alloc&) {

@@ -11,8 +11,8 @@ namespace poprt::runtime::detail {
 class ShapedBatcher : public Batcher {
  public:
   struct Measured {
-    Request request;  // It has no buffers yet.
-    std::vector<program::Shape> outputShapes;
+    Request request;                                          // It has no buffers yet.
+    std::optional<std::vector<program::Shape>> outputShapes;  // Nothing if only the run can tell.
   };
 
   /// `inputs` has each of the model's. Throws, with the tensor's name, if their types do not suit it.
@@ -24,10 +24,14 @@ class ShapedBatcher : public Batcher {
 
 struct ShapedRequest {
   Request request;
-  OutputTensors outputs;  // What the request writes into.
+  OutputTensors outputs;  // What the request writes into. It may be moved, but not copied.
 };
 
+/// Throws unless the memory is what the tensor's type takes.
+void checkMemory(const std::string& input, const HostTensorView& given);
+
 /// Throws, with the tensor's name, before it allocates anything.
-ShapedRequest acceptShaped(const ShapedBatcher& batcher, const InputTensors& inputs, const OutputMemoryView& buffers);
+ShapedRequest acceptShaped(const ShapedBatcher& batcher, const InputTensors& inputs, const OutputMemoryView& buffers,
+                           const RunOptions& options);
 
 }  // namespace poprt::runtime::detail

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <complex>
+#include <limits>
 #include <memory>
 #include <numbers>
 
@@ -170,6 +171,20 @@ class FourierPlan {
   std::vector<std::complex<T>> filterSpectrum_;
 };
 
+/// Exporters spell a bin's phase as atan(imaginary / real), plus pi if the real part is negative and the imaginary one
+/// above 0, and less pi if it is not. At an imaginary part of exactly 0, that gives -pi where the trained model had pi,
+/// or divides 0 by 0. Such models work only because other runtimes leave rounding noise there, unless the length is a
+/// power of two. So for a real signal that is not silent, we leave the least noise that gives the right phase.
+template <typename T>
+void keepPhasesDefined(std::span<const std::complex<T>> signal, std::span<std::complex<T>> spectrum) {
+  const auto isReal = [](std::complex<T> x) { return x.imag() == 0; };
+  if (!std::ranges::all_of(signal, isReal) || std::ranges::count(signal, T{0}) == std::ssize(signal)) return;
+  for (std::size_t index = 0; std::complex<T>& bin : spectrum) {
+    const bool isOwnMirror = 2 * index++ % spectrum.size() == 0;  // Its imaginary part is 0 but for rounding.
+    if (bin.real() <= 0 && (isReal(bin) || isOwnMirror)) bin.imag(std::numeric_limits<T>::min());
+  }
+}
+
 template <typename T>
 Kernel prepareFourier(int64_t signals, int64_t length, bool inverse) {
   constexpr int64_t kMostLanes = 16;
@@ -180,6 +195,11 @@ Kernel prepareFourier(int64_t signals, int64_t length, bool inverse) {
     base::parallelForRanges(signals, lanes, [&](int64_t begin, int64_t end, int worker) {
       const int64_t offset = 2 * begin * length;
       plan->run(buffers.operand<T>(0) + offset, buffers.result<T>() + offset, end - begin, buffers.scratch<T>(worker));
+      if (inverse || std::has_single_bit(static_cast<uint64_t>(length))) return;
+      for (int64_t start = begin * length; start < end * length; start += length) {
+        keepPhasesDefined<T>({buffers.operand<std::complex<T>>(0) + start, static_cast<std::size_t>(length)},
+                             {buffers.result<std::complex<T>>() + start, static_cast<std::size_t>(length)});
+      }
     });
   };
   return {run, plan->scratchElements(lanes) * static_cast<int64_t>(sizeof(T))};

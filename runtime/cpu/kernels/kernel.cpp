@@ -36,6 +36,10 @@ Bytes convert(const Bytes& bytes, const TensorType& from, DataType to) {
 
 }  // namespace
 
+Kernel prepare(const program::Control& /*control*/, OperandTypes /*operands*/, const TensorType& /*result*/) {
+  fail("a control step has no kernel");
+}
+
 Kernel makeKernel(const program::Primitive& primitive, OperandTypes operands) {
   if (needsWidening(primitive, operands)) fail("{} has no kernel for float16 or float8", nameOf(primitive));
   const TensorType result = infer(primitive, operands);

@@ -54,6 +54,9 @@ bool slidesDownImages(const Stage& stage, const program::TensorType& result);
 /// never looks at a later stage's first.
 Kernel makeChainKernel(std::span<const Stage> stages);
 
+/// The random bits at a position of a key's sequence.
+uint64_t scramble(uint64_t key, uint64_t position);
+
 /// Does that many float32 operations, as multiply-adds in registers, to find the most that a core can do.
 void spendFlops(int64_t count);
 

@@ -21,6 +21,13 @@ Kernel prepare(const program::Reinterpret& reinterpret, OperandTypes operands, c
 Kernel prepare(const program::Choose& choose, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Scatter& scatter, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::TopPositions& top, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::TruePositions& positions, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::SortedPositions& sorted, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::KeptBoxes& kept, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Determinant& determinant, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Noise& noise, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::RoiPool& pool, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Control& control, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Custom& custom, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Copy& copy, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::SizeValues& sizes, OperandTypes operands, const TensorType& result);

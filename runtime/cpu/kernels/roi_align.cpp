@@ -24,8 +24,8 @@ class BoxAxis {
   int64_t samples() const { return samples_; }
 
   /// Calls `visit(pixel, weight)` for the two pixels around each of a bin's samples. A sample within one pixel of the
-  /// image takes its edge, and one further out is zero.
-  void forEachTap(int64_t bin, const auto& visit) const {
+  /// image takes its edge, and one further out is zero. Returns whether there is none of those.
+  bool forEachTap(int64_t bin, const auto& visit) const {
     const float binStart = start_ + static_cast<float>(bin) * binSize_;
     const auto count = static_cast<float>(samples_);
     const auto size = static_cast<float>(pixels_);
@@ -34,6 +34,7 @@ class BoxAxis {
       const auto sampleAt = [&](float x) { return static_cast<int64_t>((x - binStart) * count / binSize_); };
       range = {std::max<int64_t>(0, sampleAt(-8)), std::min(samples_, sampleAt(size + 8))};
     }
+    int64_t visited = 0;
     for (int64_t sample = range.begin; sample < range.end; ++sample) {
       const float x = binStart + (static_cast<float>(sample) + 0.5F) * binSize_ / count;
       if (std::isnan(x) || x < -1 || x > size) continue;
@@ -42,7 +43,9 @@ class BoxAxis {
       const float fraction = inside - static_cast<float>(low);
       visit(low, 1 - fraction);
       visit(std::min(low + 1, pixels_ - 1), fraction);
+      ++visited;
     }
+    return visited > 0 && visited == samples_;
   }
 
  private:
@@ -59,7 +62,8 @@ Kernel prepare(const program::RoiAlign& align, OperandTypes operands, const Tens
   const int64_t rows = operands[0].dim(0);
   const int64_t width = operands[0].dim(1);
   const int64_t channels = operands[0].dim(2);
-  const int64_t images = (align.before + rows + align.after) / align.height;
+  const int64_t height = align.height.number();
+  const int64_t images = (align.before + rows + align.after) / height;
 
   const auto computeRowOfBins = [=](const Buffers& buffers, int64_t box, int64_t binRow) {
     const int64_t image = buffers.operand<int64_t>(2)[box];
@@ -70,21 +74,29 @@ Kernel prepare(const program::RoiAlign& align, OperandTypes operands, const Tens
       std::fill_n(buffers.result() + (box * align.bins[0] + binRow) * count, count, NAN);
       return;
     }
-    const BoxAxis down(align, corners[1], corners[3], align.bins[0], align.height);
+    const BoxAxis down(align, corners[1], corners[3], align.bins[0], height);
     const BoxAxis across(align, corners[0], corners[2], align.bins[1], width);
     const float share = 1 / static_cast<float>(std::max<int64_t>(1, down.samples() * across.samples()));
     for (int64_t binColumn = 0; binColumn < align.bins[1]; ++binColumn) {
-      float* mean = buffers.result() + ((box * align.bins[0] + binRow) * align.bins[1] + binColumn) * channels;
-      std::fill_n(mean, channels, 0.0F);
-      down.forEachTap(binRow, [&](int64_t y, float weightDown) {
-        const int64_t row = image * align.height + y - align.before;
+      float* bin = buffers.result() + ((box * align.bins[0] + binRow) * align.bins[1] + binColumn) * channels;
+      std::fill_n(bin, channels, align.largest ? -INFINITY : 0.0F);
+      bool areAllInside = across.forEachTap(binColumn, [](int64_t, float) {});
+      areAllInside &= down.forEachTap(binRow, [&](int64_t y, float weightDown) {
+        const int64_t row = image * height + y - align.before;
         if (row < 0 || row >= rows) return;
         across.forEachTap(binColumn, [&](int64_t x, float weightAcross) {
           const float* pixel = buffers.operand(0) + (row * width + x) * channels;
+          if (align.largest) {
+            for (int64_t channel = 0; channel < channels; ++channel)
+              bin[channel] = std::max(bin[channel], weightDown * weightAcross * pixel[channel]);
+            return;
+          }
           const float weight = share * weightDown * weightAcross;
-          for (int64_t channel = 0; channel < channels; ++channel) mean[channel] += weight * pixel[channel];
+          for (int64_t channel = 0; channel < channels; ++channel) bin[channel] += weight * pixel[channel];
         });
       });
+      if (align.largest && !areAllInside)
+        std::transform(bin, bin + channels, bin, [](float value) { return std::max(value, 0.0F); });
     }
   };
   return {[computeRowOfBins, binRows = align.bins[0], tasks = result.countBefore(2)](const Buffers& buffers) {

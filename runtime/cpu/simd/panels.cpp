@@ -124,6 +124,19 @@ HWY_INLINE void fetchResidualAndResult(const PanelProduct& product, int64_t firs
   }
 }
 
+/// With one row or two, the usual tile has too few sums to hide the latency of a multiply-add. So this takes as many
+/// columns as it can in wider ones, and returns their number. The processor's own prefetching follows their panels.
+template <int kRows>
+int64_t multiplyWideTiles(const PanelProduct& product) {
+  constexpr int kSums = 8;
+  constexpr int64_t kColumns = kSums / kRows * kLanes;
+  if constexpr (kColumns <= kTileColumns) return 0;
+  int64_t column = 0;
+  for (; column + kColumns <= product.columns; column += kColumns)
+    multiplyTile<kRows, kSums / kRows>(product, {0, column, reinterpret_cast<const char*>(product.left), 0});
+  return column;
+}
+
 void multiplyPanels(const PanelProduct& product) {
   static constexpr auto kTiles = allTiles(std::make_integer_sequence<int, kTileRows * kTileVectors>());
   // Tiles are of nearly equal height, because a short last one would wait on its few sums.
@@ -134,7 +147,10 @@ void multiplyPanels(const PanelProduct& product) {
   constexpr int64_t kLineBytes = kPanelWidth * sizeof(float);
   const int64_t aheadStep = ceilDiv(kLineBytes, std::max<int64_t>(1, tiles / kTilePanels));
 
-  for (int64_t column = 0; column < product.columns; column += kTileColumns) {
+  const int64_t done = product.rows == 1   ? multiplyWideTiles<1>(product)
+                       : product.rows == 2 ? multiplyWideTiles<2>(product)
+                                           : 0;
+  for (int64_t column = done; column < product.columns; column += kTileColumns) {
     const int64_t vectors = ceilDiv(std::min(kTileColumns, product.columns - column), kLanes);
     const bool isLast = column + kTileColumns >= product.columns;
     const float* upcoming = isLast ? product.upcoming : weightsAt(product, column + kTileColumns);

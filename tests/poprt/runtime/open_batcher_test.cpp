@@ -85,8 +85,7 @@ TEST(OpenBatcher, ABadRequestFailsAlone) {
   for (Text& text : texts) EXPECT_TRUE(text.isRight());
 }
 
-TEST(OpenBatcher, RequestsInOneBatchMayTakeDifferentBranches) {
-  const Watched watched;
+TEST(OpenBatcher, RequestsThatMayTakeDifferentBranchesRunAlone) {
   const std::string model = onnxModel(R"(
     g (int64[n] ids) => (int64[?] y) <int64[1] two = {2}, int64[2] pads = {1, 0}> {
       size = Shape(ids)
@@ -94,20 +93,15 @@ TEST(OpenBatcher, RequestsInOneBatchMayTakeDifferentBranches) {
       y = If<then_branch = a () => (int64[?] t) { t = Identity(ids) },
              else_branch = b () => (int64[?] e) { e = Pad(ids, pads) }>(isLong)
     })");
-  ModelRunner runner(Compiler::compile(model, {}), {.replicaIdToDevice = {{0, watched.device}}});
+  ModelRunner runner(Compiler::compile(model, {}));
   std::vector<Text> texts = textsOfLengths({1, 2, 5, 1, 3, 2, 4});
-  watched->hold();
-  for (Text& text : texts) {
-    text.send(runner);
-    watched->awaitBatch(1);
-  }
-  watched->hold(false);
+  for (Text& text : texts) text.send(runner);
   for (auto& [ids, answer] : texts) {
     const std::vector<int64_t> y = answer.get().at("y").toVector<int64_t>();
     if (ids.size() <= 2) ids.insert(ids.begin(), 0);
     EXPECT_EQ(y, ids);
   }
-  EXPECT_EQ(runner.getStatistics().batches, 2);
+  EXPECT_EQ(runner.getStatistics().batches, texts.size());
 }
 
 TEST(OpenBatcher, ALoneRequestNeverWaitsForCompany) {

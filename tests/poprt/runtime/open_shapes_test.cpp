@@ -106,7 +106,7 @@ TEST(OpenShapes, ARequestThatTheModelCannotTakeFailsAloneWithNames) {
   Random random;
   EXPECT_ERROR(runShaped(runner, textOf(random, 1, 9)), "'x' [1,9,4], 'mask' [1,9]: node 'placed': cannot broadcast");
   EXPECT_ERROR(runShaped(runner, {randomFloats(random, {1, 2, 4}), randomFloats(random, {1, 3})}),
-               "axis 1 of input 'mask' float32[batch,tokens] differs");
+               "axis 1 of input 'mask' differs");
   EXPECT_ERROR(runShaped(runner, {randomFloats(random, {1, 2, 5}), randomFloats(random, {1, 2})}),
                "input 'x' is float32[1,2,5], but the model takes float32[batch,tokens,4]");
   EXPECT_NO_THROW(runShaped(runner, textOf(random, 1, 8)));
@@ -135,9 +135,10 @@ TEST(OpenShapes, ASizeMayBeScatteredIntoAShape) {
 }
 
 TEST(OpenShapes, ALoweringThatNeedsNumbersSaysWhichFlagsGiveThem) {
-  const std::string model = onnxModel("g (float[n,1] x) => (float[?] y) { [drop] y = Squeeze(x) }");
+  const std::string model =
+      onnxModel("g (double[n,1,1] x, double[1,1,1] w) => (double y) { [steps] y = RNN(x, w, w) }");
   EXPECT_THAT(errorFrom([&] { Compiler::compile(model, {}); }),
-              AllOf(HasSubstr("node 'drop' (Squeeze): it needs a fixed size, and not 'n'"), HasSubstr("--dim n=1")));
+              AllOf(HasSubstr("node 'steps' (RNN): it needs a fixed size, and not 'n'"), HasSubstr("--dim n=1")));
 }
 
 TEST(OpenShapes, MemoryIsLimitedAndFollowsTheRecentRequests) {

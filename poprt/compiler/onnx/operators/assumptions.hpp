@@ -5,23 +5,22 @@
 
 namespace poprt::compiler::onnx {
 
-/// Ways to keep a model open that each make it refuse some requests. An import starts with the plainest, and others are
-/// tried only if it fails.
+/// Ranks are fixed. So where a request would decide one, an import assumes how, and the archive refuses other requests.
+/// It starts with the likeliest, and others are tried only if it fails.
 struct Assumptions {
-  /// For each `If` whose condition follows from open sizes and decides a rank, in order: the way it goes.
-  std::vector<bool> conditions;
-  bool floatsAreExact = false;  // As in float_sizes.hpp.
+  std::vector<bool> areLikeliest;  // For each in turn.
   bool outputsHaveDeclaredRanks = true;
 
   // What an import has met.
-  std::vector<std::string> branchNodes;  // One for each condition that it has used.
-  bool metFloatSizes = false;
-  std::size_t progress = 0;  // The nodes, and then the outputs, that it has got through.
+  std::vector<std::string> warnings;  // One for each assumption that it has made.
+  std::size_t progress = 0;           // The nodes, and then the outputs, that it has got through.
 
-  bool assumeCondition(const std::string& node) {
-    if (branchNodes.size() == conditions.size()) conditions.push_back(true);
-    branchNodes.push_back(node);
-    return conditions[branchNodes.size() - 1];
+  /// Whether to take the likelier of two cases. Each comes with a warning of what is refused in it.
+  bool takeLikelier(const std::string& ifLikelier, const std::string& ifNot) {
+    if (warnings.size() == areLikeliest.size()) areLikeliest.push_back(true);
+    const bool isLikelier = areLikeliest[warnings.size()];
+    warnings.push_back(isLikelier ? ifLikelier : ifNot);
+    return isLikelier;
   }
 };
 

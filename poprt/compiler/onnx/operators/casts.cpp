@@ -1,5 +1,4 @@
 // Operators that change the element type.
-#include "poprt/compiler/onnx/operators/float_sizes.hpp"
 #include "poprt/compiler/onnx/operators/formulas.hpp"
 #include "poprt/compiler/onnx/operators/registry.hpp"
 #include "runtime/program/narrow_types.hpp"
@@ -26,7 +25,6 @@ Value castTo(OnnxNode& node, DataType element) {
   const bool saturates = node.flag("saturate", true);
   const std::string mode = node.text("round_mode", "up");
   if (element == node.inputType().element) return node.input();
-  if (const std::optional<Value> sizes = castFloatSizes(node, element)) return *sizes;
   if (element == DataType::F8E8M0) return toPowerOfTwo(node.graph, node.input(), mode, saturates);
   const bool isEightBitFloat = isNarrow(element) && popef::sizeInBits(element) == 8;
   return saturates && isEightBitFloat ? saturatingCast(node.graph, node.input(), element)

@@ -41,38 +41,39 @@ Results shape(OnnxNode& node) {
 
 Results size(OnnxNode& node) { return node.graph.size(node.inputType().elements()); }
 
-/// Between integers of which one is an open size.
-Value openRange(OnnxNode& node) {
+/// The number of elements. Between sizes it is an expression, so that it can be proven equal to another.
+Size lengthOfRange(OnnxNode& node, Value start, Value limit, Value delta) {
   Builder& graph = node.graph;
-  const auto scalar = [&](std::size_t index) { return graph.reshape(node.input(index), {}); };
-  const Value start = scalar(0);
-  const Value delta = scalar(2);
-  const int64_t step = node.integers(2).at(0);
-  if (step == 0 || step == INT64_MIN) fail("the range does not end within {} elements", kMaxElements);
-  if (!node.inputType(1).hasOneElement()) fail("the limit must be one number");
-  const Size distance = node.sizes(1).at(0) - node.sizes(0).at(0);
-  const Size count = maxOf(ceilDivide(step > 0 ? distance : -distance, std::abs(step)), 0);
-  const Value positions = graph.cast(graph.ramp(1, 0, count), node.inputType().element);
-  return graph.apply(Opcode::kAdd, {start, graph.apply(Opcode::kMultiply, {positions, delta})});
+  const DataType element = graph.typeOf(start).element;
+  if (isIndex(element)) {
+    const auto sizeIn = [&](Value value) { return graph.knownSizesIn(value).front(); };
+    const std::optional<Size> first = sizeIn(start);
+    const std::optional<Size> end = sizeIn(limit);
+    const double step = graph.scalarOf(delta).value_or(0);
+    if (first && end && step != 0 && std::abs(step) <= kMaxElements) {
+      return maxOf(ceilDivide(step > 0 ? *end - *first : *first - *end, static_cast<int64_t>(std::abs(step))), 0);
+    }
+  }
+  // Rounding the distance to float32 could take the count past the limit.
+  const DataType exact = isFloat(element) ? DataType::F64 : DataType::S64;
+  const Value distance = graph.apply(Opcode::kSubtract, {graph.cast(limit, exact), graph.cast(start, exact)});
+  const Value steps = graph.apply(
+      Opcode::kCeil,
+      {graph.apply(Opcode::kDivide, {graph.cast(distance, DataType::F64), graph.cast(delta, DataType::F64)})});
+  const Value isFinite = graph.apply(Opcode::kLess, graph.apply(Opcode::kAbs, {steps}), INFINITY);
+  const Value count =
+      graph.apply(Opcode::kSelect, {isFinite, graph.apply(Opcode::kMax, steps, 0), graph.scalarLike(steps, INFINITY)});
+  return node.sizesIn(graph.cast(count, DataType::S64), "its length").at(0);
 }
 
 Results range(OnnxNode& node) {
   Builder& graph = node.graph;
   if (node.integer("stash_type", 1) != 1) fail("only stash_type 1, float32, is supported");
-  if (graph[node.input(0)].as<SizeValues>() != nullptr || graph[node.input(1)].as<SizeValues>() != nullptr)
-    return openRange(node);
-  const auto scalar = [&](std::size_t index) {
-    return graph.widened(graph.reshape(graph.constant(node.constantInput(index)), {}));
-  };
+  const auto scalar = [&](std::size_t index) { return graph.widened(graph.reshape(node.input(index), {})); };
   const Value start = scalar(0);
   const Value delta = scalar(2);
-  // Rounding the distance to float32 could take the count past the limit.
-  const DataType exact = isFloat(graph.typeOf(start).element) ? DataType::F64 : DataType::S64;
-  const Value distance = graph.apply(Opcode::kSubtract, {graph.cast(scalar(1), exact), graph.cast(start, exact)});
-  const double steps = std::ceil(graph.scalarOf(distance).value_or(0) / graph.scalarOf(delta).value_or(0));
-  if (!(steps <= kMaxElements) || std::isinf(steps)) fail("the range does not end within {} elements", kMaxElements);
-
-  const auto count = static_cast<int64_t>(std::max(steps, 0.0));
+  const Size count = lengthOfRange(node, start, scalar(1), delta);
+  graph.requireAtMost(count, kMaxElements, formatted("has a range that does not end within {} elements", kMaxElements));
   const Value positions = graph.cast(graph.ramp(1, 0, count), graph.typeOf(start).element);
   return graph.cast(graph.apply(Opcode::kAdd, {start, graph.apply(Opcode::kMultiply, {positions, delta})}),
                     node.inputType().element);

@@ -213,21 +213,6 @@ Results power(OnnxNode& node) {
   return graph.cast(graph.apply(kPower, {graph.cast(base, working), graph.cast(exponent, working)}), element);
 }
 
-Results dropout(OnnxNode& node) {
-  const bool training = node.opset < 7
-                            ? !node.flag("is_test")
-                            : node.optionalInput(2) && node.constantInput(2).values<bool>() != std::vector{false};
-  if (training && (!node.optionalInput(1) || node.constantInput(1).values<double>() != std::vector{0.0})) {
-    fail("training mode is random, and is not supported");
-  }
-  // Outside training nothing is dropped, whatever these are.
-  node.number("ratio", 0);
-  node.integer("seed", 0);
-  if (node.outputCount == 1) return node.input();
-  const TensorType mask{node.opset < 10 ? node.inputType().element : DataType::BOOL, node.inputType().shape};
-  return std::vector{node.input(), node.graph.filled(mask, 1)};
-}
-
 }  // namespace
 
 LoweringTable elementwiseOperators() {
@@ -252,7 +237,6 @@ LoweringTable elementwiseOperators() {
       {"Cos", direct(kCos)},
       {"Cosh", direct(kCosh)},
       {"Div", direct(kDivide)},
-      {"Dropout", dropout},
       {"Elu", elu, kRoundsOnce},
       {"Equal", direct(kEqual)},
       {"Erf", direct(kErf)},

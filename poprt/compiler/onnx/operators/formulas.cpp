@@ -81,6 +81,14 @@ Value broadcastWhereOpen(Builder& graph, Value value, const Sizes& shape) {
   return graph.broadcast(value, wanted);
 }
 
+Value withSizeOf(Builder& graph, Value x, int64_t axis, const Size& size) {
+  Sizes shape = graph.shapeOf(x);
+  if (shape.at(axis).isFixed()) return x;
+  graph.requireEqual(shape.at(axis), size, formatted("needs a size of {} on axis {}", toString(size), axis));
+  shape.set(axis, size);
+  return graph.reshape(x, shape);
+}
+
 Value logSoftmaxOf(Builder& graph, Value x) {
   const Shape last = {graph.typeOf(x).rank() - 1};
   const Value shifted = graph.widened(graph.apply(kSubtract, {x, graph.reduce(x, Reduction::kMax, last)}));
@@ -114,6 +122,12 @@ std::pair<Value, Value> statisticsOf(Builder& graph, Value x, int64_t axis, floa
 }
 
 Value plus(Builder& graph, Value x, std::optional<Value> term) { return term ? graph.apply(kAdd, {x, *term}) : x; }
+
+Value polynomialOf(Builder& graph, Value x, std::initializer_list<double> coefficients) {
+  Value sum = graph.scalarLike(x, 0);
+  for (const double coefficient : coefficients) sum = graph.apply(kAdd, graph.apply(kMultiply, {sum, x}), coefficient);
+  return sum;
+}
 
 Value geluByTanh(Builder& graph, Value x) {
   // (1 + tanh(u)) / 2 is sigmoid(2u).
@@ -180,6 +194,7 @@ Value emitConvolution(Builder& graph, Convolution primitive, Value x, Value weig
   Shape outputsLast = identityPermutation(last + 1);
   std::swap(outputsLast[0], outputsLast[1]);
   std::ranges::rotate(outputsLast, outputsLast.begin() + 2);
+  x = withSizeOf(graph, x, 1, graph.typeOf(weights).size(1) * primitive.groups);
   std::vector operands = {graph.moveAxis(x, 1, last), graph.transpose(weights, outputsLast)};
   primitive.epilogue.bias = bias.has_value();
   if (bias) operands.push_back(*bias);

@@ -19,6 +19,9 @@ Sizes shapeFromInput(OnnxNode& node, std::size_t index);
 /// is given its size, so that what the value is combined with keeps that shape.
 Value broadcastWhereOpen(Builder& graph, Value value, const Sizes& shape);
 
+/// For an axis that may be open although weights decide its size. A request in which it has another fails.
+Value withSizeOf(Builder& graph, Value x, int64_t axis, const Size& size);
+
 /// Along the last axis.
 Value softmaxOf(Builder& graph, Value x);
 Value logSoftmaxOf(Builder& graph, Value x);
@@ -31,6 +34,9 @@ std::pair<Value, Value> statisticsOf(Builder& graph, Value x, int64_t axis, floa
 
 /// The term may be absent.
 Value plus(Builder& graph, Value x, std::optional<Value> term);
+
+/// From the highest power down.
+Value polynomialOf(Builder& graph, Value x, std::initializer_list<double> coefficients);
 
 Value geluByTanh(Builder& graph, Value x);
 

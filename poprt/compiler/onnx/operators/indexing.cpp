@@ -45,17 +45,17 @@ Results topK(OnnxNode& node) {
   Builder& graph = node.graph;
   const int64_t axis = node.axis(-1);
   const int64_t last = node.inputType().rank() - 1;
-  const Shape count = node.opset < 10 ? Shape{node.required<int64_t>("k")} : node.integers(1);
+  const Sizes count = node.opset < 10 ? Sizes{node.required<int64_t>("k")} : node.sizes(1);
   if (count.size() != 1) fail("k must be one number");
   node.flag("sorted");  // Without it any order will do.
   const Value top =
-      graph.emit(TopPositions{count[0], node.flag("largest", true)}, {graph.moveAxis(node.input(), axis, last)});
+      graph.emit(TopPositions{count.at(0), node.flag("largest", true)}, {graph.moveAxis(node.input(), axis, last)});
   const Value positions = graph.moveAxis(top, last, axis);
   return std::vector{takeAlongAxis(graph, node.input(), positions, axis), positions};
 }
 
 /// The indices with a new axis, along which they are true at their own position.
-Value isAtPosition(Builder& graph, Value indices, int64_t axis, int64_t depth) {
+Value isAtPosition(Builder& graph, Value indices, int64_t axis, const Size& depth) {
   Sizes shape = graph.shapeOf(indices);
   shape.push_back(1);
   const Value alongAxis = graph.moveAxis(graph.reshape(indices, shape), std::ssize(shape) - 1, axis);
@@ -64,12 +64,13 @@ Value isAtPosition(Builder& graph, Value indices, int64_t axis, int64_t depth) {
 
 Results oneHot(OnnxNode& node) {
   Builder& graph = node.graph;
-  const Shape depth = node.constantInput(1).values<int64_t>();
+  const Sizes depth = node.sizesIn(graph.cast(node.input(1), DataType::S64), "input 1");
   if (depth.size() != 1 || node.inputType(2).shape != Shape{2}) fail("it takes one depth and two values");
   const int64_t axis = normalizeAxis(node.integer("axis", -1), node.inputType().rank() + 1);
   const Value given = graph.cast(node.input(), DataType::S64);
-  const Value indices = graph.apply(kSelect, {graph.apply(kLess, given, 0), graph.apply(kAdd, given, depth[0]), given});
-  return graph.apply(kSelect, {isAtPosition(graph, indices, axis, depth[0]), graph.slice(node.input(2), 0, 1, 1),
+  const Value indices =
+      graph.apply(kSelect, {graph.apply(kLess, given, 0), graph.apply(kAdd, {given, graph.size(depth.at(0))}), given});
+  return graph.apply(kSelect, {isAtPosition(graph, indices, axis, depth.at(0)), graph.slice(node.input(2), 0, 1, 1),
                                graph.slice(node.input(2), 0, 0, 1)});
 }
 
@@ -98,62 +99,28 @@ Results reverseSequence(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& type = node.inputType();
   const Shape axes = normalizeAxes({node.integer("batch_axis", 1), node.integer("time_axis", 0)}, type.rank());
-  Shape column(type.rank(), 1);
-  column[axes[0]] = type.dim(axes[0]);
+  Sizes column(type.rank(), 1);
+  column.set(axes[0], type.size(axes[0]));
   const Value lengths = graph.reshape(node.input(1), column);
-  const Value times = graph.ramp(type.rank(), axes[1], type.dim(axes[1]));
+  const Value times = graph.ramp(type.rank(), axes[1], type.size(axes[1]));
   const Value mirrored = graph.apply(kSubtract, graph.apply(kSubtract, {lengths, times}), 1);
   const Value sources = graph.apply(kSelect, {graph.apply(kLess, {times, lengths}), mirrored, times});
   return takeAlongAxis(graph, node.input(), graph.broadcast(sources, type.shape), axes[1]);
-}
-
-Shape positionsOfTrue(const Constant& constant) {
-  Shape positions;
-  for (int64_t position = 0; const bool value : constant.values<bool>()) {
-    if (value) positions.push_back(position);
-    ++position;
-  }
-  return positions;
-}
-
-Results compress(OnnxNode& node) {
-  Builder& graph = node.graph;
-  const Shape kept = positionsOfTrue(node.constantInput(1));
-  const auto axis = node.attribute<int64_t>("axis");
-  const Value data = axis ? node.input() : graph.reshape(node.input(), {node.inputType().count()});
-  return graph.emit(Gather{axis ? normalizeAxis(*axis, node.inputType().rank()) : 0},
-                    {data, graph.indices({std::ssize(kept)}, kept)});
-}
-
-// The importer has refused all but a constant.
-Results nonZero(OnnxNode& node) {
-  const Shape positions = positionsOfTrue(node.constantInput(0));
-  const TensorType& type = node.inputType();
-  Shape coordinates;
-  for (int64_t axis = 0; axis < type.rank(); ++axis) {
-    for (const int64_t position : positions)
-      coordinates.push_back(position / type.countFrom(axis + 1) % type.dim(axis));
-  }
-  return node.graph.indices({type.rank(), std::ssize(positions)}, coordinates);
 }
 
 }  // namespace
 
 LoweringTable indexingOperators() {
   return {
-      {"Compress", compress},
       {"EyeLike", eyeLike, {.handlesBfloat16 = true}},
       {"Gather", gather},
       {"GatherElements", gatherElements},
       {"GatherND", gatherNd},
       {"Hardmax", hardmax},
-      {"NonMaxSuppression", nullptr, {.shapeDependsOnData = true}},
-      {"NonZero", nonZero, {.shapeDependsOnData = true}},
       {"OneHot", oneHot, {.inputWithResultType = 2}},
       {"ReverseSequence", reverseSequence},
       {"TopK", topK},
       {"Trilu", trilu},
-      {"Unique", nullptr, {.shapeDependsOnData = true}},
   };
 }
 

@@ -40,8 +40,8 @@ Results expandDimensions(OnnxNode& node) {
   node.refuseInputsBut({0, 1});
   const Shape axis = node.integers(1);
   if (axis.size() != 1) fail("it takes one axis, not {}", toString(axis));
-  Shape shape = node.inputType().shape;
-  shape.insert(shape.begin() + normalizeAxis(axis[0], std::ssize(shape) + 1), 1);
+  Sizes shape = node.inputType().shape;
+  shape.insert(normalizeAxis(axis[0], std::ssize(shape) + 1), 1);
   return node.graph.reshape(node.input(), shape);
 }
 
@@ -54,9 +54,20 @@ Results rangeWithDefaultStep(OnnxNode& node) {
 
 Results transposedConvolutionWithPadsInput(OnnxNode& node) {
   node.refuseInputsBut({0, 1, 2, 3});
-  if (const std::optional<Shape> pads = node.optionalIntegers(2)) node.supplyAttribute("pads", *pads);
+  const Sizes pads = node.attributeOrSizes("pads", 2);
+  if (!pads.empty() && pads.isFixed()) node.supplyAttribute("pads", pads.numbers());
   node.replaceInputs({node.input(0), node.input(1), node.optionalInput(3)});
-  return findLowering("ConvTranspose")(node);
+  Value result = findLowering("ConvTranspose")(node).values.front();
+  if (pads.isFixed()) return result;
+  // Its pads only crop the result.
+  const int64_t rank = node.inputType().rank() - 2;
+  if (std::ssize(pads) != 2 * rank) fail("there must be two pads for each of {} axes", rank);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const Size kept = node.graph.typeOf(result).size(axis + 2) - pads.at(axis) - pads.at(rank + axis);
+    node.graph.requireAtMost(0, kept, "has pads that remove more than there is");
+    result = node.graph.slice(result, axis + 2, pads.at(axis), kept);
+  }
+  return result;
 }
 
 Results multiplyShorts(OnnxNode& node) {

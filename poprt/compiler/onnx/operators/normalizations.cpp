@@ -48,8 +48,9 @@ Results layerNormalization(OnnxNode& node) {
 Value perChannel(OnnxNode& node, std::size_t index) {
   const TensorType& type = node.inputType();
   if (type.rank() < 2) fail("{} has no axis of channels", toString(type));
-  Shape shape(type.rank() - 1, 1);
-  shape[0] = type.dim(1);
+  Sizes shape(type.rank() - 1, 1);
+  shape.set(0, type.size(1).isFixed() ? type.size(1) : node.inputType(index).elements());
+  node.graph.requireEqual(type.size(1), shape.at(0), "needs one value for each channel");
   return node.graph.cast(node.graph.reshape(node.input(index), shape), computeType(type.element));
 }
 
@@ -61,16 +62,33 @@ Value scaleAndShift(Builder& graph, Value x, Value scale, Value shift) {
 // It becomes a scale and a shift, which fuseEpilogues takes into the weights before it.
 Results batchNormalization(OnnxNode& node) {
   Builder& graph = node.graph;
-  if (node.outputCount > 1 || node.flag("training_mode") || (node.opset < 7 && !node.flag("is_test"))) {
-    fail("training mode is not supported");
-  }
+  const bool trains = node.flag("training_mode");
+  if ((node.outputCount > 1 && !trains) || (node.opset < 7 && !node.flag("is_test")))
+    fail("training mode needs opset 14 and training_mode");
   if (!node.flag("spatial", true)) fail("spatial=0 is not supported");
-  node.number("momentum", 0);  // Only training uses it.
-  const Value variance = graph.apply(kAdd, perChannel(node, 4), node.number("epsilon", kDefaultEpsilon));
+  const float momentum = node.number("momentum", 0.9F);
+  std::array statistics = {perChannel(node, 3), perChannel(node, 4)};
+  std::vector<Value> results(1);
+  if (trains) {
+    Shape axes = identityPermutation(node.inputType().rank());
+    axes.erase(axes.begin() + 1);
+    const auto meanOf = [&](Value x) {
+      return graph.reshape(graph.reduce(x, Reduction::kMean, axes), graph.shapeOf(statistics[0]));
+    };
+    const Value mean = meanOf(graph.widened(node.input()));
+    const Value centred = graph.apply(kSubtract, {graph.widened(node.input()), mean});
+    for (const Value own : {mean, meanOf(graph.apply(kMultiply, {centred, centred}))}) {
+      const Value past = std::exchange(statistics[results.size() - 1], own);
+      const Value running =
+          graph.apply(kAdd, {graph.apply(kMultiply, past, momentum), graph.apply(kMultiply, own, 1 - momentum)});
+      results.push_back(graph.cast(graph.reshape(running, node.inputType(3).shape), node.inputType(3).element));
+    }
+  }
+  const Value variance = graph.apply(kAdd, statistics[1], node.number("epsilon", kDefaultEpsilon));
   const Value scale = graph.apply(kDivide, {perChannel(node, 1), graph.apply(kSqrt, {variance})});
-  const Value shift =
-      graph.apply(kSubtract, {perChannel(node, 2), graph.apply(kMultiply, {perChannel(node, 3), scale})});
-  return scaleAndShift(graph, node.input(), scale, shift);
+  const Value shift = graph.apply(kSubtract, {perChannel(node, 2), graph.apply(kMultiply, {statistics[0], scale})});
+  results[0] = scaleAndShift(graph, node.input(), scale, shift);
+  return results;
 }
 
 Results instanceNormalization(OnnxNode& node) {

@@ -29,11 +29,11 @@ const Constant& OnnxNode::constantInput(std::size_t index) const {
 }
 
 const Constant& OnnxNode::known(Value value, std::string_view what) const {
-  if (const std::set<std::string> inputs = graph.inputsBehind(value); !inputs.empty()) {
-    fail("{} must be known when compiling; make it so with --bind (boundInputs) for {}", what,
-         join(inputs, ", ", inQuotes));
-  }
-  return graph.freeze(value);
+  if (graph.isKnown(value)) return graph.freeze(value);
+  const std::set<std::string> inputs = graph.inputsBehind(value);
+  if (inputs.empty()) fail("{} must be known when compiling, but follows from open sizes, a loop or a draw", what);
+  fail("{} must be known when compiling; make it so with --bind (boundInputs) for {}", what,
+       join(inputs, ", ", inQuotes));
 }
 
 void OnnxNode::refuseInputsBut(std::initializer_list<std::size_t> supported) const {
@@ -52,9 +52,29 @@ Shape OnnxNode::integers(std::size_t index) const {
   return constantInput(index).values<int64_t>();
 }
 
-Sizes OnnxNode::sizes(std::size_t index) const {
-  const auto* open = graph[input(index)].as<SizeValues>();
-  return open != nullptr && isIndex(inputType(index).element) ? open->values : Sizes(integers(index));
+Sizes OnnxNode::sizesIn(Value integers, std::string_view what) const {
+  const TensorType& type = graph.typeOf(integers);
+  if (!isIndex(type.element)) fail("{} must hold integers, not {}", what, toString(type));
+  if (!isLeftToRunTime(integers)) return known(integers, what).values<int64_t>();
+  if (!type.shape.isFixed()) fail("{} is {}, but the number of sizes must be fixed", what, toString(type));
+  constexpr int64_t kMostSizes = 8192;
+  if (type.count() > kMostSizes) fail("{} has {} sizes, which is past the limit of {}", what, type.count(), kMostSizes);
+  return graph.readSizes(integers);
+}
+
+const Sequence* OnnxNode::sequenceOf(Value value) const {
+  const auto found = provenance.sequences.find(value);
+  return found == provenance.sequences.end() ? nullptr : &found->second;
+}
+
+Value OnnxNode::standFor(Sequence sequence) const {
+  return provenance.sequences.emplace(graph.indices({0}, {}), std::move(sequence)).first->first;
+}
+
+Value OnnxNode::choose(Value condition, Value ifTrue, Value ifFalse) const {
+  if (ifTrue != ifFalse && sequenceOf(ifTrue) != nullptr) known(condition, "it decides a sequence, so the condition");
+  if (graph.typeOf(ifTrue) != graph.typeOf(ifFalse)) known(condition, "the branches differ in shape, so the condition");
+  return graph.choose(condition, ifTrue, ifFalse);
 }
 
 Sizes OnnxNode::attributeOrSizes(std::string_view name, std::size_t index) {

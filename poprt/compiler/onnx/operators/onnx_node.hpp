@@ -9,6 +9,8 @@
 
 #include "poprt/compiler/ir/builder.hpp"
 #include "poprt/compiler/onnx/operators/assumptions.hpp"
+#include "poprt/compiler/onnx/operators/sequence.hpp"
+#include "poprt/compiler/onnx/operators/unrolling.hpp"
 
 namespace poprt::compiler::onnx {
 
@@ -17,6 +19,9 @@ struct Subgraph {
   std::function<std::vector<Value>(const std::vector<Value>& inputs)> call;
   std::vector<int64_t> inputRanks;  // As they are declared, or 0 where they are not.
 };
+
+/// An attribute that holds a type. No lowering needs to know which.
+struct TypeAttribute {};
 
 /// The bytes that DequantizeLinear made a value from. The scale and the zero point are float32, and broadcast to them.
 struct Dequantized {
@@ -28,16 +33,16 @@ struct Dequantized {
 /// What lowerings know about values beyond the graph, and tell each other.
 struct Provenance {
   Assumptions& assumptions;
+  Unrolling unrolling;
   std::map<Value, Dequantized> dequantized;
-  /// A sequence is known when compiling. An empty constant of its own stands for it.
-  std::map<Value, std::vector<Value>> sequences;
+  std::map<Value, Sequence> sequences;  // An empty constant of its own stands for each.
 };
 
 /// An ONNX node as a lowering sees it. It has passed its schema's check of input counts and attribute kinds.
 class OnnxNode {
  public:
   using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>, std::vector<std::string>,
-                                 Constant, Subgraph>;
+                                 Constant, Subgraph, TypeAttribute>;
 
   OnnxNode(Builder& graph, Provenance& provenance, int opset, std::vector<std::optional<Value>> inputs, int outputCount,
            std::map<std::string, Attribute, std::less<>> attributes)
@@ -64,14 +69,25 @@ class OnnxNode {
 
   void supplyAttribute(const std::string& name, Attribute value) { unread_.insert_or_assign(name, std::move(value)); }
 
-  /// An input that decides a shape. If it is not a constant, the error says which of the model's inputs to bind.
+  /// An input that must be known when compiling. If it is not, the error says which of the model's inputs to bind.
   const Constant& constantInput(std::size_t index) const;
   const Constant& known(Value value, std::string_view what) const;
   std::optional<Shape> optionalIntegers(std::size_t index) const;
   Shape integers(std::size_t index) const;
 
-  /// The same, for integers that may follow from open sizes.
-  Sizes sizes(std::size_t index) const;
+  /// Whether the value is not known, and the target does not need it to be.
+  bool isLeftToRunTime(Value value) const { return graph.allowsControl() && !graph.isKnown(value); }
+
+  /// Integers that decide a shape. Those that are left to run time are read then, and must not be negative.
+  Sizes sizes(std::size_t index) const { return sizesIn(input(index), formatted("input {}", index)); }
+  Sizes sizesIn(Value integers, std::string_view what) const;
+
+  /// Null unless the value stands for a sequence or an optional.
+  const Sequence* sequenceOf(Value value) const;
+  Value standFor(Sequence sequence) const;
+
+  /// Builder::choose, which needs a known condition unless both are tensors of one type.
+  Value choose(Value condition, Value ifTrue, Value ifFalse) const;
 
   /// Each attribute can be read once. One that no lowering reads is refused.
   template <typename T>

@@ -46,8 +46,10 @@ Results gemm(OnnxNode& node) {
   return graph.cast(sum, node.inputType().element);
 }
 
+Results determinant(OnnxNode& node) { return node.graph.emit(Determinant(), {node.input()}); }
+
 }  // namespace
 
-LoweringTable productOperators() { return {{"Gemm", gemm}, {"MatMul", matMul}}; }
+LoweringTable productOperators() { return {{"Det", determinant, kRoundsOnce}, {"Gemm", gemm}, {"MatMul", matMul}}; }
 
 }  // namespace poprt::compiler::onnx

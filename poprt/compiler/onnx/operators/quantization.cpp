@@ -305,6 +305,17 @@ Value quantizedResult(OnnxNode& node, Value x, std::size_t index, DataType type)
                   graph.typeOf(zero).element);
 }
 
+ScaledBytes quantizedByRange(Builder& graph, Value x) {
+  const std::vector<Value> results = quantizeDynamically(graph, x);
+  return {results[0], results[1], results[2]};
+}
+
+Value valuesOf(Builder& graph, const ScaledBytes& quantized) {
+  Value levels = graph.cast(quantized.bytes, F32);
+  if (quantized.zero) levels = graph.apply(kSubtract, {levels, graph.cast(*quantized.zero, F32)});
+  return graph.apply(kMultiply, {levels, quantized.scale});
+}
+
 Value multiplyScaled(Builder& graph, const ScaledBytes& left, const ScaledBytes& right) {
   const auto scaleOf = [&](Value scale) { return graph.typeOf(scale).count() == 1 ? graph.reshape(scale, {}) : scale; };
   const Value sums = multiply(graph, {graph, left.bytes, left.zero}, {graph, right.bytes, right.zero});
@@ -325,7 +336,8 @@ std::optional<Value> multiplyDequantized(OnnxNode& node, bool transposesRight) {
 std::optional<Value> convolveDequantized(OnnxNode& node) {
   const int64_t rank = node.inputType().rank();
   // Groups would be small products, which are faster in float32.
-  if (rank < 3 || node.inputType(1).rank() != rank || node.inputType(1).dim(1) != node.inputType().dim(1))
+  if (rank < 3 || node.inputType(1).rank() != rank ||
+      !isProvenEqual(node.inputType(1).size(1), node.inputType().size(1)))
     return std::nullopt;
   const auto operands = quantizedOperands(node, 0);
   if (!operands) return std::nullopt;

@@ -31,4 +31,10 @@ struct ScaledBytes {
 /// The product in float32, from exact sums of the bytes.
 Value multiplyScaled(Builder& graph, const ScaledBytes& left, const ScaledBytes& right);
 
+/// What DynamicQuantizeLinear makes of float32.
+ScaledBytes quantizedByRange(Builder& graph, Value x);
+
+/// Back to float32.
+Value valuesOf(Builder& graph, const ScaledBytes& quantized);
+
 }  // namespace poprt::compiler::onnx

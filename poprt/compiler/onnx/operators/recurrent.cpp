@@ -1,6 +1,7 @@
 // RNN, GRU and LSTM. The inputs of all steps are projected in one product.
 #include <array>
 
+#include "poprt/compiler/onnx/operators/quantization.hpp"
 #include "poprt/compiler/onnx/operators/recurrent_pass.hpp"
 #include "poprt/compiler/onnx/operators/registry.hpp"
 
@@ -46,7 +47,17 @@ Value checkedLengths(Builder& graph, Value lengths, const Size& steps) {
   return graph.cast(graph.apply(Opcode::kWrapIndex, {noNegatives, limit}), DataType::S32);
 }
 
-Results recurrentLayer(OnnxNode& node, const Cell& cell) {
+/// One direction's W or R of a DynamicQuantizeLSTM, which has them as [features, gates * hidden].
+ScaledBytes quantizedWeights(OnnxNode& node, std::size_t index, int64_t direction) {
+  const auto own = [&](std::size_t input) {
+    if (node.inputType(input).rank() == 0) fail("input {} needs an axis for the directions", input);
+    return node.graph.reshape(node.graph.slice(node.input(input), 0, direction, 1),
+                              node.inputType(input).shape.from(1));
+  };
+  return {own(index), own(6 + 2 * index), own(7 + 2 * index)};
+}
+
+Results recurrentLayer(OnnxNode& node, const Cell& cell, bool isQuantized = false) {
   Builder& graph = node.graph;
   const std::string order = node.text("direction", "forward");
   if (order != "forward" && order != "reverse" && order != "bidirectional") fail("unknown direction '{}'", order);
@@ -59,7 +70,7 @@ Results recurrentLayer(OnnxNode& node, const Cell& cell) {
   const Value x = timeFirst(node.input());
   const TensorType& type = graph.typeOf(x);
   const Size batch = type.size(1);
-  const int64_t hidden = node.inputType(2).dim(2);
+  const int64_t hidden = node.inputType(2).dim(isQuantized ? 1 : 2);
   const int64_t columns = cell.gates * hidden;
   if (node.integer("hidden_size", hidden) != hidden) fail("hidden_size is not that of R");
   const ActivationList activations(node, cell, directions);
@@ -79,8 +90,8 @@ Results recurrentLayer(OnnxNode& node, const Cell& cell) {
     const Value isEmpty = graph.apply(Opcode::kEqual, graph.reshape(*lengths, {batch, 1}), 0);
     return graph.apply(Opcode::kSelect, {isEmpty, graph.scalarLike(state, 0), state});
   };
-  // Only a fixed model may go on to the tiles, which have no loops.
-  const bool loops = !type.shape.isFixed() && computeType(type.element) == DataType::F32;
+  const bool loops = graph.allowsControl() && computeType(type.element) == DataType::F32;
+  if (!loops) Unrolling::Scope(node.provenance.unrolling).count(type.dim(0));
 
   std::vector<Value> sequences;
   std::vector<std::vector<Value>> finals(cell.states);
@@ -89,14 +100,19 @@ Results recurrentLayer(OnnxNode& node, const Cell& cell) {
       return graph.reshape(graph.slice(all, 0, direction, 1), shape);
     };
     const Value biases = own(inputOrZeros(3, {directions, 2 * columns}), {2 * columns});
+    const auto weights = [&](std::size_t index) {
+      return graph.transpose(own(node.input(index), {columns, node.inputType(index).size(2)}), {1, 0});
+    };
     RecurrentPass pass{.cell = cell,
                        .activationsIn = [&](Builder& target) { return activations.of(direction, target); },
                        .clip = clip,
                        .reverses = order == "reverse" || direction == 1,
+                       .roundsState = isQuantized,
                        .hidden = hidden,
-                       .input = x,
-                       .weights = graph.transpose(own(node.input(1), {columns, node.inputType(1).size(2)}), {1, 0}),
-                       .recurrence = graph.transpose(own(node.input(2), {columns, hidden}), {1, 0}),
+                       .projected = isQuantized ? multiplyScaled(graph, quantizedByRange(graph, x),
+                                                                 quantizedWeights(node, 1, direction))
+                                                : graph.emit(MatMul(), {x, weights(1)}),
+                       .recurrence = isQuantized ? valuesOf(graph, quantizedWeights(node, 2, direction)) : weights(2),
                        .inputBias = graph.slice(biases, 0, 0, columns),
                        .stateBias = graph.slice(biases, 0, columns, columns),
                        .lengths = lengths};
@@ -118,8 +134,15 @@ Results rnn(OnnxNode& node) { return recurrentLayer(node, plainCell()); }
 Results gru(OnnxNode& node) { return recurrentLayer(node, gruCell(node.flag("linear_before_reset"))); }
 Results lstm(OnnxNode& node) { return recurrentLayer(node, lstmCell(node.flag("input_forget"))); }
 
+Results dynamicQuantizeLstm(OnnxNode& node) {
+  if (node.inputCount() != 12) fail("it takes 12 inputs, not {}", node.inputCount());
+  return recurrentLayer(node, lstmCell(node.flag("input_forget")), true);
+}
+
 }  // namespace
 
-LoweringTable recurrentOperators() { return {{"GRU", gru}, {"LSTM", lstm}, {"RNN", rnn}}; }
+LoweringTable recurrentOperators() {
+  return {{"GRU", gru}, {"LSTM", lstm}, {"RNN", rnn}, {"com.microsoft::DynamicQuantizeLSTM", dynamicQuantizeLstm}};
+}
 
 }  // namespace poprt::compiler::onnx

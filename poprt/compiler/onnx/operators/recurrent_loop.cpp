@@ -27,8 +27,8 @@ class CellTracer final : public Gates {
         action(static_cast<Value>(index));
       }
     };
-    const TensorType row{graph_.typeOf(pass_.input).element, {1, pass_.hidden}};
-    Recurrence recurrence{.gates = gates_, .reverses = pass_.reverses};
+    const TensorType row{graph_.typeOf(pass_.projected).element, {1, pass_.hidden}};
+    Recurrence recurrence{.gates = gates_, .reverses = pass_.reverses, .roundsState = pass_.roundsState};
     numberAll([](const Node& node) { return node.isInput(); }, [](Value) {});
     numberAll([](const Node& node) { return node.constant() != nullptr; },
               [&](Value value) { parameters_.push_back(graph_.filled(row, scalars_.scalarOf(value).value())); });
@@ -78,16 +78,17 @@ class CellTracer final : public Gates {
 
 RecurrentResults loopPass(Builder& graph, const RecurrentPass& pass) {
   const Cell& cell = pass.cell;
-  const Size steps = graph.typeOf(pass.input).size(0);
-  const Size batch = graph.typeOf(pass.input).size(1);
+  const Size steps = graph.typeOf(pass.projected).size(0);
+  const Size batch = graph.typeOf(pass.projected).size(1);
   // Where a gate only sums its two shares, the input's can carry both biases.
-  const Value stateBias = graph.pad(pass.columns(graph, pass.stateBias, 0, cell.summedGates), {0},
-                                    {(cell.gates - cell.summedGates) * pass.hidden}, graph.scalarLike(pass.input, 0));
-  const Value projected = graph.apply(Opcode::kAdd, {graph.emit(MatMul(), {pass.input, pass.weights}),
-                                                     graph.apply(Opcode::kAdd, {pass.inputBias, stateBias})});
+  const Value stateBias =
+      graph.pad(pass.columns(graph, pass.stateBias, 0, cell.summedGates), {0},
+                {(cell.gates - cell.summedGates) * pass.hidden}, graph.scalarLike(pass.projected, 0));
+  const Value projected =
+      graph.apply(Opcode::kAdd, {pass.projected, graph.apply(Opcode::kAdd, {pass.inputBias, stateBias})});
   std::vector<Value> states = pass.states;
   for (Value& state : states) state = graph.withRank(state, 3);
-  const Value lengths = pass.lengths ? graph.reshape(graph.cast(*pass.lengths, DataType::S32), {batch})
+  const Value lengths = pass.lengths ? graph.reshape(*pass.lengths, {batch})
                                      : graph.broadcast(graph.sizes({DataType::S32}, {steps}), {batch});
   const auto [recurrence, parameters] = CellTracer(graph, pass).trace();
   std::vector<Value> operands = {projected, graph.concat(states, 0), lengths, parameters,

@@ -11,10 +11,10 @@ struct RecurrentPass {
   std::function<std::vector<Activation>(Builder& graph)> activationsIn;
   std::optional<float> clip;
   bool reverses = false;
+  bool roundsState = false;  // As in Recurrence.
   int64_t hidden = 0;
 
-  Value input;                     // [steps, batch, features]
-  Value weights;                   // [features, gates * hidden]
+  Value projected;                 // [steps, batch, gates * hidden]: the input times its weights.
   Value recurrence;                // [hidden, gates * hidden]
   Value inputBias;                 // [gates * hidden]
   Value stateBias;                 // The same.

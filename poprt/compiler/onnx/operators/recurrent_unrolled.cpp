@@ -1,3 +1,4 @@
+#include "poprt/compiler/onnx/operators/quantization.hpp"
 #include "poprt/compiler/onnx/operators/recurrent_pass.hpp"
 
 namespace poprt::compiler::onnx {
@@ -24,6 +25,7 @@ class GatesOfStep final : public Gates {
 
  private:
   Value project(Value state, int64_t first, int64_t count) const {
+    if (pass_.roundsState) state = valuesOf(graph_, quantizedByRange(graph_, state));
     const Value product = graph_.emit(MatMul(), {state, pass_.columns(graph_, pass_.recurrence, first, count)});
     return graph_.apply(Opcode::kAdd, {product, pass_.columns(graph_, pass_.stateBias, first, count)});
   }
@@ -38,12 +40,11 @@ class GatesOfStep final : public Gates {
 }  // namespace
 
 RecurrentResults unrollPass(Builder& graph, const RecurrentPass& pass) {
-  constexpr int64_t kMaxSteps = 16384;
-  const int64_t steps = graph.typeOf(pass.input).dim(0);
-  const Size batch = graph.typeOf(pass.input).size(1);
-  if (steps < 1 || steps > kMaxSteps) fail("a sequence has 1 to {} steps, not {}", kMaxSteps, steps);
+  const int64_t steps = graph.typeOf(pass.projected).dim(0);
+  const Size batch = graph.typeOf(pass.projected).size(1);
+  if (steps < 1) fail("a sequence of no steps cannot be unrolled");
   const std::vector<Activation> activations = pass.activationsIn(graph);
-  const Value projected = graph.apply(Opcode::kAdd, {graph.emit(MatMul(), {pass.input, pass.weights}), pass.inputBias});
+  const Value projected = graph.apply(Opcode::kAdd, {pass.projected, pass.inputBias});
 
   std::vector<Value> states = pass.states;
   std::vector<Value> outputs(steps);

@@ -13,7 +13,10 @@ const std::map<std::string_view, OperatorEntry>& operatorEntries() {
                              microsoftVariantOperators,
                              castOperators,
                              constantOperators,
-                             controlFlowOperators,
+                             branchOperators,
+                             loopOperators,
+                             randomOperators,
+                             selectionOperators,
                              einsumOperators,
                              elementwiseOperators,
                              graphcoreOperators,
@@ -43,8 +46,7 @@ const std::map<std::string_view, OperatorEntry>& operatorEntries() {
 
 Lowering findLowering(std::string_view opType) {
   const auto found = operatorEntries().find(opType);
-  const bool isBuiltIn = found != operatorEntries().end() && found->second.lowering;
-  return isBuiltIn ? found->second.lowering : findCustomLowering(std::string(opType));
+  return found != operatorEntries().end() ? found->second.lowering : findCustomLowering(std::string(opType));
 }
 
 OperatorTraits traitsOf(std::string_view opType) {
@@ -54,9 +56,7 @@ OperatorTraits traitsOf(std::string_view opType) {
 
 std::vector<std::string_view> loweredOperators() {
   std::vector<std::string_view> names;
-  for (const auto& [name, entry] : operatorEntries()) {
-    if (entry.lowering) names.push_back(name);
-  }
+  for (const auto& [name, entry] : operatorEntries()) names.push_back(name);
   return names;
 }
 

@@ -36,9 +36,6 @@ struct OperatorTraits {
 
   /// Tools write it into ONNX's own domain at opsets that do not define it, so it is not checked against a schema.
   bool mayLackSchema = false;
-
-  /// The values of its first input decide the shape of its result. It is refused unless they are known when compiling.
-  bool shapeDependsOnData = false;
 };
 
 /// For an operator that passes tensors and sequences on as they are.
@@ -47,7 +44,7 @@ constexpr OperatorTraits kRoundsOnce{.widensFloat16 = true};
 
 struct OperatorEntry {
   std::string_view name;
-  Lowering lowering;  // Empty if the entry is there only to explain a refusal.
+  Lowering lowering;
   OperatorTraits traits = {};
 };
 
@@ -59,7 +56,10 @@ LoweringTable experimentalOperators();
 LoweringTable microsoftAttentionOperators();
 LoweringTable microsoftVariantOperators();
 LoweringTable qlinearOperators();
-LoweringTable controlFlowOperators();
+LoweringTable branchOperators();
+LoweringTable loopOperators();
+LoweringTable randomOperators();
+LoweringTable selectionOperators();
 LoweringTable einsumOperators();
 LoweringTable microsoftOperators();
 LoweringTable quantizationOperators();

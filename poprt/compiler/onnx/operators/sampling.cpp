@@ -29,7 +29,7 @@ class Sampler {
 
   /// For coordinates from -1 to 1 along an axis of this size.
   std::vector<Tap> tapsAlong(Value coordinates, const Size& size) {
-    const Value span = numberLike(coordinates, alignsCorners_ ? size - 1 : size);
+    const Value span = graph_.sizeLike(coordinates, alignsCorners_ ? size - 1 : size);
     const Value shifted = graph_.apply(kMultiply, {graph_.apply(kAdd, coordinates, 1), span});
     const Value x = graph_.apply(kDivide, graph_.apply(kSubtract, shifted, alignsCorners_ ? 0 : 1), 2);
     if (mode_ == "nearest") return {padded(graph_.apply(kRound, {x}), graph_.scalarLike(x, 1), size)};
@@ -39,35 +39,25 @@ class Sampler {
     const int reach = mode_ == "linear" ? 1 : 2;
     for (int offset = 1 - reach; offset <= reach; ++offset) {
       const Value distance = graph_.apply(kAbs, {graph_.apply(kSubtract, fraction, offset)});
-      const Value weight = reach == 1                   ? polynomial(distance, {-1, 1})
-                           : offset == 0 || offset == 1 ? polynomial(distance, {1.25, -2.25, 0, 1})
-                                                        : polynomial(distance, {-0.75, 3.75, -6, 3});
+      const Value weight = reach == 1                   ? polynomialOf(graph_, distance, {-1, 1})
+                           : offset == 0 || offset == 1 ? polynomialOf(graph_, distance, {1.25, -2.25, 0, 1})
+                                                        : polynomialOf(graph_, distance, {-0.75, 3.75, -6, 3});
       taps.push_back(padded(graph_.apply(kAdd, floor, offset), weight, size));
     }
     return taps;
   }
 
  private:
-  /// From the highest power down.
-  Value polynomial(Value x, std::initializer_list<double> coefficients) {
-    Value sum = graph_.scalarLike(x, 0);
-    for (const double coefficient : coefficients)
-      sum = graph_.apply(kAdd, graph_.apply(kMultiply, {sum, x}), coefficient);
-    return sum;
-  }
-
-  Value numberLike(Value like, const Size& size) { return graph_.cast(graph_.size(size), graph_.typeOf(like).element); }
-
   Tap padded(Value position, Value weight, const Size& size) {
     if (padding_ == "reflection" && !isProvenAtMost(size, 1)) {
       const double edge = alignsCorners_ ? 0 : -0.5;
-      const Value width = numberLike(position, maxOf(alignsCorners_ ? size - 1 : size, 1));
+      const Value width = graph_.sizeLike(position, maxOf(alignsCorners_ ? size - 1 : size, 1));
       const Value distance = graph_.apply(kAbs, {graph_.apply(kSubtract, position, edge)});
       const Value phase = graph_.apply(kRemainder, {distance, graph_.apply(kMultiply, width, 2)});
       position = graph_.apply(
           kSubtract, {graph_.apply(kAdd, width, edge), graph_.apply(kAbs, {graph_.apply(kSubtract, {phase, width})})});
     }
-    const Value inside = graph_.apply(kMin, {graph_.apply(kMax, position, 0), numberLike(position, size - 1)});
+    const Value inside = graph_.apply(kMin, {graph_.apply(kMax, position, 0), graph_.sizeLike(position, size - 1)});
     Tap tap{graph_.cast(inside, DataType::S64), weight};
     if (padding_ == "zeros") tap.isInside = graph_.apply(kEqual, {inside, position});
     return tap;
@@ -141,39 +131,40 @@ Results gridSample(OnnxNode& node) {
 /// The grid for GridSample that an affine map gives: theta [N, axes, axes + 1] applied to each pixel's coordinates.
 Results affineGrid(OnnxNode& node) {
   Builder& graph = node.graph;
-  const Shape size = node.integers(1);
+  const Sizes size = shapeFromInput(node, 1);
   const int64_t axes = std::ssize(size) - 2;
-  if ((axes != 2 && axes != 3) || node.inputType().shape != Shape{size[0], axes, axes + 1})
+  if ((axes != 2 && axes != 3) || !mayBeEqual(node.inputType().shape, {size.at(0), axes, axes + 1}))
     fail("theta of {} does not suit a size of {}", toString(node.inputType()), toString(size));
+  graph.requireEqual(node.inputType().size(0), size.at(0), "has a theta and a size that differ in their batch");
   const bool alignsCorners = node.flag("align_corners");
   const DataType element = node.inputType().element;
-  Shape column(size.begin() + 2, size.end());
+  Sizes column = size.from(2);
   column.push_back(1);
-  checkShape(column);
+  checkSizes(column);
 
   // Coordinates go from -1 to 1, with the last axis first. A final 1 picks up the translation.
   std::vector<Value> coordinates;
   for (int64_t axis = axes - 1; axis >= 0; --axis) {
-    const int64_t count = column[axis];
+    const Size count = column.at(axis);
     const Value fromCentre =
-        graph.apply(kSubtract, graph.cast(graph.ramp(axes + 1, axis, count, 2), element), count - 1);
-    coordinates.push_back(graph.broadcast(
-        graph.apply(kDivide, fromCentre, std::max<int64_t>(1, alignsCorners ? count - 1 : count)), column));
+        graph.cast(graph.apply(kSubtract, {graph.ramp(axes + 1, axis, count, 2), graph.size(count - 1)}), element);
+    const Value span = graph.sizeLike(fromCentre, maxOf(alignsCorners ? count - 1 : count, 1));
+    coordinates.push_back(graph.broadcast(graph.apply(kDivide, {fromCentre, span}), column));
   }
   coordinates.push_back(graph.filled({element, column}, 1));
-  const Value pixels = graph.reshape(graph.concat(coordinates, axes), {product(column), axes + 1});
-  Shape shape = size;
-  shape.erase(shape.begin() + 1);
+  const Value pixels = graph.reshape(graph.concat(coordinates, axes), {column.product(), axes + 1});
+  Sizes shape = size;
+  shape.erase(1);
   shape.push_back(axes);
   return graph.reshape(graph.emit(MatMul(), {pixels, graph.transpose(node.input(), {0, 2, 1})}), shape);
 }
 
 /// The two pixels around each position. Any outside the axis is zero.
-std::vector<Tap> linearTaps(Builder& graph, Value x, int64_t size) {
+std::vector<Tap> linearTaps(Builder& graph, Value x, const Size& size) {
   std::vector<Tap> taps;
   for (const int offset : {0, 1}) {
     const Value position = graph.apply(kAdd, graph.apply(kFloor, {x}), offset);
-    const Value inside = graph.clamp(position, 0, size - 1);
+    const Value inside = graph.apply(kMin, {graph.apply(kMax, position, 0), graph.sizeLike(position, size - 1)});
     const Value weight =
         graph.apply(kSubtract, {graph.scalarLike(x, 1), graph.apply(kAbs, {graph.apply(kSubtract, {x, position})})});
     taps.push_back({graph.cast(inside, DataType::S64), weight, graph.apply(kEqual, {inside, position})});
@@ -188,17 +179,19 @@ Results regionAlign(OnnxNode& node) {
       node.text("coordinate_transformation_mode", node.opset < 16 ? "output_half_pixel" : "half_pixel");
   if (transformation != "half_pixel" && transformation != "output_half_pixel")
     fail("unknown coordinate_transformation_mode '{}'", transformation);
-  if (node.text("mode", "avg") != "avg") fail("only the mode avg is supported");
+  const std::string mode = node.text("mode", "avg");
+  if (mode != "avg" && mode != "max") fail("unknown mode '{}'", mode);
   if (image.rank() != 4) fail("{} is not an image", toString(image));
   graph.setKeepsFloat32(true);
 
   const bool centred = transformation == "half_pixel";
-  const RoiAlign align{.height = image.dim(2),
+  const RoiAlign align{.height = image.size(2),
                        .bins = {node.integer("output_height", 1), node.integer("output_width", 1)},
                        .samples = std::max<int64_t>(0, node.integer("sampling_ratio", 0)),
-                       .widensThin = !centred};
+                       .widensThin = !centred,
+                       .largest = mode == "max"};
   const Value pixels = graph.reshape(graph.moveAxis(graph.cast(node.input(), DataType::F32), 1, 3),
-                                     {image.dim(0) * image.dim(2), image.dim(3), image.dim(1)});
+                                     {image.size(0) * image.size(2), image.size(3), image.size(1)});
   const Value scaled =
       graph.apply(kMultiply, graph.cast(node.input(1), DataType::F32), node.number("spatial_scale", 1));
   const Value means = graph.emit(
@@ -206,17 +199,32 @@ Results regionAlign(OnnxNode& node) {
   return graph.cast(graph.moveAxis(means, 3, 1), image.element);
 }
 
+Results regionPool(OnnxNode& node) {
+  Builder& graph = node.graph;
+  if (node.inputType().rank() != 4) fail("{} is not an image", toString(node.inputType()));
+  graph.setKeepsFloat32(true);
+  const double scale = node.number("spatial_scale", 1);
+  const Value scales = graph.constant(Constant::of({DataType::F32, {5}}, {1, scale, scale, scale, scale}));
+  const Value scaled =
+      graph.cast(graph.apply(kMultiply, {graph.cast(node.input(1), DataType::F32), scales}), DataType::F64);
+  // The cast rounds towards zero, so this rounds halves away from it.
+  const Value boxes =
+      graph.cast(graph.apply(kAdd, {scaled, graph.apply(kMultiply, graph.apply(kSign, {scaled}), 0.5)}), DataType::S32);
+  return graph.moveAxis(
+      graph.emit(RoiPool{node.required<Shape>("pooled_shape")}, {graph.moveAxis(node.input(), 1, 3), boxes}), 3, 1);
+}
+
 /// TensorFlow's: boxes are top, left, bottom and right as shares of the image, and their corners are sampled.
 Results cropAndResize(OnnxNode& node) {
   node.refuseInputsBut({0, 1, 2, 3});
   Builder& graph = node.graph;
   const TensorType& image = node.inputType();
-  const Shape size = node.integers(3);
-  const int64_t boxes = node.inputType(2).count();
+  const Sizes size = shapeFromInput(node, 3);
+  const Size boxes = node.inputType(2).elements();
   const std::string mode = node.text("mode", "bilinear");
   if (mode != "bilinear" && mode != "nearest") fail("unknown mode '{}'", mode);
   if (image.rank() != 4 || size.size() != 2) fail("cannot crop {} to {}", toString(image), toString(size));
-  checkShape(Shape{boxes, size[0], size[1]});
+  checkSizes({boxes, size.at(0), size.at(1)});
   graph.setKeepsFloat32(true);
 
   // Samples are [boxes, rows, columns].
@@ -224,27 +232,29 @@ Results cropAndResize(OnnxNode& node) {
   std::vector<std::vector<Tap>> taps;
   Value isInside = graph.filled({DataType::BOOL}, 1);
   for (const int64_t axis : {0, 1}) {
-    const int64_t last = image.dim(2 + axis) - 1;
+    const Value last = graph.sizeLike(corners, image.size(2 + axis) - 1);
     const Value start = graph.slice(corners, 1, axis, 1);
     const Value extent =
-        graph.apply(kMultiply, graph.apply(kSubtract, {graph.slice(corners, 1, axis + 2, 1), start}), last);
-    const Value numbers =
-        size[axis] == 1 ? graph.scalarLike(start, 0.5) : graph.cast(graph.ramp(3, 1 + axis, size[axis]), DataType::F32);
-    const Value step = graph.apply(kDivide, extent, std::max<int64_t>(size[axis] - 1, 1));
-    const Value x = graph.apply(kAdd, {graph.apply(kMultiply, start, last), graph.apply(kMultiply, {numbers, step})});
+        graph.apply(kMultiply, {graph.apply(kSubtract, {graph.slice(corners, 1, axis + 2, 1), start}), last});
+    const Value numbers = graph.apply(
+        kSelect, {graph.sizes({DataType::BOOL}, {oneIfEqual(size.at(axis), 1)}), graph.scalarLike(start, 0.5),
+                  graph.cast(graph.ramp(3, 1 + axis, size.at(axis)), DataType::F32)});
+    const Value step = graph.apply(kDivide, {extent, graph.sizeLike(extent, maxOf(size.at(axis) - 1, 1))});
+    const Value x = graph.apply(kAdd, {graph.apply(kMultiply, {start, last}), graph.apply(kMultiply, {numbers, step})});
     // Rounding may put the last sample of a box that ends at the image's edge a little past it.
-    const Value clamped = graph.clamp(x, 0, last);
+    const Value clamped = graph.apply(kMin, {graph.apply(kMax, x, 0), last});
     const Value overhang = graph.apply(kAbs, {graph.apply(kSubtract, {x, clamped})});
-    isInside = graph.apply(kAnd, {isInside, graph.apply(kLessOrEqual, overhang, last * 0x1p-22)});
+    isInside =
+        graph.apply(kAnd, {isInside, graph.apply(kLessOrEqual, {overhang, graph.apply(kMultiply, last, 0x1p-22)})});
     const Value position = mode == "nearest" ? graph.apply(kFloor, {graph.apply(kAdd, clamped, 0.5)}) : clamped;
-    taps.push_back(linearTaps(graph, position, last + 1));
+    taps.push_back(linearTaps(graph, position, image.size(2 + axis)));
     if (mode == "nearest") taps.back().pop_back();
   }
-  const Value items =
-      graph.apply(kWrapIndex, graph.cast(graph.reshape(node.input(2), {boxes, 1, 1}), DataType::S64), image.dim(0));
+  const Value items = graph.apply(
+      kWrapIndex, {graph.cast(graph.reshape(node.input(2), {boxes, 1, 1}), DataType::S64), graph.size(image.size(0))});
   const Value crops = graph.moveAxis(sample(graph, graph.cast(node.input(), DataType::F32), items, taps), 3, 1);
   const Value outside = graph.scalarLike(crops, node.number("extrapolation_value", 0));
-  return graph.cast(graph.apply(kSelect, {graph.reshape(isInside, {boxes, 1, size[0], size[1]}), crops, outside}),
+  return graph.cast(graph.apply(kSelect, {graph.reshape(isInside, {boxes, 1, size.at(0), size.at(1)}), crops, outside}),
                     image.element);
 }
 
@@ -297,6 +307,7 @@ LoweringTable samplingOperators() {
       {"AffineGrid", affineGrid, kRoundsOnce},
       {"DeformConv", deformableConvolution},
       {"GridSample", gridSample},
+      {"MaxRoiPool", regionPool, kRoundsOnce},
       {"RoiAlign", regionAlign},
       {"com.microsoft::CropAndResize", cropAndResize},
   };

@@ -69,12 +69,16 @@ Results maxUnpool(OnnxNode& node) {
   const Window window = readWindow(node, node.required<Shape>("kernel_shape"));
   TensorType type = node.inputType();
   for (int64_t axis = 0; axis < window.rank(); ++axis) {
-    type.shape.set(axis + 2, (type.dim(axis + 2) - 1) * window.strides[axis] + window.size[axis] -
-                                 window.padBefore[axis] - window.padAfter[axis]);
+    type.shape.set(axis + 2, (type.size(axis + 2) - 1) * window.strides[axis] + window.size[axis] -
+                                 window.padBefore.at(axis) - window.padAfter.at(axis));
   }
-  if (node.optionalIntegers(2).value_or(type.shape) != type.shape) {
-    fail("an output_shape other than {} is not supported: ONNX and ONNX Runtime read its indices differently",
-         toString(type.shape));
+  const Sizes wanted = node.optionalInput(2) ? node.sizes(2) : type.shape;
+  if (wanted.size() != type.shape.size()) fail("output_shape must have {} sizes", type.rank());
+  for (int64_t axis = 0; axis < type.rank(); ++axis) {
+    graph.requireEqual(wanted.at(axis), type.size(axis),
+                       formatted("has an output_shape other than {}, which is not supported: ONNX and ONNX Runtime "
+                                 "read its indices differently",
+                                 toString(type.shape)));
   }
   return scatterRows(graph, graph.filled(type, 0), type.rank(), node.input(1), node.input(), std::nullopt);
 }
@@ -82,35 +86,45 @@ Results maxUnpool(OnnxNode& node) {
 Results columnsToImage(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& type = node.inputType();
-  const Shape image = node.integers(1);
-  const Shape block = node.integers(2);
+  const Sizes image = shapeFromInput(node, 1);
+  const Sizes block = shapeFromInput(node, 2);
   const int64_t rank = std::ssize(image);
   const Shape pads = node.attribute<Shape>("pads").value_or(Shape(2 * rank));
-  checkShape(image);
-  checkShape(block);
-  if (type.rank() != 3 || std::ssize(pads) != 2 * rank || product(block) == 0)
-    fail("its input or pads do not suit the image");
-  const Window window{block,
+  if (type.rank() != 3 || std::ssize(pads) != 2 * rank || std::ssize(block) != rank)
+    fail("its input, block_shape or pads do not suit the image");
+  const Window window{Shape(rank, 1),
                       node.attribute<Shape>("strides").value_or(Shape(rank, 1)),
                       node.attribute<Shape>("dilations").value_or(Shape(rank, 1)),
                       {pads.begin(), pads.begin() + rank},
                       {pads.begin() + rank, pads.end()}};
   window.check();
 
-  // Each element's pixel is where the patches of an image of pixel numbers have it. One more pixel takes the padding.
-  const int64_t pixels = product(image);
-  Shape shape = {1, 1};
-  shape.insert(shape.end(), image.begin(), image.end());
-  const Value patches =
-      patchesOf(graph, graph.reshape(graph.ramp(1, 0, pixels), shape), window, graph.indices({}, {pixels}));
-  const int64_t channels = type.dim(1) / product(block);
-  const Value targets = graph.transpose(graph.reshape(patches, {type.dim(2), product(block)}), {1, 0});
+  // Each element's pixel, as [block..., places of the block...]. One more pixel takes the padding.
+  const Size pixels = image.product();
+  Value targets = graph.size(0);
+  Value isInside = graph.filled({DataType::BOOL}, 1);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    graph.requireAtMost(1, block.at(axis), "has an empty block");
+    const Size room =
+        image.at(axis) + pads[axis] + pads[rank + axis] - (block.at(axis) - 1) * window.dilations[axis] - 1;
+    graph.requireAtMost(0, room, "has a block that is larger than the image");
+    const Value starts =
+        graph.ramp(2 * rank, rank + axis, floorDivide(room, window.strides[axis]) + 1, window.strides[axis]);
+    const Value x = graph.apply(kAdd, {graph.ramp(2 * rank, axis, block.at(axis), window.dilations[axis]),
+                                       graph.apply(kSubtract, {starts, graph.size(pads[axis])})});
+    const Value length = graph.size(image.at(axis));
+    isInside = graph.apply(kAnd, {isInside, graph.apply(kAnd, {graph.apply(kLessOrEqual, {graph.size(0), x}),
+                                                               graph.apply(kLess, {x, length})})});
+    targets = graph.apply(kAdd, {graph.apply(kMultiply, {targets, length}), x});
+  }
+  targets =
+      graph.reshape(graph.apply(kSelect, {isInside, targets, graph.size(pixels)}), {block.product(), type.size(2)});
+  Sizes shape = {type.size(0), floorDivide(type.size(1), block.product())};
   const Value updates =
-      graph.transpose(graph.reshape(node.input(), {type.dim(0) * channels, graph.typeOf(targets).count()}), {1, 0});
-  const Value sums = scatterRows(graph, graph.filled({type.element, {pixels + 1, type.dim(0) * channels}}, 0), 1,
-                                 targets, updates, kAdd);
-  shape[0] = type.dim(0);
-  shape[1] = channels;
+      graph.transpose(graph.reshape(node.input(), {shape.product(), graph.typeOf(targets).elements()}), {1, 0});
+  const Value sums =
+      scatterRows(graph, graph.filled({type.element, {pixels + 1, shape.product()}}, 0), 1, targets, updates, kAdd);
+  shape.append(image);
   return graph.reshape(graph.transpose(graph.slice(sums, 0, 0, pixels), {1, 0}), shape);
 }
 

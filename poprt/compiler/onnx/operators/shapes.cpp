@@ -1,4 +1,4 @@
-// Operators that rearrange elements in a way that is known when compiling.
+// Operators that rearrange elements by their positions alone.
 #include <algorithm>
 
 #include "poprt/compiler/onnx/operators/formulas.hpp"
@@ -7,10 +7,65 @@
 namespace poprt::compiler::onnx {
 namespace {
 
+using enum Opcode;
+
+/// An integer that may be negative, and may be known only at run time. Such a one cannot be read as a size just yet.
+struct Integer {
+  std::optional<Size> size;
+  Value scalar{};  // int64. Only if there is no size.
+
+  Value in(Builder& graph) const { return size ? graph.size(*size) : scalar; }
+};
+
+std::vector<Integer> integersOf(OnnxNode& node, std::string_view attribute, std::size_t index) {
+  std::vector<Integer> integers;
+  const std::optional<Value> input = node.optionalInput(index);
+  if (!input || !node.isLeftToRunTime(*input)) {
+    for (const int64_t number : node.attributeOrSizes(attribute, index)) integers.push_back({number});
+    return integers;
+  }
+  if (!isIndex(node.inputType(index).element) || node.inputType(index).count() > 2 * kMaxRank)
+    fail("input {} cannot be {}", index, toString(node.inputType(index)));
+  for (const std::optional<Size>& size : node.graph.knownSizesIn(*input)) {
+    const auto position = std::ssize(integers);
+    integers.push_back({size, size ? Value() : node.graph.cast(node.graph.element(*input, position), DataType::S64)});
+  }
+  return integers;
+}
+
+/// Reads the sizes that are known only at run time, after working out what a 0 or a -1 among them stands for.
+Sizes readRequestedShape(OnnxNode& node, const std::vector<Integer>& requested, bool allowZero) {
+  Builder& graph = node.graph;
+  const TensorType& type = node.inputType();
+  std::vector<Value> parts;
+  for (const Integer& integer : requested) {
+    const int64_t axis = std::ssize(parts);
+    Value size = integer.in(graph);
+    if (!allowZero && axis < type.rank())
+      size = graph.apply(kSelect, {graph.apply(kEqual, size, 0), graph.size(type.size(axis)), size});
+    parts.push_back(graph.withRank(size, 1));
+  }
+  const Value sizes = graph.concat(parts, 0);
+  const Value others = graph.apply(kMax, graph.apply(kAbs, {graph.reduce(sizes, Reduction::kProduct, {0})}), 1);
+  const Value inferred = graph.apply(kDivide, {graph.size(type.elements()), others});
+  Sizes shape = graph.readSizes(graph.apply(kSelect, {graph.apply(kEqual, sizes, -1), inferred, sizes}));
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    const std::optional<Size>& known = requested[axis].size;
+    if (known && isProvenLess(0, *known)) shape.set(axis, *known);
+    if (known && isProvenEqual(*known, 0) && !allowZero && axis < type.rank()) shape.set(axis, type.size(axis));
+  }
+  return shape;
+}
+
 Results reshape(OnnxNode& node) {
   const TensorType& type = node.inputType();
-  const Sizes requested = node.attributeOrSizes("shape", 1);
   const bool allowZero = node.flag("allowzero");
+  const std::vector<Integer> integers = integersOf(node, "shape", 1);
+  Sizes requested;
+  for (const Integer& integer : integers) {
+    if (!integer.size) return node.graph.reshape(node.input(), readRequestedShape(node, integers, allowZero));
+    requested.push_back(*integer.size);
+  }
   Sizes shape = requested;
   std::optional<int64_t> inferred;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
@@ -44,12 +99,26 @@ Results flatten(OnnxNode& node) {
   return node.graph.reshape(node.input(), {type.elementsBefore(axis), type.elementsFrom(axis)});
 }
 
+/// For a Squeeze that drops every axis of size 1.
+bool assumeToBeOne(OnnxNode& node, int64_t axis) {
+  const Size size = node.inputType().size(axis);
+  if (size.isFixed() || isProvenDifferent(size, 1)) return isProvenEqual(size, 1);
+  const auto warning = [&](const char* refused) {
+    return formatted("node '{}' squeezes an open axis, so requests in which its axis {} {} will be refused",
+                     node.graph.name(), axis, refused);
+  };
+  if (!node.provenance.assumptions.takeLikelier(warning("is 1"), warning("is not 1"))) return true;
+  node.graph.requireEqual(oneIfEqual(size, 1), 0,
+                          "would drop an open axis, and so change a rank; compile for these fixed sizes");
+  return false;
+}
+
 Results squeeze(OnnxNode& node) {
   const TensorType& type = node.inputType();
   const Shape axes = normalizeAxes(node.attributeOrInput("axes", 1).value_or(Shape()), type.rank());
   Sizes shape;
   for (int64_t axis = 0; axis < type.rank(); ++axis) {
-    const bool dropped = axes.empty() ? type.dim(axis) == 1 : std::ranges::count(axes, axis) > 0;
+    const bool dropped = axes.empty() ? assumeToBeOne(node, axis) : std::ranges::count(axes, axis) > 0;
     if (dropped && isProvenDifferent(type.size(axis), 1)) fail("axis {} of {} is not of size 1", axis, toString(type));
     if (dropped) node.graph.requireEqual(type.size(axis), 1, "drops an axis that is not of size 1");
     if (!dropped) shape.push_back(type.size(axis));
@@ -109,30 +178,67 @@ Size positionInAxis(Builder& graph, const Size& given, const Size& size, const S
   return maxOf(minOf(bound + oneIfLess(bound, 0) * size, highest), lowest);
 }
 
+/// The same formulas as for sizes, as nodes. Returns the first position and the count.
+std::pair<Value, Size> sliceAtRunTime(Builder& graph, const Size& size, Value start, Value end, Value step) {
+  const Value backwards = graph.cast(graph.apply(kLess, step, 0), DataType::S64);
+  const Value last = graph.apply(kSubtract, {graph.size(size), backwards});
+  const auto position = [&](Value given, Value lowest) {
+    const Value counted =
+        graph.apply(kSelect, {graph.apply(kLess, given, 0), graph.apply(kAdd, {given, graph.size(size)}), given});
+    return graph.apply(kMax, {graph.apply(kMin, {counted, last}), lowest});
+  };
+  start = position(start, graph.size(0));
+  end = position(end, graph.apply(kNegate, {backwards}));
+  const Value distance = graph.apply(kMultiply, {graph.apply(kSubtract, {end, start}), graph.apply(kSign, {step})});
+  const Value within = graph.apply(kMin, {graph.apply(kMax, distance, 0), graph.size(size)});
+  const Value stride = graph.apply(kAbs, {step});
+  return {start, graph.readSize(
+                     graph.apply(kDivide, {graph.apply(kSubtract, graph.apply(kAdd, {within, stride}), 1), stride}))};
+}
+
 Results slice(OnnxNode& node) {
-  const Sizes starts = node.attributeOrSizes("starts", 1);
-  const Sizes ends = node.attributeOrSizes("ends", 2);
+  Builder& graph = node.graph;
+  const std::vector<Integer> starts = integersOf(node, "starts", 1);
+  const std::vector<Integer> ends = integersOf(node, "ends", 2);
   const Shape axes = normalizeAxes(node.attributeOrInput("axes", 3).value_or(identityPermutation(std::ssize(starts))),
                                    node.inputType().rank());
-  const Shape steps = node.optionalIntegers(4).value_or(Shape(starts.size(), 1));
+  const std::vector<Integer> steps =
+      node.optionalInput(4) ? integersOf(node, "steps", 4) : std::vector(starts.size(), Integer{1});
   if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
     fail("the starts, ends, axes and steps differ in number");
   }
 
   View view = View::whole(node.inputType().shape);
+  std::map<int64_t, Value> gathered;  // A start that is data changes no size this way, and so needs no new plan.
   for (int64_t index = 0; index < std::ssize(axes); ++index) {
     const Size size = view.shape.at(axes[index]);
-    const int64_t step = std::clamp(steps[index], -kMaxElements, kMaxElements);
+    const bool stepIsFixed = steps[index].size && steps[index].size->isFixed();
+    const int64_t step = stepIsFixed ? std::clamp(steps[index].size->number(), -kMaxElements, kMaxElements) : 1;
     if (step == 0) fail("a step is 0");
     if (isProvenEqual(size, 0)) continue;
+    const auto readSlice = [&](Value stride) {
+      return sliceAtRunTime(graph, size, starts[index].in(graph), ends[index].in(graph), stride);
+    };
+    if (!stepIsFixed || !starts[index].size) {
+      const Value stride = graph.clamp(steps[index].in(graph), -kMaxElements, kMaxElements);
+      const auto [first, count] = readSlice(stride);
+      gathered[axes[index]] = graph.apply(kAdd, {first, graph.apply(kMultiply, {graph.ramp(1, 0, count), stride})});
+      continue;
+    }
     const Size last = step > 0 ? size : size - 1;
-    const Size start = positionInAxis(node.graph, starts.at(index), size, 0, last);
-    const Size end = positionInAxis(node.graph, ends.at(index), size, step > 0 ? 0 : -1, last);
+    const Size start = positionInAxis(graph, *starts[index].size, size, 0, last);
+    if (!ends[index].size) {
+      view.slice(axes[index], start, readSlice(graph.size(step)).second, step);
+      continue;
+    }
+    const Size end = positionInAxis(graph, *ends[index].size, size, step > 0 ? 0 : -1, last);
     // Backwards, an empty axis would still start at 0 and end at -1.
     const Size distance = step > 0 ? maxOf(end - start, 0) : minOf(maxOf(start - end, 0), size);
     view.slice(axes[index], start, ceilDivide(distance, std::abs(step)), step);
   }
-  return node.graph.view(node.input(), view);
+  Value result = graph.view(node.input(), view);
+  for (const auto& [axis, positions] : gathered) result = graph.emit(Gather{axis}, {result, positions});
+  return result;
 }
 
 Results split(OnnxNode& node) {
@@ -166,7 +272,6 @@ Results concat(OnnxNode& node) { return node.graph.concat(node.inputs(), node.ax
 /// Which element of an axis appears at each position of the padded one. For fixed sizes, this folds to a table.
 Value sourcesOfPadding(Builder& graph, const std::string& mode, const Size& before, const Size& size,
                        const Size& after) {
-  using enum Opcode;
   const Value positions = graph.apply(kSubtract, {graph.ramp(1, 0, before + size + after), graph.size(before)});
   if (mode == "edge") return graph.apply(kMin, {graph.apply(kMax, positions, 0), graph.size(size - 1)});
   const Value period = graph.size(mode == "wrap" ? maxOf(size, 1) : maxOf(2 * (size - 1), 1));
@@ -192,7 +297,7 @@ Value padByRepeating(Builder& graph, Value value, const std::string& mode, const
 Results pad(OnnxNode& node) {
   Builder& graph = node.graph;
   const TensorType& type = node.inputType();
-  const Sizes widths = node.attributeOrSizes(node.opset < 2 ? "paddings" : "pads", 1);
+  const std::vector<Integer> widths = integersOf(node, node.opset < 2 ? "paddings" : "pads", 1);
   const Shape axes = normalizeAxes(node.optionalIntegers(3).value_or(identityPermutation(type.rank())), type.rank());
   if (widths.size() != 2 * axes.size()) fail("there must be two pads for each of {} axes", axes.size());
 
@@ -200,18 +305,19 @@ Results pad(OnnxNode& node) {
   Sizes before(type.rank(), 0);
   Sizes after(type.rank(), 0);
   View cropped = View::whole(type.shape);
-  const auto width = [&](int64_t index) {
-    return widths.at(index).isFixed() ? std::clamp(widths[index], -kMaxElements, kMaxElements) : widths.at(index);
+  const auto partOf = [&](int64_t index, int64_t sign) {
+    const auto& [size, scalar] = widths[index];
+    if (!size) return graph.readSize(graph.apply(kMax, graph.apply(kMultiply, scalar, static_cast<double>(sign)), 0));
+    return maxOf((size->isFixed() ? std::clamp(size->number(), -kMaxElements, kMaxElements) : *size) * sign, 0);
   };
   for (int64_t index = 0; index < std::ssize(axes); ++index) {
     const int64_t axis = axes[index];
-    const Size first = width(index);
-    const Size second = width(index + std::ssize(axes));
-    before.set(axis, maxOf(first, 0));
-    after.set(axis, maxOf(second, 0));
-    const Size kept = type.size(axis) + minOf(first, 0) + minOf(second, 0);
+    before.set(axis, partOf(index, 1));
+    after.set(axis, partOf(index + std::ssize(axes), 1));
+    const Size skipped = partOf(index, -1);
+    const Size kept = type.size(axis) - skipped - partOf(index + std::ssize(axes), -1);
     graph.requireAtMost(0, kept, formatted("has pads that remove more than axis {} has", axis));
-    cropped.slice(axis, before.at(axis) - first, maxOf(kept, 0));
+    cropped.slice(axis, skipped, maxOf(kept, 0));
   }
   const Value data = graph.view(node.input(), cropped);
 

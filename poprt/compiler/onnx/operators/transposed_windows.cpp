@@ -74,11 +74,12 @@ Value interleave(Builder& graph, Value x, const Shape& phases, int64_t groups, i
 
 Results transposedConvolution(OnnxNode& node) {
   Builder& graph = node.graph;
-  const TensorType& input = node.inputType();
   const TensorType& weights = node.inputType(1);
+  if (node.inputType().rank() < 3 || weights.rank() < 3) fail("its input and its weights need spatial axes");
+  const Value x = withSizeOf(graph, node.input(), 1, weights.size(0));
+  const TensorType& input = graph.typeOf(x);
   const int64_t groups = node.integer("group", 1);
-  if (input.rank() < 3 || weights.rank() != input.rank() || weights.dim(0) != input.dim(1) || groups < 1 ||
-      input.dim(1) % groups != 0) {
+  if (weights.rank() != input.rank() || weights.dim(0) != input.dim(1) || groups < 1 || input.dim(1) % groups != 0) {
     fail("weights of {} in {} groups do not suit {}", toString(weights), groups, toString(input));
   }
   const Shape size(weights.shape.begin() + 2, weights.shape.end());
@@ -102,7 +103,7 @@ Results transposedConvolution(OnnxNode& node) {
   }
   ordinary.padAfter = ordinary.padBefore;
   const Value filters = splitByPhase(graph, node.input(1), window, groups, ordinary.size);
-  const Value phases = graph.emit(Convolution{ordinary, groups}, {graph.moveAxis(node.input(), 1, rank + 1), filters});
+  const Value phases = graph.emit(Convolution{ordinary, groups}, {graph.moveAxis(x, 1, rank + 1), filters});
   Value result = interleave(graph, phases, window.strides, groups, weights.dim(1));
 
   for (int64_t axis = 0; axis < rank; ++axis) {

@@ -170,10 +170,10 @@ TEST(Importer, KeepsASharedWeightShared) {
   EXPECT_EQ(executable->getPopefModel()->tensors.size(), 1);
 }
 
-TEST(Importer, AsksForAnInputThatDecidesAShape) {
+TEST(Importer, ForAChipAsksForAnInputThatDecidesAShape) {
   const std::string model =
       onnxModel("g (float[4] x, int64[2] s) => (float[?,?] y) { t = Abs(s)\n y = Reshape(x, t) }");
-  EXPECT_THAT(refusalOf(model), HasSubstr("--bind (boundInputs) for 's'"));
+  EXPECT_THAT(refusalOf(model, {.ipuVersion = "ipu21"}), HasSubstr("--bind (boundInputs) for 's'"));
   const Array shape = integers({2}, {2, -2});
   CompilerOptions options{.boundInputs = {{"s", {shape.type().info(), std::string(shape.evaluate().text())}}}};
   EXPECT_TRUE(isClose(compileAndRun(model, {floats({4}, {1, 2, 3, 4})}, options)[0], floats({2, 2}, {1, 2, 3, 4})));
@@ -186,11 +186,11 @@ TEST(Importer, ListsAllUnsupportedOperatorsThatTheOutputsNeed) {
     g (float[2] x) => (float[2] y) { r = Relu(x)
       a = Mystery(r)
       b = local.Wrapper(a)
-      q = Det(b)
+      q = ImageDecoder(b)
       y = com.example.Custom(q) }
-    <domain: "local", opset_import: ["" : 18]> Wrapper (i) => (o) { o = Multinomial(i) })");
+    <domain: "local", opset_import: ["" : 18]> Wrapper (i) => (o) { o = StringNormalizer(i) })");
   EXPECT_EQ(refusalOf(model),
-            "unsupported operators: Det (node 'q'), Multinomial (node 'o'), Mystery (node 'a'), "
+            "unsupported operators: ImageDecoder (node 'q'), Mystery (node 'a'), StringNormalizer (node 'o'), "
             "com.example::Custom (node 'y')");
   EXPECT_TRUE(isClose(compileAndRun(model, {floats({2}, {-1, 1})}, {}, {"r"})[0], floats({2}, {0, 1})));
 }

@@ -31,12 +31,9 @@ TEST(OpenOperators, ASizeMayBeComputedWithFloats) {
     expectOpenEqualsFixed(ofComputedSize(formula), {1, 2, 3, 7, 8, 21, 1000});
 }
 
-TEST(OpenOperators, ASizeThatFloatsMayRoundIsRefused) {
+TEST(OpenOperators, ASizeThatFloatsRoundIsRoundedAsTheyDo) {
   for (const char* formula : {"computed = Mul(n, tenth)", "q = Div(n, seven) computed = Mul(q, seven)"})
-    EXPECT_ERROR(Compiler::compile(onnxModel(ofComputedSize(formula)), {}), "--dim n=1");
-  runtime::ModelRunner runner(Compiler::compile(onnxModel(ofComputedSize("computed = Mul(n, scale)")), {}));
-  const std::vector<float> huge(3'000'001);
-  EXPECT_ERROR(runner.run({{"x", {{std::ssize(huge)}, huge}}}), "node 'size' computes a size with floats");
+    expectOpenEqualsFixed(ofComputedSize(formula), {1, 10, 29, 30, 61, 1000});
 }
 
 TEST(OpenOperators, ASizeThatIsOnlyDataIsComputedWithFloatsWhateverItIs) {
@@ -104,6 +101,18 @@ TEST(OpenOperators, OfBranchesThatDifferInRankItTakesWhatTheRestCanFollow) {
   runtime::ModelRunner many = runnerAfterSqueezes(8, "float[?,?]", rest + "y = Sum(u0, u1, u2, u3, u4, u5, u6, u7)");
   EXPECT_TRUE(isClose(runShaped(many, {square}).at(0), floats({2, 2}, {8, 24, 16, 32})));
   EXPECT_ERROR(runShaped(many, {column}), "takes its other branch");
+}
+
+TEST(OpenOperators, ASqueezeOfAllAxesFollowsTheDeclaredRank) {
+  const auto squeezing = [](const char* output) {
+    return runtime::ModelRunner(
+        Compiler::compile(onnxModel(formatted("g (float[n,1] x) => ({} y) {{ y = Squeeze(x) }}", output)), {}));
+  };
+  runtime::ModelRunner vector = squeezing("float[?]");
+  EXPECT_TRUE(isClose(runShaped(vector, {floats({2, 1}, {1, 2})}).at(0), floats({2}, {1, 2})));
+  EXPECT_ERROR(runShaped(vector, {floats({1, 1}, {1})}), "node 'y' would drop an open axis");
+  runtime::ModelRunner scalar = squeezing("float");
+  EXPECT_TRUE(isClose(runShaped(scalar, {floats({1, 1}, {1})}).at(0), floats({}, {1})));
 }
 
 TEST(OpenOperators, GridSample) {

@@ -8,8 +8,8 @@ namespace {
 
 Array flag(bool value) { return Array::of({DataType::BOOL}, {value ? 1.0 : 0.0}); }
 
-std::string refusalOfGraph(const std::string& graph) {
-  return errorFrom<Error>([&] { Compiler::compile(onnxModel(graph), {}); });
+std::string refusalOfGraph(const std::string& graph, const std::string& target = "") {
+  return errorFrom<Error>([&] { Compiler::compile(onnxModel(graph), {}, {.ipuVersion = target}); });
 }
 
 void expectResult(const std::shared_ptr<Executable>& executable, const std::vector<Array>& inputs,
@@ -61,7 +61,7 @@ TEST(Sequences, AreResolvedWhenCompiling) {
       y = ConcatFromSequence<axis = 0>(all) })"),
                                  {}),
                {floats({3}, {1, 2, 3}), integers({}, {0})}, floats({3}, {3, 2, 1}));
-  EXPECT_THAT(refusalOfGraph(start + "y = SequenceAt(parts, i) }"), HasSubstr("--bind (boundInputs) for 'i'"));
+  EXPECT_THAT(refusalOfGraph(start + "y = SequenceAt(parts, i) }", "ipu21"), HasSubstr("--bind (boundInputs) for 'i'"));
   EXPECT_THAT(refusalOfGraph(start + "y = SequenceAt(parts, n) }"), HasSubstr("position 3 is outside the sequence"));
   EXPECT_THAT(refusalOfGraph(start + "y = Identity(parts) }"), HasSubstr("output 'y' is a sequence"));
   EXPECT_THAT(refusalOfGraph(start + "y = Relu(parts) }"), HasSubstr("does not take a sequence"));
@@ -84,12 +84,6 @@ TEST(Quantization, DequantizedProductsRunOnBytes) {
   EXPECT_EQ(program.tensors[product->result].type.element, DataType::S32);
 }
 
-TEST(Importer, SaysWhatToAskForInsteadOfAShapeThatDependsOnData) {
-  const std::string model = "g (float[3] x) => (int64[1,?] y) { scores = Relu(x) y = NonZero(scores) }";
-  EXPECT_THAT(refusalOfGraph(model), AllOf(HasSubstr("node 'y'"), HasSubstr("--outputs scores")));
-  EXPECT_EQ(compileAndRun(onnxModel(model), {floats({3}, {1, 2, 3})}, {}, {"scores"}).size(), 1);
-}
-
 TEST(Importer, RefusesWhatIsPastItsLimits) {
   const auto filling = [](const std::string& shape, const std::string& rest) {
     return refusalOfGraph(formatted("g (float x) => (float y) <int64[{}] s = {{{}}}> {{ c = ConstantOfShape(s) {} }}",
@@ -103,8 +97,9 @@ TEST(Importer, RefusesWhatIsPastItsLimits) {
   EXPECT_THAT(filling("100000,100000", "y = Add(x, c)"), HasSubstr("would be folded, which is past the limit"));
   EXPECT_THAT(filling("20000,20000", "y = MatMul(c, c)"), HasSubstr("past the limit of 2^38 operations"));
   EXPECT_THAT(refusalOfGraph(R"(g (float x) => (float y) <int64 n = {2000000000}> {
-      y = Loop<body = b (int64 i, bool c, float v) => (bool c, float v) {}>(n, , x) })"),
-              HasSubstr("expand past the limit"));
+      y = Loop<body = b (int64 i, bool c, float v) => (bool c, float v) {}>(n, , x) })",
+                             "ipu21"),
+              HasSubstr("unrolled past the limit"));
 }
 
 TEST(Loop, TripsThatItNeverMakesCannotFail) {

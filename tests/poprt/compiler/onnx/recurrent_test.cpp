@@ -1,4 +1,4 @@
-// With open sizes a recurrent layer is one step. With fixed ones it is unrolled, and ONNX's own tests check that.
+// For the CPU a recurrent layer is one step. For the tiles it is unrolled, and ONNX's own tests check that.
 #include "runtime/device/linked_program.hpp"
 #include "tests/support/models.hpp"
 
@@ -42,8 +42,9 @@ void expectLoopEqualsUnrolled(const std::string& model, const char* precision, d
   runtime::ModelRunner open(archive);
   Random random;
   for (const auto& [length, batch] : {std::pair<int64_t, int64_t>(1, 1), {4, 9}}) {
-    runtime::ModelRunner fixed(
-        Compiler::compile(model, {}, {.ipuVersion = "cpu", .dimensions = {{"t", length}, {"b", batch}}}));
+    CompilerOptions options{.ipuVersion = "cpu", .dimensions = {{"t", length}, {"b", batch}}};
+    options.constantWeights = false;  // Which unrolls it too, with no plan to wait for.
+    runtime::ModelRunner fixed(Compiler::compile(model, {}, options));
     std::vector<Array> inputs;
     for (const runtime::InputDesc& desc : fixed.getExecuteInputs()) {
       const TensorType type{desc.dataType, desc.shape};
@@ -93,6 +94,9 @@ TEST(RecurrentLayers, ALoopEqualsTheUnrolledSteps) {
   }
   expectLoopEqualsUnrolled(cases.back().model(&random), "fp16", 2e-2);
   expectLoopEqualsUnrolled(RecurrentCase{"GRU", 3, 1, 270}.model(nullptr), "fp32", 1e-2);  // More than one block.
+  // Threads share these, and their gates do not start on a panel.
+  expectLoopEqualsUnrolled(RecurrentCase{"LSTM", 4, 1, 50}.model(&random), "fp32", 1e-3);
+  expectLoopEqualsUnrolled(RecurrentCase{"GRU", 3, 1, 53}.model(&random), "fp32", 1e-3);
 }
 
 }  // namespace

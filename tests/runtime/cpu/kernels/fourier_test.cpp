@@ -28,5 +28,18 @@ TEST(Fourier, EqualsItsDefinition) {
   }
 }
 
+TEST(Fourier, ARealSignalsPhasesAreDefinedAsExportersComputeThem) {
+  const auto spectrumOfConstant = [](int64_t length, double value) {
+    const Array signal =
+        tabulate({DataType::F32, {length, 2}}, [&](const Shape& at) { return at[1] == 0 ? value : 0; });
+    return runKernel(Fourier(), {signal}).values<float>();
+  };
+  const std::vector<float> spectrum = spectrumOfConstant(20, -1);
+  EXPECT_GT(spectrum[1], 0);
+  for (std::size_t bin = 0; bin < 20; ++bin) EXPECT_FALSE(std::isnan(spectrum[2 * bin + 1] / spectrum[2 * bin]));
+  EXPECT_THAT(spectrumOfConstant(20, 0), testing::Each(0));
+  EXPECT_EQ(spectrumOfConstant(16, -1)[1], 0);
+}
+
 }  // namespace
 }  // namespace poprt::test

@@ -1,0 +1,131 @@
+#include "poprt/runtime/stream.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include "popef/io/bytes.hpp"
+#include "poprt/runtime/detail/server.hpp"
+#include "poprt/runtime/detail/shaped_request.hpp"
+#include "runtime/base/fail.hpp"
+#include "runtime/program/tensor_type.hpp"
+
+namespace poprt::runtime {
+namespace {
+
+bool maySuit(const popef::TensorInfo& given, const InputDesc& input) {
+  const auto mayAgree = [](int64_t a, int64_t b) { return a == b || a == -1 || b == -1; };
+  return given.dataType() == input.dataType && std::ranges::equal(given.shape(), input.shape, mayAgree);
+}
+
+HostTensor initialStateOf(const InputDesc& input, const InputTensors& initial) {
+  const auto given = initial.find(input.name);
+  HostTensor state;
+  if (given != initial.end()) {
+    state.info = given->second.info;
+    if (state.info.dataType() != input.dataType || state.info.shape().size() != input.shape.size())
+      fail("the initial state '{}' is {}, but the model takes {}", input.name, toString(state.info),
+           detail::typeOf(input));
+    program::checkShape(state.info.shape());
+    detail::checkMemory(input.name, given->second);
+  } else if (input.axisNames.empty()) {
+    state.info = {input.dataType, input.shape};
+  } else {
+    fail("state '{}' is {}, with open axes, so give its initial value", input.name, detail::typeOf(input));
+  }
+  const auto bytes = static_cast<std::size_t>(state.info.sizeInBytes());
+  const std::shared_ptr<std::byte> memory = popef::io::allocate(bytes);
+  if (given == initial.end()) std::fill_n(memory.get(), bytes, std::byte{0});
+  if (given != initial.end())
+    std::copy_n(static_cast<const std::byte*>(given->second.memory.data), bytes, memory.get());
+  state.memory.data = memory;
+  state.memory.dataSizeBytes = bytes;
+  return state;
+}
+
+}  // namespace
+
+class Stream::State {
+ public:
+  /// Throws if the stream is closed.
+  std::unique_lock<std::mutex> takeTurn() {
+    std::unique_lock lock(mutex);
+    if (isClosed) fail("the stream is closed");
+    return lock;
+  }
+
+  std::weak_ptr<detail::Dispatcher> runner;
+  std::vector<StateTie> ties;
+
+  std::mutex mutex;
+  bool isClosed = false;
+  OutputTensors initial;  // Both by the inputs' names. No tensor is written again, so they may share one.
+  OutputTensors current;
+};
+
+Stream::Stream(const std::shared_ptr<detail::Dispatcher>& runner, const std::vector<StateTie>& ties,
+               const InputTensors& initial)
+    : state_(std::make_unique<State>()) {
+  const auto& [inputs, outputs] = runner->signature().all();
+  for (const StateTie& tie : ties) {
+    const InputDesc& input = inputs[detail::positionOf("input", tie.input, inputs)];
+    const OutputDesc& output = outputs[detail::positionOf("output", tie.output, outputs)];
+    if (!maySuit({output.dataType, output.shape}, input))
+      fail("output '{}' {} cannot feed input '{}' {}", output.name, detail::typeOf(output), input.name,
+           detail::typeOf(input));
+    if (!state_->initial.emplace(input.name, initialStateOf(input, initial)).second)
+      fail("input '{}' is tied twice", input.name);
+  }
+  for (const auto& [name, tensor] : initial) {
+    if (!state_->initial.contains(name)) fail("'{}' has an initial value, but no output is tied to it", name);
+  }
+  state_->runner = runner;
+  state_->ties = ties;
+  state_->current = state_->initial;
+}
+
+Stream::Stream(Stream&&) noexcept = default;
+Stream& Stream::operator=(Stream&&) noexcept = default;
+Stream::~Stream() = default;
+
+OutputTensors Stream::run(const InputTensors& inputs, const OutputMemoryView& buffers, const RunOptions& options) {
+  State& stream = state();
+  const std::shared_ptr<detail::Dispatcher> runner = stream.runner.lock();
+  if (!runner) fail("the stream's runner has been destroyed");
+  if (runner->isInherited()) fail("the stream was opened before fork(); make a new runner in this process");
+  const std::unique_lock turn = stream.takeTurn();
+  InputTensors all = inputs;
+  for (const auto& [output, input] : stream.ties) {
+    if (!all.emplace(input, stream.current.at(input)).second)
+      fail("input '{}' is state, which the stream keeps", input);
+    if (buffers.contains(output)) fail("output '{}' is state, which the stream keeps", output);
+  }
+  OutputTensors outputs = static_cast<detail::Server&>(*runner).run(all, buffers, options);
+  for (const auto& [output, input] : stream.ties) stream.current.at(input) = outputs.at(output);
+  for (const StateTie& tie : stream.ties) outputs.erase(tie.output);
+  return outputs;
+}
+
+OutputTensors Stream::getState() const {
+  const std::unique_lock turn = state().takeTurn();
+  return state().current;
+}
+
+void Stream::reset() {
+  const std::unique_lock turn = state().takeTurn();
+  state().current = state().initial;
+}
+
+void Stream::close() {
+  if (!state_) return;
+  const std::scoped_lock lock(state_->mutex);
+  state_->isClosed = true;
+  state_->initial.clear();
+  state_->current.clear();
+}
+
+Stream::State& Stream::state() const {
+  if (!state_) fail("this Stream has been moved from");
+  return *state_;
+}
+
+}  // namespace poprt::runtime
