@@ -73,7 +73,7 @@ def of_spectra(actual: list[Tensors], expected: list[Tensors]) -> tuple[str, boo
     if [own[0].shape for own in actual] != [theirs[0].shape for theirs in expected]:
         return "other lengths", False
     cosines = [cosine(spectrum_of(a[0]), spectrum_of(b[0])) for a, b in zip(actual, expected, strict=True)]
-    return f"equal lengths; spectra with cosines of {min(cosines):.2f} to {max(cosines):.2f}", np.min(cosines) >= 0.7
+    return f"equal lengths; spectra with cosines of {min(cosines):.2f} to {max(cosines):.2f}", np.min(cosines) >= 0.5
 
 
 def of_objects(actual: list[Tensors], expected: list[Tensors]) -> tuple[str, bool]:

@@ -11,8 +11,10 @@ namespace {
 std::shared_ptr<detail::Dispatcher> keptIfInherited(std::shared_ptr<detail::Dispatcher> dispatcher) {
   detail::Dispatcher* const pointer = dispatcher.get();
   auto* owner = new std::shared_ptr(std::move(dispatcher));
-  return {pointer, [owner](const detail::Dispatcher* ending) {
-            if (!ending->isInherited()) delete owner;
+  return {pointer, [owner](detail::Dispatcher* ending) {
+            if (ending->isInherited()) return;
+            ending->retire();
+            delete owner;
           }};
 }
 

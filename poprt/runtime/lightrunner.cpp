@@ -1,5 +1,7 @@
 #include "poprt/runtime/lightrunner.hpp"
 
+#include <atomic>
+
 #include "poprt/runtime/detail/dispatcher.hpp"
 #include "poprt/runtime/detail/row_batcher.hpp"
 #include "runtime/base/fail.hpp"
@@ -59,6 +61,7 @@ class LightRunner::State final : public detail::Dispatcher {
       const detail::Signature::Model& tensors = signature().models()[request.buffers.model];
       model_runtime::Batch batch = request.buffers;
       for (int64_t done = 0; done < request.size; ++done) {
+        batch.requestNumber = runs_++;
         lease.run(batch, 1);
         advance<const std::byte>(batch.inputs, tensors.inputs);
         advance<std::byte>(batch.outputs, tensors.outputs);
@@ -82,6 +85,7 @@ class LightRunner::State final : public detail::Dispatcher {
   const detail::RowBatcher batcher_;
   detail::Recorder recorder_;
   detail::Replicas replicas_;
+  std::atomic<uint64_t> runs_ = 0;
 };
 
 LightRunner::LightRunner(const std::shared_ptr<popef::Model>& model, const LightRunnerConfig& config)

@@ -46,11 +46,24 @@ HostTensor initialStateOf(const InputDesc& input, const InputTensors& initial) {
 
 class Stream::State {
  public:
-  /// Throws if the stream is closed.
-  std::unique_lock<std::mutex> takeTurn() {
-    std::unique_lock lock(mutex);
+  /// Throws if the stream is closed, or if the request is stopped meanwhile.
+  std::unique_lock<std::mutex> takeTurn(const RunOptions& options = {}) {
+    std::unique_lock lock(mutex, std::defer_lock);
+    if (!detail::isStoppable(options)) lock.lock();
+    while (!lock && !lock.try_lock()) {
+      if (const std::exception_ptr reason = detail::reasonToStop(options)) std::rethrow_exception(reason);
+      std::this_thread::sleep_for(detail::kSweepInterval);
+    }
     if (isClosed) fail("the stream is closed");
     return lock;
+  }
+
+  /// It keeps the dispatcher alive, but not the runner's own hold on it, whose end retires it.
+  std::shared_ptr<detail::Dispatcher> dispatcher() const {
+    const std::shared_ptr<detail::Dispatcher> hold = runner.lock();
+    if (!hold) fail("the stream's runner has been destroyed");
+    if (hold->isInherited()) fail("the stream was opened before fork(); make a new runner in this process");
+    return hold->shared_from_this();
   }
 
   std::weak_ptr<detail::Dispatcher> runner;
@@ -89,10 +102,8 @@ Stream::~Stream() = default;
 
 OutputTensors Stream::run(const InputTensors& inputs, const OutputMemoryView& buffers, const RunOptions& options) {
   State& stream = state();
-  const std::shared_ptr<detail::Dispatcher> runner = stream.runner.lock();
-  if (!runner) fail("the stream's runner has been destroyed");
-  if (runner->isInherited()) fail("the stream was opened before fork(); make a new runner in this process");
-  const std::unique_lock turn = stream.takeTurn();
+  const std::shared_ptr<detail::Dispatcher> runner = stream.dispatcher();
+  const std::unique_lock turn = stream.takeTurn(options);
   InputTensors all = inputs;
   for (const auto& [output, input] : stream.ties) {
     if (!all.emplace(input, stream.current.at(input)).second)

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 namespace poprt::compiler::passes {
 namespace {
@@ -27,6 +28,8 @@ struct Magnitude {
   std::optional<float> scalar;
 
   bool isExtreme() const { return large || small; }
+
+  bool operator==(const Magnitude&) const = default;
 
   void include(const Magnitude& other) {
     large = large || other.large;
@@ -100,9 +103,29 @@ bool accumulates(const Node& node) {
 
 class RangeAnalysis {
  public:
-  explicit RangeAnalysis(const Graph& graph) : graph_(graph), magnified_(graph.nodes.size()) {
-    for (const Node& node : graph.nodes) magnitudes_.push_back(followForwards(node));
-    for (std::size_t index = graph.nodes.size(); index-- > 0;) followBackwards(graph.nodes[index], magnified_[index]);
+  /// What a loop carries back changes what came before, so each direction is followed until it settles.
+  explicit RangeAnalysis(const Graph& graph)
+      : graph_(graph), magnitudes_(graph.nodes.size()), magnified_(graph.nodes.size()) {
+    std::vector<Magnitude> carriedBack(graph.nodes.size());
+    for (bool isSettled = false; !std::exchange(isSettled, true);) {
+      for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+        magnitudes_[index] = followForwards(graph.nodes[index]);
+        magnitudes_[index].include(carriedBack[index]);
+      }
+      forEachBackEdge([&](std::size_t carry, std::size_t next) {
+        const Magnitude before = carriedBack[carry];
+        carriedBack[carry].include(magnitudes_[next]);
+        isSettled = isSettled && carriedBack[carry] == before;
+      });
+    }
+    for (bool isSettled = false; !std::exchange(isSettled, true);) {
+      for (std::size_t index = graph.nodes.size(); index-- > 0;) followBackwards(graph.nodes[index], magnified_[index]);
+      forEachBackEdge([&](std::size_t carry, std::size_t next) {
+        if (!magnified_[carry] || magnified_[next]) return;
+        magnified_[next] = true;
+        isSettled = false;
+      });
+    }
   }
 
   std::string_view reasonFor(Value value) const {
@@ -116,6 +139,13 @@ class RangeAnalysis {
   }
 
  private:
+  void forEachBackEdge(const std::function<void(std::size_t carry, std::size_t next)>& visit) const {
+    for (const Node& node : graph_.nodes) {
+      for (std::size_t index = 1; node.as<Leave>() != nullptr && index < node.operands.size(); index += 2)
+        visit(indexOf(node.operands[index]), indexOf(node.operands[index + 1]));
+    }
+  }
+
   const Magnitude& ofOperand(const Node& node, std::size_t index) const {
     return magnitudes_[indexOf(node.operands[index])];
   }
@@ -173,7 +203,8 @@ class RangeAnalysis {
 
   /// Whether the rounding of its operands shows in its result as much as its own does.
   bool passesRoundingOn(const Node& node) const {
-    return node.as<Elementwise>() != nullptr || movesOnly(*node.primitive()) || isShallowProduct(graph_, node);
+    return node.as<Elementwise>() != nullptr || movesOnly(*node.primitive()) || node.isPinned ||
+           isShallowProduct(graph_, node);
   }
 
   /// Only an expression and an attention's mask can be read as float32 for a float16 result. A small bias does no harm.

@@ -12,6 +12,7 @@ std::optional<Value> gatherAsView(Rewriter& graph, Value root) {
   // Of an open axis, only the gather itself can tell whether an index is in range.
   const int64_t size = graph.typeOf(node.operands[0]).dim(gather->axis);
   Shape indices = graph[node.operands[1]].constant()->values<int64_t>();
+  if (indices.empty()) return std::nullopt;
   for (int64_t& index : indices) {
     if (index < -size || index >= size) return decline(node, "its index {} is out of range", index);
     if (index < 0) index += size;

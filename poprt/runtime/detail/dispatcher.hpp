@@ -7,7 +7,7 @@
 namespace poprt::runtime::detail {
 
 /// Takes a DeviceRunner's requests to its devices: through a queue, or on the caller's own thread.
-class Dispatcher {
+class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
  public:
   Dispatcher() = default;
   Dispatcher(const Dispatcher&) = delete;
@@ -20,6 +20,9 @@ class Dispatcher {
   virtual const Signature& signature() const = 0;
   virtual Replicas& replicas() = 0;
   virtual RunnerStatistics statistics() const = 0;
+
+  /// Its runner is gone. It lives on only while some stream's call does.
+  virtual void retire() {}
 
   /// Whether it was made by the parent of this process, before fork().
   bool isInherited() const { return maker_ != &base::perProcess<Process>(); }

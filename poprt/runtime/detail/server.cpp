@@ -14,27 +14,20 @@ Clock::time_point later(Clock::time_point start, std::chrono::nanoseconds delay)
   return delay >= Clock::time_point::max() - start ? Clock::time_point::max() : start + delay;
 }
 
-// How soon a request that waits learns that it has been stopped.
-constexpr std::chrono::milliseconds kSweepInterval{1};
-
-bool isStoppable(const Request& request) { return request.options.deadline || request.options.cancellation; }
-
-/// Null while the request may go on.
-std::exception_ptr reasonToStop(const Request& request) {
-  const RunOptions& options = request.options;
-  if (options.cancellation && options.cancellation->isCancelled())
-    return std::make_exception_ptr(CancelledError("the request was cancelled"));
-  if (options.deadline && Clock::now() >= *options.deadline)
-    return std::make_exception_ptr(DeadlineError("the request's deadline has passed"));
-  return nullptr;
-}
-
 std::shared_ptr<Ticket> ticketFor(Request request, Clock::time_point submitted) {
   const int64_t size = request.size;
   return std::make_shared<Ticket>(Ticket{std::move(request), submitted, std::nullopt, size});
 }
 
 }  // namespace
+
+std::exception_ptr reasonToStop(const RunOptions& options) {
+  if (options.cancellation && options.cancellation->isCancelled())
+    return std::make_exception_ptr(CancelledError("the request was cancelled"));
+  if (options.deadline && Clock::now() >= *options.deadline)
+    return std::make_exception_ptr(DeadlineError("the request's deadline has passed"));
+  return nullptr;
+}
 
 Server::Server(std::shared_ptr<const popef::Model> model, std::unique_ptr<const Batcher> batcher,
                const Settings& settings)
@@ -101,9 +94,9 @@ void Server::runWatched(Replicas::Lease& lease, model_runtime::Batch& run, doubl
 
 // The workers may all be busy, so the runs themselves look after the queue.
 void Server::checkpoint(Watch& watch, bool betweenTrips) {
-  if (const std::exception_ptr reason = watch.alone != nullptr ? reasonToStop(*watch.alone) : nullptr)
+  if (const std::exception_ptr reason = watch.alone != nullptr ? reasonToStop(watch.alone->options) : nullptr)
     std::rethrow_exception(reason);
-  if (betweenTrips && closing_) {
+  if (betweenTrips && isRetired_) {
     if (!watch.graceEnds) watch.graceEnds = Clock::now() + kGraceOfLoops;
     if (Clock::now() > *watch.graceEnds)
       throw CancelledError("the runner was destroyed while the request was in a loop");
@@ -117,7 +110,8 @@ void Server::checkpoint(Watch& watch, bool betweenTrips) {
 void Server::dropStopped() {
   std::vector<Piece> dropped;
   const auto drop = [&](Batch& batch) {
-    if (!std::ranges::all_of(batch.pieces, [](const Piece& piece) { return reasonToStop(*piece.ticket) != nullptr; }))
+    if (!std::ranges::all_of(batch.pieces,
+                             [](const Piece& piece) { return reasonToStop(piece.ticket->options) != nullptr; }))
       return false;
     std::ranges::move(batch.pieces, std::back_inserter(dropped));
     batch = {.model = batch.model};
@@ -129,7 +123,7 @@ void Server::dropStopped() {
     std::ranges::for_each(ring_, drop);
     if (std::erase_if(ring_, [](const Batch& batch) { return batch.pieces.empty(); }) > 0) room_.notify_all();
   }
-  for (const Piece& piece : dropped) finish(piece, reasonToStop(*piece.ticket));
+  for (const Piece& piece : dropped) finish(piece, reasonToStop(piece.ticket->options));
 }
 
 bool Server::tryOnThisThread(Request& request, Clock::time_point submitted) {
@@ -168,7 +162,7 @@ std::future<OutputTensors> Server::submit(Request request, OutputTensors outputs
 void Server::enqueue(const std::shared_ptr<Ticket>& ticket, bool sendAtOnce) {
   const std::size_t model = ticket->buffers.model;
   const int64_t size = ticket->size;
-  if (isStoppable(*ticket)) ++stoppableTickets_;
+  if (isStoppable(ticket->options)) ++stoppableTickets_;
   if (size == 0) return finish({ticket}, nullptr);
 
   const auto hasRoom = [&] { return std::cmp_less(ring_.size() / replicas_.size(), settings_.batchesPerReplica); };
@@ -181,8 +175,8 @@ void Server::enqueue(const std::shared_ptr<Ticket>& ticket, bool sendAtOnce) {
         blockedBatches_ += batches;
         maxDepth_ = std::max(maxDepth_, depth());
         std::exception_ptr reason;
-        if (!isStoppable(*ticket)) room_.wait(lock, hasRoom);
-        while (!reason && !room_.wait_for(lock, kSweepInterval, hasRoom)) reason = reasonToStop(*ticket);
+        if (!isStoppable(ticket->options)) room_.wait(lock, hasRoom);
+        while (!reason && !room_.wait_for(lock, kSweepInterval, hasRoom)) reason = reasonToStop(ticket->options);
         blockedBatches_ -= batches;
         if (reason) {
           lock.unlock();
@@ -199,7 +193,7 @@ void Server::enqueue(const std::shared_ptr<Ticket>& ticket, bool sendAtOnce) {
       if (wasEmpty) batch.firstArrival = batch.latestArrival;
       const bool closes = count == 0 || sendAtOnce || batcher_->isFull(batch);
       if (closes) close(batch);
-      if (closes || wasEmpty || isStoppable(*ticket)) work_.notify_all();
+      if (closes || wasEmpty || isStoppable(ticket->options)) work_.notify_all();
       maxDepth_ = std::max(maxDepth_, depth());
     }
     if (hasRoom()) room_.notify_one();
@@ -223,7 +217,7 @@ Clock::time_point Server::dueTime(const Batch& partFilled) const {
   if (closing_ || !replicas_.areUsable()) return partFilled.firstArrival;
   // Nothing would notice that a request has been stopped while it waits for company.
   if (stoppableTickets_ > 0 &&
-      std::ranges::any_of(partFilled.pieces, [](const Piece& piece) { return isStoppable(*piece.ticket); }))
+      std::ranges::any_of(partFilled.pieces, [](const Piece& piece) { return isStoppable(piece.ticket->options); }))
     return partFilled.firstArrival;
   return std::min(later(partFilled.firstArrival, settings_.afterFirstArrival),
                   later(partFilled.latestArrival, settings_.afterLatestArrival));
@@ -326,7 +320,7 @@ std::exception_ptr Server::attempt(Replicas::Lease& lease, const Batch& batch, P
   try {
     // Halving the batch then finds the request, as it does a bad one.
     for (const Piece& piece : batch.pieces) {
-      if (std::exception_ptr reason = reasonToStop(*piece.ticket)) return reason;
+      if (std::exception_ptr reason = reasonToStop(piece.ticket->options)) return reason;
     }
     batcher_->gather(batch, padding, staging.memory.get(), staging.run);
     const Piece& first = batch.pieces.front();
@@ -348,7 +342,7 @@ void Server::finish(const Piece& piece, const std::exception_ptr& failure) {
     ticket.unfinished -= piece.count;
     if (ticket.unfinished > 0) return;
   }
-  if (isStoppable(ticket)) --stoppableTickets_;
+  if (isStoppable(ticket.options)) --stoppableTickets_;
   if (!ticket.failure) ticket.deliverHeldOutputs();
   const Clock::time_point now = Clock::now();
   recorder_.noteRequest({ticket.submitted, ticket.started.value_or(now), now, ticket.size, ticket.failure != nullptr});

@@ -14,6 +14,14 @@
 
 namespace poprt::runtime::detail {
 
+/// How soon a request that waits learns that it has been stopped.
+constexpr std::chrono::milliseconds kSweepInterval{1};
+
+inline bool isStoppable(const RunOptions& options) { return options.deadline || options.cancellation; }
+
+/// Null while the request may go on.
+std::exception_ptr reasonToStop(const RunOptions& options);
+
 class Server final : public Dispatcher {
  public:
   static constexpr std::chrono::nanoseconds kNever = std::chrono::nanoseconds::max();
@@ -30,7 +38,7 @@ class Server final : public Dispatcher {
 
   Server(std::shared_ptr<const popef::Model> model, std::unique_ptr<const Batcher> batcher, const Settings& settings);
 
-  /// How long a batch may still spend in loops once the server is closing.
+  /// How long a batch may still spend in loops once the server is retired.
   static constexpr std::chrono::seconds kGraceOfLoops{2};
 
   /// Finishes all requests first, without waiting for timeouts.
@@ -47,6 +55,7 @@ class Server final : public Dispatcher {
   const Batcher& batcher() const { return *batcher_; }
   const Signature& signature() const override { return batcher_->signature(); }
   Replicas& replicas() override { return replicas_; }
+  void retire() override { isRetired_ = true; }
   RunnerStatistics statistics() const override;
   std::vector<RequestTracepoint> tracepoints() const { return recorder_.tracepoints(); }
 
@@ -108,7 +117,8 @@ class Server final : public Dispatcher {
   std::deque<Batch> ring_;
   std::size_t blockedBatches_ = 0;  // Of the callers who wait for room in the ring.
   std::size_t maxDepth_ = 0;
-  std::atomic<bool> closing_ = false;
+  bool closing_ = false;
+  std::atomic<bool> isRetired_ = false;
   std::atomic<int64_t> stoppableTickets_ = 0;  // Those that are unfinished, and have a deadline or can be cancelled.
   std::atomic<uint64_t> runs_ = 0;
   std::vector<std::thread> workers_;

@@ -69,6 +69,17 @@ TEST_F(Counter, TheDestructorEndsAnEndlessLoopAndFinishesTheRest) {
   EXPECT_EQ(*finite.get().at("y").data<int64_t>(), 3);
 }
 
+TEST_F(Counter, AStreamsCallsAreStoppedLikeAnyOther) {
+  runtime::Stream stream = runner->openStream({});
+  auto endless = std::async(std::launch::async, [&] { stream.run(never); });
+  // Once the endless call has its turn, no other gets one.
+  while (errorFrom<DeadlineError>([&] { stream.run(three, {}, within(500)); }) == "(no error)")
+    std::this_thread::yield();
+  runner.reset();
+  EXPECT_ERROR(stream.run(three), "runner has been destroyed");
+  EXPECT_THROW(endless.get(), CancelledError);
+}
+
 TEST_F(Counter, ALoopThatCollectsForEverMeetsTheLimitOnMemory) {
   runtime::RuntimeConfig config;
   config.maxRequestBytes = 1 << 16;

@@ -64,8 +64,18 @@ Values mergeResults(OnnxNode& node, Value condition, const Subgraph& ifTrue, con
   Builder& graph = node.graph;
   const Builder::Mark start = graph.mark();
   const Value opposite = graph.apply(Opcode::kNot, {condition});
-  std::vector<Outcome> firsts = lowerInBody(node, condition, ifTrue);
-  std::vector<Outcome> seconds = lowerInBody(node, opposite, ifFalse);
+  std::vector<Outcome> firsts;
+  std::vector<Outcome> seconds;
+  const Subgraph* other = &ifFalse;
+  try {
+    firsts = lowerInBody(node, condition, ifTrue);
+    other = &ifTrue;
+    seconds = lowerInBody(node, opposite, ifFalse);
+  } catch (const Error&) {
+    node.provenance.setAside(std::current_exception());
+    graph.abandonSince(start);
+    return other->call({});
+  }
   expectEqualCounts(firsts.size(), seconds.size());
   const auto agreeInRank = [](const Outcome& a, const Outcome& b) {
     return !a.passage.rank() || !b.passage.rank() || a.passage.rank() == b.passage.rank();

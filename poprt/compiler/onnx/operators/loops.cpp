@@ -13,14 +13,25 @@ Values repeat(OnnxNode& node, const Repetition& loop) {
   Builder& graph = node.graph;
   if (!graph.allowsControl()) return unrollBody(node, loop);
   const Builder::Mark start = graph.mark();
-  try {
-    return keepBody(node, loop);
-  } catch (const Error&) {
-    // A rank or an axis may follow from the trip's number.
-    if (!loop.mostTrips || !graph.isKnown(*loop.mostTrips)) throw;
-    graph.abandonSince(start);
-    return unrollBody(node, loop);
-  }
+  const std::exception_ptr earlier = node.provenance.failureInLoop;
+  std::exception_ptr failure;
+  const auto attempt = [&](const auto& lower) -> std::optional<Values> {
+    try {
+      return lower(node, loop);
+    } catch (const Error&) {
+      if (!failure) failure = std::current_exception();
+      graph.abandonSince(start);
+      node.provenance.failureInLoop = earlier;
+      return std::nullopt;
+    }
+  };
+  std::optional<Values> results = attempt(keepBody);
+  // A rank or an axis may follow from the trip's number.
+  if (!results && loop.mostTrips && graph.isKnown(*loop.mostTrips)) results = attempt(unrollBody);
+  if (results) return *results;
+  if (loop.collected > 0) std::rethrow_exception(failure);
+  node.provenance.setAside(failure);
+  return loop.carried;
 }
 
 Results loop(OnnxNode& node) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <map>
 #include <optional>
@@ -36,6 +37,17 @@ struct Provenance {
   Unrolling unrolling;
   std::map<Value, Dequantized> dequantized;
   std::map<Value, Sequence> sequences;  // An empty constant of its own stands for each.
+
+  /// A loop's body is first lowered for the sizes that it starts with, which a branch for later trips need not suit. So
+  /// within a loop such a part may be left out, and its failure counts only if the body's last lowering has one too.
+  bool isInLoop = false;
+  std::exception_ptr failureInLoop;
+
+  /// Throws it, unless that holds.
+  void setAside(const std::exception_ptr& failure) {
+    if (!isInLoop) std::rethrow_exception(failure);
+    if (!failureInLoop) failureInLoop = failure;
+  }
 };
 
 /// An ONNX node as a lowering sees it. It has passed its schema's check of input counts and attribute kinds.

@@ -18,7 +18,12 @@ class BodyKeeper {
   }
 
   Values lower() {
-    while (!tryBody()) graph_.abandonSince(start_);
+    Provenance& shared = node_.provenance;
+    const Restorer outer(shared.isInLoop);
+    const bool isOutermost = !std::exchange(shared.isInLoop, true);
+    for (const std::exception_ptr earlier = shared.failureInLoop; !tryBody(); shared.failureInLoop = earlier)
+      graph_.abandonSince(start_);
+    if (isOutermost && shared.failureInLoop) std::rethrow_exception(shared.failureInLoop);
     Values results;
     for (const Passage& passage : passages_) {
       // With new symbols, since those of the body stand for other numbers on each trip.

@@ -285,7 +285,8 @@ Value padByRepeating(Builder& graph, Value value, const std::string& mode, const
   for (int64_t axis = 0; axis < std::ssize(before); ++axis) {
     if (isProvenEqual(before.at(axis) + after.at(axis), 0)) continue;
     const Size size = graph.typeOf(value).size(axis);
-    graph.requireAtMost(1, size, "has an empty axis, with nothing to pad with");
+    graph.requireAtMost(oneIfEqual(size, 0) * (before.at(axis) + after.at(axis)), 0,
+                        "has an empty axis, with nothing to pad with");
     constexpr int64_t kLongestAxis = int64_t{1} << 26;
     if (isProvenLess(kLongestAxis, before.at(axis) + size + after.at(axis)))
       fail("mode {} pads an axis to at most {} elements", mode, kLongestAxis);

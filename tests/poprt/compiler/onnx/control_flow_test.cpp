@@ -124,6 +124,55 @@ TEST(ControlFlow, ALoopThatChangesARankIsUnrolledIfItsTripsAreKnown) {
   EXPECT_ERROR(keepingBodies(graph(", int64 trips", "")), "ranks must be fixed");
 }
 
+TEST(ControlFlow, WhatOnlyLaterTripsRunNeedNotSuitTheFirst) {
+  const auto loopOver = [](const char* step) {
+    return formatted(
+        R"(g (int64 n, float[1] x) => (float[?] y) <int64 zero = {{0}}, int64 last = {{-1}}, float[2,2] w = {{1, 2, 3, 4}}> {{
+      none = SequenceEmpty()
+      all = Loop(n, "", none) <body = b (int64 i, bool go, seq(float) s) => (bool on, seq(float) t) {{
+        on = Identity(go) isLater = Greater(i, zero) {} t = SequenceInsert(s, v) }}>
+      y = ConcatFromSequence<axis = 0>(all) }})",
+        step);
+  };
+  const std::vector inputs = {integers({}, {4}), floats({1}, {1})};
+  runtime::ModelRunner branching = keepingBodies(loopOver(R"(v = If(isLater) <
+    then_branch = p () => (float r) { before = SequenceAt(s, last) r = Add(before, x) }, else_branch = q () => (float e) { e = Identity(x) }>)"));
+  EXPECT_TRUE(isClose(runShaped(branching, inputs).at(0), floats({4}, {1, 2, 3, 4})));
+  runtime::ModelRunner nested =
+      keepingBodies(loopOver(R"(v = Loop(i, "", x) <body = c (int64 j, bool g, float u) => (bool h, float sum) {
+    h = Identity(g) earlier = SequenceAt(s, j) sum = Add(u, earlier) }>)"));
+  EXPECT_TRUE(isClose(runShaped(nested, inputs).at(0), floats({4}, {1, 2, 4, 8})));
+  EXPECT_ERROR(keepingBodies(loopOver(R"(v = If(isLater) <
+    then_branch = p () => (float r) { r = MatMul(x, w) }, else_branch = q () => (float e) { e = Identity(x) }>)")),
+               "node 'r' (MatMul)");
+}
+
+TEST(ControlFlow, Float16KeepsWhatItCannotHoldAcrossBodies) {
+  runtime::ModelRunner divisor = keepingBodies(R"(g (float[n] x, bool c) => (float[n] y) <float tiny = {1e-9}> {
+    d = If(c) <then_branch = a () => (float[?] t) { size = Abs(x) t = Add(size, tiny) }, else_branch = b () => (float[?] e) { e = Neg(x) }>
+    y = Div(x, d) })",
+                                               "fp16");
+  EXPECT_TRUE(isClose(runShaped(divisor, {floats({2}, {0, 2}), flagOf(true)}).at(0), floats({2}, {0, 1})));
+
+  // On the second trip, the angle and the large number both come from the first.
+  runtime::ModelRunner carried = keepingBodies(R"(g (float[1] x, int64[1] id, int64 n) => (float[1] sine, float[1] half)
+    <float scale = {1000}, float point5 = {0.5}> {
+    angle, big, sine, half = Loop(n, "", x, x, x, x) <body = b (int64 i, bool go, float a, float k, float s, float h) =>
+      (bool on, float a2, float k2, float s2, float h2) {
+      on = Identity(go) a2 = Mul(x, scale) k2 = Cast<to = 1>(id) s2 = Sin(a) h2 = Mul(k, point5) }> })",
+                                               "fp16");
+  const std::vector<Array> outputs =
+      runShaped(carried, {floats({1}, {3.1234}), integers({1}, {1'000'001}), integers({}, {2})});
+  EXPECT_TRUE(isClose(outputs[0], floats({1}, {std::sin(3123.4)}), 2e-3));
+  EXPECT_TRUE(isClose(outputs[1], floats({1}, {500'000.5})));
+}
+
+TEST(Sequences, MayHoldScalars) {
+  runtime::ModelRunner runner = keepingBodies(R"(g (float[n] x) => (float[?] y) {
+    numbers = SplitToSequence<keepdims = 0>(x) fewer = SequenceErase(numbers) y = ConcatFromSequence<axis = 0, new_axis = 1>(fewer) })");
+  EXPECT_TRUE(isClose(runShaped(runner, {floats({3}, {1, 2, 3})}).at(0), floats({2}, {1, 2})));
+}
+
 TEST(Sequences, PiecesOfFedLengthsAreMovedAndJoinedAgain) {
   runtime::ModelRunner runner =
       keepingBodies(R"(g (float[2,n,2] x, int64[m] lengths, int64 from, int64 to) => (float[2,?,2] y, int64 count) {
