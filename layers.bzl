@@ -1,7 +1,7 @@
 """Dependencies point down this list and never up. Packages on one line do not see each other."""
 
 _LAYERS = [
-    ["poprt/cli"],
+    ["poprt/cli", "poprt/python"],
     ["poprt/compiler"],
     ["poprt/compiler/driver"],
     ["poprt/compiler/cpu", "poprt/compiler/ipu"],

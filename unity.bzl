@@ -7,7 +7,16 @@ keeps a library's files apart, which rebuilds little after an edit and proves th
 The price is that two files of one target cannot define the same name, not even in unnamed namespaces.
 """
 
-def _as_one_unit(name, srcs):
+def as_one_unit(name, srcs):
+    """Joins the .cpp files among the sources.
+
+    Args:
+      name: Starts the names of the targets that it adds.
+      srcs: Plain file names.
+
+    Returns:
+      The sources, with the joined file in their place.
+    """
     sources = [file for file in srcs if file.endswith(".cpp")]
     if len(sources) < 2:
         return srcs
@@ -29,7 +38,7 @@ def unity_library(name, srcs, **kwargs):
       srcs: Plain file names.
       **kwargs: Passed on.
     """
-    unit = _as_one_unit(name, srcs)
+    unit = as_one_unit(name, srcs)
     in_compiler = native.package_name().startswith("poprt/compiler")
     native.cc_library(
         name = name,
@@ -43,4 +52,4 @@ def unity_library(name, srcs, **kwargs):
 
 def unity_test(name, srcs, **kwargs):
     """A cc_test that is one translation unit."""
-    native.cc_test(name = name, srcs = _as_one_unit(name, srcs), **kwargs)
+    native.cc_test(name = name, srcs = as_one_unit(name, srcs), **kwargs)

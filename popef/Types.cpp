@@ -38,12 +38,21 @@ constexpr auto kTypes = std::to_array<TypeFacts>({
     {DataType::F8E5M2FNUZ, "float8_e5m2fnuz", 8},
     {DataType::F8E8M0, "float8_e8m0", 8},
     {DataType::F4E2M1, "float4_e2m1", 4},
+    {DataType::STRING, "string", 64},
 });
 
 const TypeFacts& factsOf(DataType type) {
   const auto* facts = std::ranges::find(kTypes, type, &TypeFacts::type);
   if (facts == kTypes.end()) throw Error(std::format("unknown element type {}", static_cast<int>(type)));
   return *facts;
+}
+
+std::string onnxNameOf(DataType type) {
+  if (type == DataType::F32) return "float";
+  if (type == DataType::F64) return "double";
+  std::string name = toString(type);
+  std::erase(name, '_');
+  return name;
 }
 
 }  // namespace
@@ -78,6 +87,14 @@ std::string toString(const TensorInfo& info) {
     text += std::to_string(size);
   }
   return text + ']';
+}
+
+std::string typeNameOf(const ValueInfo& value) {
+  using enum ValueInfo::Kind;
+  std::string name = std::format("tensor({})", onnxNameOf(value.dataType));
+  if (value.isMap()) name = std::format("map({},{})", onnxNameOf(value.keyType), name);
+  if (value.kind == SEQUENCE || value.kind == SEQUENCE_OF_MAPS) name = std::format("seq({})", name);
+  return value.isOptional ? std::format("optional({})", name) : name;
 }
 
 }  // namespace popef

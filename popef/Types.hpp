@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -25,6 +26,7 @@ enum class DataType : std::int32_t {
   S16 = 5,
   S32 = 6,
   S64 = 7,
+  STRING = 8,  ///< No anchor has it: see ValueInfo.
   BOOL = 9,
   F16 = 10,
   F64 = 11,
@@ -141,6 +143,44 @@ struct PackSettings {
   std::int64_t maxLength = 0;  ///< Of a request, if Unpack has room for less than a row.
 };
 
+/// An input or output of the ONNX model. A tensor of numbers is the anchor of its name. Any other value crosses as
+/// several anchors, its *parts*, which docs/archive-format.md lists.
+struct ValueInfo {
+  enum class Kind : std::int32_t { TENSOR = 0, SEQUENCE = 1, MAP = 2, SEQUENCE_OF_MAPS = 3 };
+
+  std::string name;
+  Kind kind = Kind::TENSOR;
+  bool isOptional = false;
+  DataType dataType = DataType::F32;  ///< Of the tensor, a sequence's tensors, or a map's values.
+  DataType keyType = DataType::S64;   ///< Of a map.
+
+  /// Of the tensor or a sequence's tensors, with -1 for an open axis. Nothing if even the rank is open.
+  std::optional<std::vector<std::int64_t>> shape = std::nullopt;
+  std::vector<std::string> axisNames = {};  ///< One for each axis, which is empty if the model gives it none.
+
+  bool isMap() const { return kind == Kind::MAP || kind == Kind::SEQUENCE_OF_MAPS; }
+  bool hasStrings() const { return dataType == DataType::STRING || (isMap() && keyType == DataType::STRING); }
+  bool hasParts() const { return kind != Kind::TENSOR || isOptional || hasStrings(); }
+  std::string part(const char* role) const { return name + ':' + role; }
+};
+
+/// As ONNX writes types, for example "seq(map(int64,tensor(float)))".
+std::string typeNameOf(const ValueInfo& value);
+
+/// What an ONNX model says of itself.
+struct ModelDescription {
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+
+  std::string producerName;
+  std::string domain;
+  std::int64_t version = 0;
+  std::string documentation;
+  std::string graphName;
+  std::string graphDocumentation;
+  std::map<std::string, std::string> properties;
+};
+
 /// What a runtime must know about an executable without looking inside it.
 class Metadata {
  public:
@@ -166,6 +206,10 @@ class Metadata {
   std::vector<Anchor>& anchors() { return anchors_; }
   void setAnchors(std::vector<Anchor> anchors) { anchors_ = std::move(anchors); }
 
+  /// Archives of format version 1, and those of packed or fused models, have none.
+  const std::optional<ModelDescription>& description() const { return description_; }
+  void setDescription(std::optional<ModelDescription> description) { description_ = std::move(description); }
+
  private:
   std::string executable_;
   std::int64_t ipuVersion_ = 0;
@@ -173,6 +217,7 @@ class Metadata {
   std::int64_t deviceIterations_ = 1;
   std::vector<Anchor> anchors_;
   std::optional<PackSettings> pack_;
+  std::optional<ModelDescription> description_;
 };
 
 /// Describes a blob of tensor data.

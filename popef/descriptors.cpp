@@ -17,6 +17,36 @@ Offset<schema::TensorInfo> build(FlatBufferBuilder& builder, const TensorInfo& i
   return schema::CreateTensorInfoDirect(builder, static_cast<int>(info.dataType()), &info.shape());
 }
 
+std::vector<Offset<schema::ValueInfo>> build(FlatBufferBuilder& builder, const std::vector<ValueInfo>& values) {
+  std::vector<Offset<schema::ValueInfo>> built;
+  for (const ValueInfo& value : values) {
+    const auto name = builder.CreateString(value.name);
+    const auto shape = value.shape ? builder.CreateVector(*value.shape) : 0;
+    const auto axisNames = builder.CreateVectorOfStrings(value.axisNames);
+    built.push_back(schema::CreateValueInfo(builder, name, static_cast<int>(value.kind), value.isOptional,
+                                            static_cast<int>(value.dataType), static_cast<int>(value.keyType), shape,
+                                            axisNames));
+  }
+  return built;
+}
+
+Offset<schema::ModelDescription> build(FlatBufferBuilder& builder, const ModelDescription& model) {
+  const auto inputs = builder.CreateVector(build(builder, model.inputs));
+  const auto outputs = builder.CreateVector(build(builder, model.outputs));
+  const auto producer = builder.CreateString(model.producerName);
+  const auto domain = builder.CreateString(model.domain);
+  const auto documentation = builder.CreateString(model.documentation);
+  const auto graphName = builder.CreateString(model.graphName);
+  const auto graphDocumentation = builder.CreateString(model.graphDocumentation);
+  std::vector<Offset<schema::Property>> properties;
+  for (const auto& [key, value] : model.properties) {
+    const auto storedKey = builder.CreateString(key);
+    properties.push_back(schema::CreateProperty(builder, storedKey, builder.CreateString(value)));
+  }
+  return schema::CreateModelDescription(builder, inputs, outputs, producer, domain, model.version, documentation,
+                                        graphName, graphDocumentation, builder.CreateVector(properties));
+}
+
 Offset<schema::Metadata> build(FlatBufferBuilder& builder, const Metadata& metadata) {
   std::vector<Offset<schema::Anchor>> anchors;
   for (const Anchor& anchor : metadata.anchors()) {
@@ -35,8 +65,9 @@ Offset<schema::Metadata> build(FlatBufferBuilder& builder, const Metadata& metad
     pack = schema::CreatePackSettings(builder, settings->automatic, settings->rows, settings->rowLength,
                                       settings->maxRequests, mask, unpackInfo, settings->maxLength);
   }
+  const auto description = metadata.description() ? build(builder, *metadata.description()) : 0;
   return schema::CreateMetadataDirect(builder, metadata.ipuVersion(), metadata.numIpus(), metadata.deviceIterations(),
-                                      &anchors, pack);
+                                      &anchors, pack, description);
 }
 
 std::vector<std::int64_t> read(const flatbuffers::Vector<std::int64_t>& stored) {
@@ -59,6 +90,32 @@ void readOpenAxes(const schema::Anchor& stored, Anchor& anchor) {
   TensorInfo(info.dataType(), least).sizeInBytes();  // As for a fixed one.
   anchor.setTensorInfo(info);
   anchor.setAxisNames(std::move(names));
+}
+
+ValueInfo read(const schema::ValueInfo& stored) {
+  ValueInfo value{stored.name()->str(), static_cast<ValueInfo::Kind>(stored.kind()), stored.is_optional(),
+                  static_cast<DataType>(stored.data_type()), static_cast<DataType>(stored.key_type())};
+  if (stored.shape() != nullptr) value.shape = read(*stored.shape());
+  for (const flatbuffers::String* name : *stored.axis_names()) value.axisNames.push_back(name->str());
+  if (value.kind < ValueInfo::Kind::TENSOR || value.kind > ValueInfo::Kind::SEQUENCE_OF_MAPS ||
+      !isKnown(value.dataType) || !isKnown(value.keyType) ||
+      value.axisNames.size() != (value.shape ? value.shape->size() : 0))
+    throw Error("the description of '" + value.name + "' is malformed");
+  return value;
+}
+
+ModelDescription read(const schema::ModelDescription& stored) {
+  ModelDescription model{.producerName = stored.producer_name()->str(),
+                         .domain = stored.domain()->str(),
+                         .version = stored.version(),
+                         .documentation = stored.documentation()->str(),
+                         .graphName = stored.graph_name()->str(),
+                         .graphDocumentation = stored.graph_documentation()->str()};
+  for (const schema::ValueInfo* input : *stored.inputs()) model.inputs.push_back(read(*input));
+  for (const schema::ValueInfo* output : *stored.outputs()) model.outputs.push_back(read(*output));
+  for (const schema::Property* property : *stored.properties())
+    model.properties[property->key()->str()] = property->value()->str();
+  return model;
 }
 
 Metadata read(const schema::Metadata& stored, const std::string& executable) {
@@ -85,6 +142,7 @@ Metadata read(const schema::Metadata& stored, const std::string& executable) {
     metadata.setPack(PackSettings{pack->automatic(), pack->rows(), pack->row_length(), pack->max_requests(),
                                   pack->mask_name()->str(), pack->unpack_info_name()->str(), pack->max_length()});
   }
+  if (stored.description() != nullptr) metadata.setDescription(read(*stored.description()));
   return metadata;
 }
 

@@ -24,6 +24,12 @@ INCLUDE_FOLDERS = [
     *sorted(folder for pattern in PUBLIC_FOLDERS for folder in Path("bazel-bin").glob(pattern)),
 ]
 
+PYTHON_FOLDERS = [
+    "include/python3.11",
+    "lib/python3.11/site-packages/nanobind/include",
+    "lib/python3.11/site-packages/numpy/_core/include",
+]
+
 # The entry point of a program or a plug-in, or a file that includes itself for each of Highway's targets.
 STANDS_ALONE = re.compile(
     r"^int main\(|LLVMFuzzerTestOneInput|void poprtRegisterPlugin\(\) \{|HWY_TARGET_INCLUDE", re.MULTILINE
@@ -96,6 +102,7 @@ def compiler_flags(environment: Path) -> list[str]:
         f"--gcc-toolchain={environment}",
         f"--sysroot={environment / target / 'sysroot'}",
         f"-isystem{environment / 'include'}",
+        *(f"-isystem{environment / folder}" for folder in PYTHON_FOLDERS),
         *(f"-I{folder}" for folder in INCLUDE_FOLDERS),
         *("-DONNX_ML=1", "-DONNX_NAMESPACE=onnx", "-DXXH_INLINE_ALL", '-DPOPRT_VERSION=""'),
         "-DHWY_COMPILE_ONLY_STATIC",  # The source is the same for each instruction set.

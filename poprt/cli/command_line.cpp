@@ -146,7 +146,8 @@ void declare(CLI::App& app, poprt_form::Command& command) {
         logging::setLogLevel(name == "WARNING" ? "WARN" : name == "ERROR" ? "ERR" : name);
       },
       "DEBUG, INFO, WARNING, ERROR or CRITICAL");
-  app.add_option("-o,--output_model", command.convertedModel, "Not supported: no converted ONNX file is written");
+  app.add_option("-o,--output_model", command.convertedModel,
+                 "Write an ONNX file that carries the shapes, precision and packing");
   app.add_option("--convert_version", command.convertedOpset, "Has no effect: every opset is compiled as it is");
 }
 

@@ -7,15 +7,13 @@
 #include "poprt/compiler/driver/export.hpp"
 #include "poprt/executable.hpp"
 #include "runtime/base/formatted.hpp"
-#include "runtime/device/linked_program.hpp"
 
 namespace poprt::cli {
 namespace {
 
 report::Report reportOnArchive(const std::string& archive) {
-  const device::LinkedProgram linked = device::link(Executable(archive).getPopefModel());
-  device::verifyWeights(*linked.model);
-  return report::makeReport(linked.model->name(), linked.program);
+  Executable executable(archive);
+  return compiler::driver::reportOn(executable);
 }
 
 report::Report reportOnModels(const ReportCommand& command) {

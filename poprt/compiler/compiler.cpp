@@ -1,6 +1,7 @@
 #include "poprt/compiler/compiler.hpp"
 
 #include "poprt/compiler/driver/export.hpp"
+#include "poprt/compiler/onnx/importer.hpp"
 #include "poprt/logging.hpp"
 
 namespace poprt::compiler {
@@ -19,6 +20,8 @@ CompilerOptions withFusion(CompilerOptions options) {
   options.enableModelFusion = true;
   return options;
 }
+
+Report inAllForms(const report::Report& plan) { return {toText(plan), toJson(plan), toHtml(plan)}; }
 
 }  // namespace
 
@@ -55,7 +58,21 @@ std::shared_ptr<Executable> Compiler::compileFused(const std::vector<ModelToFuse
 std::string Compiler::compileAndGetSummaryReport(const std::string& model, const std::vector<std::string>& outputs,
                                                  const CompilerOptions& options, bool resetProfile) {
   if (!resetProfile) logging::warn("resetProfile has no effect: each report starts with a fresh profile");
-  return report::toText(driver::reportOn({{Source{model, outputs}}, options}));
+  return toText(driver::reportOn({{Source{model, outputs}}, options}));
+}
+
+Report Compiler::report(const std::string& model, const std::vector<std::string>& outputs,
+                        const CompilerOptions& options) {
+  return inAllForms(driver::reportOn({{Source{model, outputs}}, options}));
+}
+
+Report Compiler::report(Executable& executable) { return inAllForms(driver::reportOn(executable)); }
+
+popef::ModelDescription Compiler::describe(const std::string& model) { return onnx::describeModel(model); }
+
+std::string Compiler::convert(const std::string& model, const std::vector<std::string>& outputs,
+                              const CompilerOptions& options) {
+  return driver::convert({{Source{model, outputs}}, options});
 }
 
 }  // namespace poprt::compiler

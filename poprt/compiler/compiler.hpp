@@ -19,6 +19,13 @@ struct ModelToFuse {
   int64_t batchSize = 0;                  ///< The same, if not 0.
 };
 
+/// A model's tile memory and simulated cycles, as `poprt report` gives them.
+struct Report {
+  std::string text;
+  std::string json;
+  std::string html;  ///< One page that needs no other file.
+};
+
 /// Compiles ONNX models. Any number of threads may do so at once.
 ///
 /// `model` is the path of an ONNX file, or its serialized bytes. `outputs` may name any tensors of the graph; if it is
@@ -53,6 +60,19 @@ class Compiler {
   static std::string compileAndGetSummaryReport(const std::string& model, const std::vector<std::string>& outputs,
                                                 const CompilerOptions& options = CompilerOptions(),
                                                 bool resetProfile = true);
+
+  /// The same in all three forms. The executable must have been compiled for a chip.
+  static Report report(const std::string& model, const std::vector<std::string>& outputs,
+                       const CompilerOptions& options = CompilerOptions());
+  static Report report(Executable& executable);
+
+  /// What the model declares. Nothing is compiled.
+  static popef::ModelDescription describe(const std::string& model);
+
+  /// PopRT's separate step before compiling, which is not needed here. It returns the bytes of an ONNX model with the
+  /// options' shapes, and their precision and packing among its metadata. Compiling that model applies those.
+  static std::string convert(const std::string& model, const std::vector<std::string>& outputs,
+                             const CompilerOptions& options = CompilerOptions());
 };
 
 }  // namespace poprt::compiler

@@ -42,6 +42,9 @@ struct HostTensorView {
 
 /// An output. Copies share its memory, which outlives the runner. If the caller gave a buffer, it points there.
 struct HostTensor {
+  /// Throws unless the memory is what the type takes.
+  static HostTensor copyOf(const HostTensorView& view);
+
   const std::vector<int64_t>& shape() const { return info.shape(); }
 
   /// Both throw unless T is the element type.

@@ -70,6 +70,16 @@ std::future<OutputTensors> ModelRunner::runAsync(const InputTensors& inputs, con
   return static_cast<Server&>(dispatcher()).runAsync(inputs, buffers, options);
 }
 
+HostValues ModelRunner::runValues(const HostValues& inputs, const RunOptions& options) {
+  const OutputTensors parts = splitIntoParts(getDescription().inputs, inputs);
+  const OutputTensors results = run({parts.begin(), parts.end()}, {}, options);
+  HostValues outputs;
+  for (const popef::ValueInfo& output : getDescription().outputs) outputs[output.name] = joinParts(output, results);
+  return outputs;
+}
+
+const popef::ModelDescription& ModelRunner::getDescription() const { return dispatcher().signature().description(); }
+
 Stream ModelRunner::openStream(const std::vector<StateTie>& ties, const InputTensors& initial) {
   return {sharedDispatcher(), ties, initial};
 }

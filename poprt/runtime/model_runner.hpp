@@ -8,6 +8,7 @@
 #include "poprt/executable.hpp"
 #include "poprt/runtime/device_runner.hpp"
 #include "poprt/runtime/host_tensor.hpp"
+#include "poprt/runtime/host_value.hpp"
 #include "poprt/runtime/run_options.hpp"
 #include "poprt/runtime/runtime_commons.hpp"
 #include "poprt/runtime/runtime_config.hpp"
@@ -42,6 +43,13 @@ class ModelRunner : public DeviceRunner {
   /// not.
   std::future<OutputTensors> runAsync(const InputTensors& inputs, const OutputMemoryView& buffers = {},
                                       const RunOptions& options = {});
+
+  /// As `run`, for a model with strings, sequences, maps or optionals among its inputs or outputs. An optional input
+  /// may be left out.
+  HostValues runValues(const HostValues& inputs, const RunOptions& options = {});
+
+  /// The inputs and outputs that runValues takes and gives, and the model's metadata.
+  const popef::ModelDescription& getDescription() const;
 
   /// Starts a stream, in which each of these outputs feeds an input of the next request. Those inputs start as
   /// `initial` says, which is copied, or else as zeros. One with an open axis must be in `initial`.

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -31,6 +32,10 @@ struct RunOptions {
 
   /// Random operators give the same draws in all requests with this seed. Without it, each request has others.
   std::optional<std::uint64_t> seed;
+
+  /// Asked between steps, and while `run` waits, on any of those threads. From when it is true, the request counts as
+  /// cancelled. It must be quick, and may neither throw nor use the runner.
+  std::function<bool()> isInterrupted;
 };
 
 }  // namespace poprt::runtime

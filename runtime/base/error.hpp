@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 #include <string>
+#include <utility>
+#include <vector>
 
 namespace poprt {
 
@@ -9,6 +11,18 @@ namespace poprt {
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+/// The model compiles only once these inputs are among CompilerOptions::boundInputs.
+class UnboundInputError : public Error {
+ public:
+  UnboundInputError(const std::string& message, std::vector<std::string> inputs)
+      : Error(message), inputs_(std::move(inputs)) {}
+
+  const std::vector<std::string>& getInputs() const { return inputs_; }
+
+ private:
+  std::vector<std::string> inputs_;
 };
 
 /// The request was cancelled, or its runner was destroyed while one of its loops would not end.

@@ -30,6 +30,9 @@ std::string print(const std::string& value) {
     return plain ? std::string(1, byte) : formatted("%{:02x}", static_cast<unsigned char>(byte));
   });
 }
+std::string print(const std::vector<std::string>& value) {
+  return join(value, "", [](const std::string& item) { return print(item) + ';'; });
+}
 std::string print(const std::vector<float>& value) {
   return '[' + join(value, ",", [](float item) { return print(item); }) + ']';
 }
@@ -104,6 +107,12 @@ void parse(std::string_view text, std::string& value) {
     }
     value += static_cast<char>(byte);
   }
+}
+
+void parse(std::string_view text, std::vector<std::string>& value) {
+  value.clear();
+  for (const std::string_view item : split(text, ';')) parse(item, value.emplace_back());
+  if (!value.empty()) value.pop_back();  // What follows the last item's semicolon.
 }
 
 void parse(std::string_view text, plugin::Attributes& value) {

@@ -90,7 +90,8 @@ DataType resultType(const Instruction& instruction, std::span<const DataType> ea
   const bool narrowIsMisused =
       (isNarrow(type) || (casts && isNarrow(instruction.castTo))) &&
       (!casts || type == instruction.castTo || wideTypeOf(type) != wideTypeOf(instruction.castTo));
-  if (types != expected || !facts.accepts(type) || narrowIsMisused) {
+  const bool hasStrings = type == DataType::STRING || instruction.castTo == DataType::STRING;
+  if (types != expected || !facts.accepts(type) || narrowIsMisused || hasStrings) {
     fail("{} does not take {}", facts.name, join(types, " and ", [](DataType t) { return popef::toString(t); }));
   }
   if (casts) return instruction.castTo;

@@ -495,8 +495,10 @@ bool movesOnly(const Primitive& primitive) {
 }
 
 bool takesAnyType(const Primitive& primitive) {
-  return movesOnly(primitive) || controlOf(primitive) != nullptr || std::holds_alternative<Elementwise>(primitive) ||
-         std::holds_alternative<Reinterpret>(primitive) || std::holds_alternative<Custom>(primitive);
+  const auto isOnStrings = []<typename P>(const P&) { return std::derived_from<P, OnStrings>; };
+  return movesOnly(primitive) || std::visit(isOnStrings, primitive) || controlOf(primitive) != nullptr ||
+         std::holds_alternative<Elementwise>(primitive) || std::holds_alternative<Reinterpret>(primitive) ||
+         std::holds_alternative<Custom>(primitive);
 }
 
 Epilogue* epilogueOf(Primitive& primitive) {

@@ -13,8 +13,10 @@
 #include <variant>
 
 #include "poprt/plugin.hpp"
+#include "runtime/program/classical.hpp"
 #include "runtime/program/control.hpp"
 #include "runtime/program/expression.hpp"
+#include "runtime/program/strings.hpp"
 #include "runtime/program/tensor_type.hpp"
 #include "runtime/program/view.hpp"
 
@@ -500,11 +502,12 @@ struct Custom {
   TensorType infer(OperandTypes operands) const;
 };
 
-using Primitive =
-    std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax, LayerNorm, MatMul,
-                 Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose, Scatter, TopPositions, Custom,
-                 PoolPositions, RoiAlign, Fourier, SizeValues, Recurrence, TruePositions, SortedPositions, KeptBoxes,
-                 Determinant, Noise, RoiPool, ReadSizes, Carry, Enter, Leave, Merge, Append, NewKey>;
+using Primitive = std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax,
+                               LayerNorm, MatMul, Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose,
+                               Scatter, TopPositions, Custom, PoolPositions, RoiAlign, Fourier, SizeValues, Recurrence,
+                               TruePositions, SortedPositions, KeptBoxes, Determinant, Noise, RoiPool, ReadSizes, Carry,
+                               Enter, Leave, Merge, Append, NewKey, FindRows, Forest, CoupleProbabilities, FindStrings,
+                               EqualStrings, MatchStrings, SplitStrings, SpellStrings, ParseStrings>;
 
 std::string_view nameOf(const Primitive& primitive);
 
@@ -514,7 +517,7 @@ const Control* controlOf(const Primitive& primitive);
 /// Whether each element of the result is an element of an operand, wherever it came from.
 bool movesOnly(const Primitive& primitive);
 
-/// Whether its kernel takes float16 and narrow operands as they are.
+/// Whether its kernel takes float16, narrow and string operands as they are.
 bool takesAnyType(const Primitive& primitive);
 
 /// Null unless the primitive is a matmul or a convolution.

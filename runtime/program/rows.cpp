@@ -23,6 +23,8 @@ bool keepsApart(const Step& step, std::size_t operand, int64_t axis, int64_t ran
     return !layer->roundsState && operand <= Recurrence::kLengths && axis == (operand == Recurrence::kLengths ? 0 : 1);
   if (is.operator()<Softmax, LayerNorm, TopPositions>()) return axis != rank - 1;
   if (is.operator()<Pool, PoolPositions>()) return axis == 0;
+  if (is.operator()<Forest, CoupleProbabilities>()) return operand == 0 && axis == 0;
+  if (is.operator()<FindRows>()) return operand == 0 && axis != rank - 1;
   if (is.operator()<Fourier>()) return axis < rank - 2;
   // Its batch or its heads, which are axis 1 of a mask.
   if (is.operator()<Attention>()) return axis == 0 || axis == (operand < 3 ? 2 : 1);
@@ -36,6 +38,7 @@ std::optional<int64_t> axisInResult(const Program& program, const Step& step, st
   if (!keepsApart(step, operand, axis, rank)) return std::nullopt;
   if (std::holds_alternative<Attention>(step.primitive)) return axis == 0 ? 0 : 2;
   if (std::holds_alternative<Recurrence>(step.primitive)) return 1;
+  if (std::holds_alternative<FindRows>(step.primitive)) return axis;
   const auto* gather = std::get_if<Gather>(&step.primitive);
   if (gather != nullptr && operand == 1) return gather->axis + axis;
   if (gather != nullptr && axis < gather->axis) return axis;

@@ -112,7 +112,9 @@ constexpr DataType wideTypeOf(DataType type) {
   return type >= BF16 ? F32 : type;
 }
 constexpr bool isNarrow(DataType type) { return wideTypeOf(type) != type; }
-constexpr bool isInteger(DataType type) { return !isFloat(type) && !isNarrow(type) && type != DataType::BOOL; }
+constexpr bool isInteger(DataType type) {
+  return !isFloat(type) && !isNarrow(type) && type != DataType::BOOL && type != DataType::STRING;
+}
 constexpr bool isIndex(DataType type) { return type == DataType::S32 || type == DataType::S64; }
 
 /// Calls `action.template operator()<T>()` with the C++ type of a computeType. A stored bool is always 0 or 1.

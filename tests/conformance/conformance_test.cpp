@@ -4,28 +4,13 @@
 #include <map>
 #include <set>
 
-#include <onnx/onnx_pb.h>
-
-#include "tests/support/models.hpp"
+#include "tests/conformance/test_data.hpp"
 #include "tests/support/trials.hpp"
 
 namespace poprt::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-Array readTensor(const fs::path& path) {
-  onnx::TensorProto tensor;
-  EXPECT_TRUE(tensor.ParseFromString(readFile(path))) << path;
-  const TensorType type{static_cast<DataType>(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
-  if (tensor.has_raw_data()) return fromRawBytes(type, tensor.raw_data().data());
-  if (type.element == DataType::F16 || isNarrow(type.element)) {
-    const TensorType raw{type.elementSize() == 2 ? DataType::U16 : DataType::U8, {tensor.int32_data_size()}};
-    return fromRawBytes(type, Array::of(raw, tensor.int32_data()).evaluate().data());
-  }
-  if (type.element == DataType::F32) return Array::of(type, tensor.float_data());
-  return type.element == DataType::S64 ? Array::of(type, tensor.int64_data()) : Array::of(type, tensor.int32_data());
-}
 
 std::vector<std::string> inputNames(const fs::path& modelPath) {
   onnx::ModelProto model;
@@ -135,7 +120,63 @@ bool runDataSets(const std::shared_ptr<Executable>& executable, const fs::path& 
   return true;
 }
 
+std::vector<runtime::AnyTensor> tensorsIn(const runtime::HostValue& value) {
+  if (const auto* tensor = std::get_if<runtime::HostTensor>(&value)) return {*tensor};
+  if (const auto* strings = std::get_if<runtime::HostStrings>(&value)) return {*strings};
+  if (const auto* map = std::get_if<runtime::HostMap>(&value)) return {map->keys, map->values};
+  return std::holds_alternative<std::monostate>(value) ? runtime::HostSequence()
+                                                       : std::get<runtime::HostSequence>(value);
+}
+
+void expectSameValue(const runtime::HostValue& actual, const runtime::HostValue& expected) {
+  ASSERT_EQ(actual.index(), expected.index());
+  const std::vector<runtime::AnyTensor> wanted = tensorsIn(expected);
+  ASSERT_EQ(tensorsIn(actual).size(), wanted.size());
+  const auto asArray = [](const runtime::AnyTensor& any) {
+    const auto& tensor = std::get<runtime::HostTensor>(any);
+    return fromRawBytes(TensorType::from(tensor.info), tensor.memory.data.get());
+  };
+  for (auto other = wanted.begin(); const runtime::AnyTensor& tensor : tensorsIn(actual)) {
+    if (const auto* strings = std::get_if<runtime::HostStrings>(&tensor)) {
+      EXPECT_EQ(strings->shape, std::get<runtime::HostStrings>(*other).shape);
+      EXPECT_EQ(strings->strings, std::get<runtime::HostStrings>(*other++).strings);
+    } else {
+      EXPECT_TRUE(isClose(asArray(tensor), asArray(*other++), 1e-3, 1e-5));
+    }
+  }
+}
+
+/// For a case with strings, sequences, maps or optionals. An input that declares no rank is given that of its data.
+void runOnValues(const fs::path& data, const popef::ModelDescription& model) {
+  runtime::HostValues inputs;
+  CompilerOptions options;
+  for (const popef::ValueInfo& input : model.inputs) {
+    const runtime::HostValue value = readValue(data / formatted("input_{}.pb", inputs.size()), input);
+    const runtime::HostSequence tensors = tensorsIn(inputs[input.name] = value);
+    if (!input.shape && !tensors.empty())
+      options.inputShapes[input.name] = Shape(std::get<runtime::HostTensor>(tensors[0]).shape().size(), -1);
+    if (!input.shape && tensors.empty()) options.inputShapes[input.name] = {-1};
+  }
+  const runtime::HostValues outputs =
+      runtime::ModelRunner(Compiler::compile(data.parent_path() / "model.onnx", {}, options)).runValues(inputs);
+  for (int index = 0; const popef::ValueInfo& output : model.outputs)
+    expectSameValue(outputs.at(output.name), readValue(data / formatted("output_{}.pb", index++), output));
+}
+
 void runCase(const std::string& name, const fs::path& folder, Tally& tally) {
+  if (const popef::ModelDescription model = Compiler::describe(folder / "model.onnx");
+      std::ranges::any_of(model.inputs, &popef::ValueInfo::hasParts) ||
+      std::ranges::any_of(model.outputs, &popef::ValueInfo::hasParts)) {
+    bool runs = false;
+    const std::string refusal = errorFrom<Error>([&] {
+      for (const fs::path& data : fs::directory_iterator(folder)) {
+        if (fs::is_directory(data)) runOnValues(data, model);
+      }
+      runs = true;
+    });
+    tally.passed += runs ? 1 : 0;
+    return expectAsListed("refused.txt", name, !runs, refusal);
+  }
   const fs::path data = folder / "test_data_set_0";
   const bool isRandom = readList("random.txt").contains(name);
   CompilerOptions plain;

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "popef/io/atomic_file.hpp"
 #include "poprt/compiler/onnx/model_summary.hpp"
 #include "poprt/logging.hpp"
 #include "runtime/base/fail.hpp"
@@ -99,38 +100,49 @@ class OutputFolder {
   std::vector<fs::path> created_;
 };
 
+void compileAndRun(const Command& command, const CompilerOptions& options, std::ostream& out) {
+  const std::string archive = fs::path(command.outputFolder) / "executable.popef";
+  if (!command.runs && !command.packArguments.contains("segment_max_size")) return compileTo(archive, command, options);
+
+  const std::shared_ptr<Executable> executable = compileToMemory(command, options);
+  const popef::Metadata& metadata = executable->getPopefModel()->metadata;
+  checkSegmentSize(command.packArguments, metadata);
+  if (command.exportsArchive) executable->save(archive);
+  if (!command.runs) return;
+  printBatchSize(metadata, out);
+  BenchCommand{.executable = executable, .randomInputs = true}.run(out);
+}
+
 }  // namespace
 
 void Command::run(std::ostream& out) const {
   if (model.empty() == fusedModels.empty())
     throw UsageError("give either --input_model, or a --config_yaml with a model_fusion list");
-  if (!exportsArchive && !runs && !shows) {
-    throw UsageError(formatted("{}this PopRT writes no converted ONNX file; give --export_popef, --run or --show",
-                               convertedModel ? "--output_model is not supported: " : ""));
-  }
+  if (!exportsArchive && !runs && !shows && !convertedModel)
+    throw UsageError("give --output_model, --export_popef, --run or --show");
+  const bool converts = convertedModel && fusedModels.empty();
+  if (convertedModel && !converts)
+    logging::warn("--output_model has no effect: fused models are joined when compiling");
   if (batchAxis != 0)
     throw UsageError("--batch_axis is not supported unless it is 0; give whole shapes with --input_shape");
   const CompilerOptions options = optionsOf(*this);
-  if (convertedModel)
-    logging::warn("--output_model is not supported: no converted ONNX file is needed, and none is written");
   if (convertedOpset) logging::warn("--convert_version has no effect: every opset is compiled as it is");
 
   if (shows && !model.empty()) out << toText(compiler::onnx::summarizeModel(model));
   for (const FusedModelFlags& each : fusedModels)
     out << (shows ? toText(compiler::onnx::summarizeModel(each.model)) : "");
-  if (!exportsArchive && !runs) return;
 
-  const OutputFolder folder(exportsArchive ? outputFolder : ".");
-  const std::string archive = fs::path(outputFolder) / "executable.popef";
-  if (!runs && !packArguments.contains("segment_max_size")) return compileTo(archive, *this, options);
-
-  const std::shared_ptr<Executable> executable = compileToMemory(*this, options);
-  const popef::Metadata& metadata = executable->getPopefModel()->metadata;
-  checkSegmentSize(packArguments, metadata);
-  if (exportsArchive) executable->save(archive);
-  if (!runs) return;
-  printBatchSize(metadata, out);
-  BenchCommand{.executable = executable, .randomInputs = true}.run(out);
+  const OutputFolder folder(exportsArchive || converts ? outputFolder : ".");
+  // It is put in place last, so that a failure leaves no file.
+  std::optional<popef::io::AtomicFile> converted;
+  if (converts) {
+    const fs::path path = fs::path(outputFolder) / *convertedModel;
+    if (std::error_code ignored; fs::equivalent(path, model, ignored))
+      fail("writing '{}' would replace the model", path.string());
+    converted.emplace(path).stream() << Compiler::convert(model, flags.outputs, options);
+  }
+  if (exportsArchive || runs) compileAndRun(*this, options, out);
+  if (converted) converted->commit();
 }
 
 }  // namespace poprt::cli::poprt_form

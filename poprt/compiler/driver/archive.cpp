@@ -51,6 +51,7 @@ popef::Metadata metadataOf(const OptimisedModel& model, const CompilerOptions& o
     addAnchors(model.graphs[index], options.enableModelFusion ? std::optional(index) : std::nullopt, metadata);
   }
   if (model.packing) record(*model.packing, metadata);
+  metadata.setDescription(model.description);
   metadata.setDeviceIterations(options.batchesPerStep);
   return metadata;
 }

@@ -15,6 +15,7 @@ namespace poprt::compiler::driver {
 struct OptimisedModel {
   std::vector<Graph> graphs;
   std::optional<Packing> packing;
+  std::optional<popef::ModelDescription> description;
 
   std::vector<Requirement> requirements;  // Only if its sizes are open.
   std::string whyNoTilePlan;              // Empty unless importing has ruled one out.

@@ -8,11 +8,13 @@
 #include "poprt/compiler/driver/engine_cache.hpp"
 #include "poprt/compiler/driver/in_memory.hpp"
 #include "poprt/compiler/driver/pipeline.hpp"
+#include "poprt/compiler/onnx/conversion.hpp"
 #include "poprt/compiler/onnx/rewrite_registry.hpp"
 #include "poprt/compiler/options/check_options.hpp"
 #include "poprt/logging.hpp"
 #include "runtime/base/host_state.hpp"
 #include "runtime/base/text.hpp"
+#include "runtime/device/linked_program.hpp"
 
 namespace poprt::compiler::driver {
 namespace {
@@ -97,28 +99,42 @@ class Archive {
   std::optional<Compilation> compilation_;
 };
 
-/// Checks the job, and then calls `deliver` apart from the host's settings.
-auto runJob(const Job& job, const auto& deliver) try {
+/// Fused models share their options, apart from the precision.
+void takeConversionSettings(std::vector<Source>& sources, CompilerOptions& options) {
+  for (Source& source : sources) {
+    const std::string shared = options.precision;
+    onnx::takeConversionSettings(source.model, options);
+    if (!options.enableModelFusion) continue;
+    const std::string own = std::exchange(options.precision, shared);
+    if (source.precision.empty() && own != shared) source.precision = own;
+  }
+}
+
+/// Checks the job, and then calls `deliver` with it, apart from the host's settings.
+auto runJob(const Job& given, const auto& deliver) try {
   const base::StandardFloatMode floatMode;
   const base::StandardLocale locale;
+  CompilerOptions options = given.options;
+  Job job{given.sources, options, given.destination, given.needsValues};
+  takeConversionSettings(job.sources, options);
   checkJob(job);
-  return deliver();
+  return deliver(job);
 } catch (const std::bad_alloc&) {
   fail("not enough memory to compile the model");
 }
 
 }  // namespace
 
-void exportToStream(const Job& job, std::ostream& out) {
-  runJob(job, [&] {
+void exportToStream(const Job& given, std::ostream& out) {
+  runJob(given, [&](const Job& job) {
     Archive archive(job);
     archive.save(out);
     archive.commitIrFile();
   });
 }
 
-void exportToFile(const Job& job) {
-  runJob(job, [&] {
+void exportToFile(const Job& given) {
+  runJob(given, [&](const Job& job) {
     AtomicFile file(job.destination);  // A path that cannot be written fails now, and not after compiling.
     Archive archive(job);
     archive.save(file.stream());
@@ -127,8 +143,8 @@ void exportToFile(const Job& job) {
   });
 }
 
-std::shared_ptr<Executable> exportToMemory(const Job& job) {
-  return runJob(job, [&] {
+std::shared_ptr<Executable> exportToMemory(const Job& given) {
+  return runJob(given, [&](const Job& job) {
     Archive archive(job);
     std::shared_ptr<Executable> executable = archive.toExecutable();
     archive.commitIrFile();
@@ -136,9 +152,21 @@ std::shared_ptr<Executable> exportToMemory(const Job& job) {
   });
 }
 
-report::Report reportOn(Job job) {
-  job.needsValues = false;
-  return runJob(job, [&] { return Compilation(job).toReport(); });
+report::Report reportOn(Job given) {
+  given.needsValues = false;
+  return runJob(given, [&](const Job& job) { return Compilation(job).toReport(); });
+}
+
+report::Report reportOn(Executable& executable) {
+  const device::LinkedProgram linked = device::link(executable.getPopefModel());
+  device::verifyWeights(*linked.model);
+  return report::makeReport(linked.model->name(), linked.program);
+}
+
+std::string convert(const Job& given) {
+  return runJob(given, [](const Job& job) {
+    return onnx::convertModel(job.sources[0].model, job.sources[0].outputs, job.options);
+  });
 }
 
 }  // namespace poprt::compiler::driver

@@ -11,11 +11,15 @@
 
 namespace poprt::compiler::driver {
 
-void exportToStream(const Job& job, std::ostream& out);
-void exportToFile(const Job& job);
-std::shared_ptr<Executable> exportToMemory(const Job& job);
+void exportToStream(const Job& given, std::ostream& out);
+void exportToFile(const Job& given);
+std::shared_ptr<Executable> exportToMemory(const Job& given);
 
 /// The tile plan's memory and cycles. It writes no archive, and so needs neither the cache nor calibration data.
-report::Report reportOn(Job job);
+report::Report reportOn(Job given);
+report::Report reportOn(Executable& executable);
+
+/// As Compiler::convert.
+std::string convert(const Job& given);
 
 }  // namespace poprt::compiler::driver

@@ -124,6 +124,12 @@ void optimiseNext(const Job& job, const CompilerOptions& options, const StagePro
   if (imported.packing && job.options.enableModelFusion) fail("a model for packs cannot be fused");
   refuseToReplace(imported.files, job.destination);
   refuseToReplace(imported.files, job.options.serializedIrDest);
+  const bool isAsItCame = !imported.packing && !job.options.enableModelFusion;
+  for (const popef::ValueInfo& output : imported.description.outputs) {
+    if (!isAsItCame && output.hasParts())
+      fail("output '{}' is a {}, so the model cannot be packed or fused", output.name, typeNameOf(output));
+  }
+  if (isAsItCame) model.description = std::move(imported.description);
   model.requirements = std::move(imported.graph.requirements);
   for (const std::string& warning : imported.warnings) logging::warn("{}", warning);
   if (options.ipuVersion != "cpu") model.whyNoTilePlan = imported.whyNotForTiles;

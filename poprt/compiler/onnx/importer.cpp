@@ -4,27 +4,38 @@
 
 #include "poprt/compiler/onnx/apply_rewrite.hpp"
 #include "poprt/compiler/onnx/bound_number.hpp"
+#include "poprt/compiler/onnx/description.hpp"
 #include "poprt/compiler/onnx/input_shapes.hpp"
 #include "poprt/compiler/onnx/node_importer.hpp"
 #include "poprt/compiler/onnx/node_order.hpp"
 #include "poprt/compiler/onnx/onnx_file.hpp"
 #include "poprt/compiler/onnx/operators/registry.hpp"
 #include "poprt/compiler/onnx/search_assumptions.hpp"
+#include "poprt/compiler/onnx/value_parts.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::compiler::onnx {
 namespace {
 
-DeclaredInput declarationOf(const ::onnx::ValueInfoProto& input) {
-  if (!input.type().has_tensor_type()) fail("input '{}' is not a tensor, which is not supported", input.name());
-  return {input.name(), declaredShapeOf(input)};
-}
-
 std::vector<DeclaredInput> declarationsOf(const std::vector<const ::onnx::ValueInfoProto*>& inputs) {
   std::vector<DeclaredInput> declared;
   declared.reserve(inputs.size());
-  for (const ::onnx::ValueInfoProto* input : inputs) declared.push_back(declarationOf(*input));
+  for (const ::onnx::ValueInfoProto* input : inputs) declared.push_back({input->name(), declaredShapeOf(*input)});
   return declared;
+}
+
+void refuseNamesOfParts(const std::vector<popef::ValueInfo>& values) {
+  std::unordered_set<std::string_view> withParts;
+  for (const popef::ValueInfo& value : values) {
+    if (value.hasParts()) withParts.insert(value.name);
+  }
+  for (const popef::ValueInfo& value : values) {
+    const std::string owner = value.name.substr(0, value.name.rfind(':'));
+    const auto isPart = [&](const char* role) { return value.name == owner + ':' + role; };
+    if (withParts.contains(owner) &&
+        std::ranges::any_of(std::array{"elements", "shapes", "keys", "present", "text"}, isPart))
+      fail("'{}' has the name of a part of '{}'; rename one", value.name, owner);
+  }
 }
 
 class ModelImporter {
@@ -38,7 +49,8 @@ class ModelImporter {
         openAxes_(openAxes),
         assumptions_(assumptions),
         mostUnrolled_(mostUnrolled),
-        tensors_(file) {}
+        tensors_(file),
+        description_(descriptionOf(file.proto)) {}
 
   /// Those that were asked for, or else the graph's own.
   std::vector<std::string> outputNames(const std::vector<std::string>& asked) const {
@@ -52,9 +64,10 @@ class ModelImporter {
     if (!std::exchange(probed_, true)) {
       const std::vector<const ::onnx::NodeProto*> nodes = nodesNeededFor(source_, outputs);
       Placements placements(nodes, options_);
-      defineInitializers();
-      defineInputs();
-      std::optional<NodeImporter> importer;
+      std::optional<NodeImporter> importer(std::in_place, file_.proto, builder_, tensors_, placements,
+                                           options_.fp16SkipOpTypes, assumptions_);
+      defineInitializers(importer->boundary());
+      defineInputs(importer->boundary());
       for (const ::onnx::NodeProto* node : nodes) {
         if (!importer)
           importer.emplace(file_.proto, builder_, tensors_, placements, options_.fp16SkipOpTypes, assumptions_);
@@ -82,8 +95,8 @@ class ModelImporter {
                           mostUnrolled_.value_or(Unrolling::kMostForChip));
     importer.refuseUnsupported(nodes, opsets);
 
-    defineInitializers();
-    defineInputs();
+    defineInitializers(importer.boundary());
+    defineInputs(importer.boundary());
     if (!mostUnrolled_) builder_.allowControl(inputs_.symbols);
     std::vector<ConstantUse> uses;
     if (options_.pack)
@@ -97,17 +110,15 @@ class ModelImporter {
       }
     } catch (const Error& error) {
       if (inputs_.flagsToFix.empty()) throw;
-      fail("{}. If open axes are the cause, add {} with your own sizes", error.what(), inputs_.flagsToFix);
+      failAs(error,
+             formatted("{}. If open axes are the cause, add {} with your own sizes", error.what(), inputs_.flagsToFix));
     }
-    for (const std::string& name : outputs) {
-      if (importer.isSequence(scope_.get(name)))
-        fail("output '{}' is a sequence or an optional, and outputs must be tensors", name);
-      graph_.outputs.emplace_back(name, scope_.get(name));
-    }
+    defineOutputs(importer.boundary(), outputs);
     if (!assumptions_.warnings.empty() && assumptions_.outputsHaveDeclaredRanks) checkOutputRanks();
     placements.check(graph_);
     std::optional<Packing> packing = packingByHand(nodes);
-    return {std::move(graph_), filesOfModel(), std::move(packing), std::move(uses), std::move(inputs_)};
+    return {std::move(graph_), filesOfModel(),     std::move(packing),
+            std::move(uses),   std::move(inputs_), std::move(description_)};
   }
 
  private:
@@ -185,7 +196,7 @@ class ModelImporter {
     }
   }
 
-  void defineInitializers() {
+  void defineInitializers(const OnnxNode& boundary) {
     for (const ::onnx::SparseTensorProto& sparse : source_.sparse_initializer()) {
       scope_.defineLazily(sparse.values().name(), [this, &sparse] {
         const std::string& name = sparse.values().name();
@@ -196,6 +207,11 @@ class ModelImporter {
     }
     for (int index = 0; index < source_.initializer_size(); ++index) {
       const std::string& name = source_.initializer(index).name();
+      if (const std::optional<StringArray> strings = stringsIn(source_.initializer(index))) {
+        scope_.define(name, withContext([&] { return "initializer " + inQuotes(name); },
+                                        [&] { return boundary.provenance.text.add(builder_, *strings); }));
+        continue;
+      }
       scope_.defineLazily(name, [this, index, &name] {
         const Constant value =
             withContext([&] { return "initializer " + inQuotes(name); },
@@ -210,26 +226,47 @@ class ModelImporter {
     }
   }
 
-  void defineInputs() {
+  void defineInputs(OnnxNode boundary) {
     for (const auto& [name, value] : options_.boundInputs) {
       if (scope_.contains(name)) fail("'{}' cannot be bound: it has an initializer", name);
     }
-    const std::vector<const ::onnx::ValueInfoProto*> inputs = inputsOf(source_);
-    inputs_ = resolveInputSizes(declarationsOf(inputs), options_, openAxes_);
-    for (std::size_t index = 0; index < inputs.size(); ++index) {
-      withContext([&] { return "input " + inQuotes(inputs[index]->name()); },
-                  [&] { defineInput(*inputs[index], inputs_.shapes[index]); });
+    inputs_ = resolveInputSizes(declarationsOf(inputsOf(source_)), options_, openAxes_);
+    for (auto shape = inputs_.shapes.begin(); popef::ValueInfo& input : description_.inputs) {
+      noteFixedSizes(*shape, input);
+      withContext([&] { return "input " + inQuotes(input.name); },
+                  [&] { scope_.define(input.name, defineInput(boundary, input, *shape++)); });
     }
+    std::erase_if(description_.inputs, [&](const auto& input) { return options_.boundInputs.contains(input.name); });
   }
 
-  void defineInput(const ::onnx::ValueInfoProto& input, const Sizes& shape) {
-    const TensorType type{elementTypeOf(input.type().tensor_type().elem_type()), shape};
-    checkType(type);
-    Node node{.name = input.name(), .type = type};
-    if (const auto bound = options_.boundInputs.find(input.name()); bound != options_.boundInputs.end()) {
-      node.definition = (isNumber(bound->second) ? constantOfNumber : constantOf)(type, bound->second);
+  Value defineInput(OnnxNode& boundary, const popef::ValueInfo& input, const Sizes& shape) {
+    const auto bound = options_.boundInputs.find(input.name);
+    if (input.hasParts()) {
+      if (bound != options_.boundInputs.end()) fail("it is a {}, which cannot be bound", typeNameOf(input));
+      if (openAxes_ == OpenAxes::kRefused) fail("it is a {}, whose size cannot be fixed", typeNameOf(input));
+      builder_.setName(input.name);
+      return addInputParts(graph_, boundary, input, shape, inputs_.symbols);
     }
-    scope_.define(input.name(), graph_.add(std::move(node)));
+    const TensorType type{input.dataType, shape};
+    checkType(type);
+    Node node{.name = input.name, .type = type};
+    if (bound != options_.boundInputs.end())
+      node.definition = (isNumber(bound->second) ? constantOfNumber : constantOf)(type, bound->second);
+    return graph_.add(std::move(node));
+  }
+
+  void defineOutputs(OnnxNode boundary, const std::vector<std::string>& names) {
+    std::map<std::string, popef::ValueInfo> declared;
+    for (const popef::ValueInfo& output : std::exchange(description_.outputs, {})) declared[output.name] = output;
+    for (const std::string& name : names) {
+      popef::ValueInfo& output = description_.outputs.emplace_back(declared[name]);
+      output.name = name;
+      builder_.setName(name);
+      const Value value = scope_.get(name);
+      withContext([&] { return "output " + inQuotes(name); }, [&] { addOutputParts(graph_, boundary, value, output); });
+    }
+    refuseNamesOfParts(description_.inputs);
+    refuseNamesOfParts(description_.outputs);
   }
 
   const OnnxFile& file_;
@@ -240,6 +277,7 @@ class ModelImporter {
   std::optional<int64_t> mostUnrolled_;
   InputSizes inputs_;
   TensorReader tensors_;
+  popef::ModelDescription description_;
   Graph graph_;
   Builder builder_{graph_};
   Scope scope_;
@@ -260,6 +298,8 @@ Constant constantOf(const TensorType& type, const BoundInput& given) {
 std::vector<DeclaredInput> declaredInputsOf(const std::string& model) {
   return declarationsOf(inputsOf(OnnxFile::read(model).proto.graph()));
 }
+
+popef::ModelDescription describeModel(const std::string& model) { return descriptionOf(OnnxFile::read(model).proto); }
 
 InputValues valuesOfInputs(const Graph& graph, const std::map<std::string, BoundInput>& given) {
   InputValues values;

@@ -22,11 +22,13 @@ struct ImportedModel {
   std::optional<Packing> packing;
   std::vector<ConstantUse> constantUses;  // Only with CompilerOptions::pack.
   InputSizes inputs;
+  popef::ModelDescription description;
   std::string whyNotForTiles;  // If the inputs are fixed, but the graph could not be.
   std::set<std::string> warnings;
 };
 
 std::vector<DeclaredInput> declaredInputsOf(const std::string& model);
+popef::ModelDescription describeModel(const std::string& model);
 
 /// Checks a tensor against the type that it must have. The constant points into `given`.
 Constant constantOf(const TensorType& type, const BoundInput& given);

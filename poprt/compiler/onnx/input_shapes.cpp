@@ -21,11 +21,12 @@ std::string describe(const DeclaredInput& input) {
 
 class Resolver {
  public:
-  Resolver(const std::vector<DeclaredInput>& inputs, const CompilerOptions& options, OpenAxes openAxes)
-      : inputs_(inputs), options_(options), openAxes_(openAxes) {
+  Resolver(std::vector<DeclaredInput> inputs, const CompilerOptions& options, OpenAxes openAxes)
+      : inputs_(std::move(inputs)), options_(options), wholeShapes_(options.inputShapes), openAxes_(openAxes) {
     checkNames();
+    std::ranges::for_each(inputs_, [&](DeclaredInput& input) { takePartialShape(input); });
     // A size that one input is given also serves the others that use the same name for it.
-    for (const DeclaredInput& input : inputs) {
+    for (const DeclaredInput& input : inputs_) {
       const std::optional<Shape> whole = wholeShapeOf(input);
       for (std::size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
         const std::string& name = (*input.shape)[axis].name;
@@ -75,9 +76,25 @@ class Resolver {
     if (options_.batchSize < 0) fail("--batch_size (batchSize) must be positive, not {}", options_.batchSize);
   }
 
+  /// A shape with a -1 in it adds to the declaration, and leaves that axis as it is.
+  void takePartialShape(DeclaredInput& input) {
+    const auto given = wholeShapes_.find(input.name);
+    if (given == wholeShapes_.end() || std::ranges::count(given->second, -1) == 0) return;
+    const Shape shape = wholeShapes_.extract(given).mapped();
+    if (!input.shape) input.shape.emplace(shape.size());
+    const auto suits = [](const DeclaredDimension& declared, int64_t size) {
+      return size == -1 || declared.size.value_or(size) == size;
+    };
+    if (!std::ranges::equal(*input.shape, shape, suits))
+      fail("the shape {} does not suit input {}", toString(shape), describe(input));
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] != -1) (*input.shape)[axis].size = shape[axis];
+    }
+  }
+
   std::optional<Shape> wholeShapeOf(const DeclaredInput& input) const {
     std::optional<Shape> whole;
-    if (const auto given = options_.inputShapes.find(input.name); given != options_.inputShapes.end()) {
+    if (const auto given = wholeShapes_.find(input.name); given != wholeShapes_.end()) {
       whole = given->second;
     }
     if (const auto bound = options_.boundInputs.find(input.name); bound != options_.boundInputs.end()) {
@@ -167,8 +184,9 @@ class Resolver {
     if (suggested_.insert(text).second) suggestions_.push_back(std::move(text));
   }
 
-  const std::vector<DeclaredInput>& inputs_;
+  std::vector<DeclaredInput> inputs_;
   const CompilerOptions& options_;
+  std::map<std::string, Shape> wholeShapes_;
   OpenAxes openAxes_;
   std::map<std::string, Size> symbols_;
   int64_t symbolCount_ = 0;

@@ -45,7 +45,9 @@ OnnxNode::Attribute convert(const ::onnx::AttributeProto& attribute, TensorReade
     case ::onnx::AttributeProto::INTS: return Shape(attribute.ints().begin(), attribute.ints().end());
     case ::onnx::AttributeProto::FLOATS: return std::vector(attribute.floats().begin(), attribute.floats().end());
     case ::onnx::AttributeProto::STRINGS: return std::vector(attribute.strings().begin(), attribute.strings().end());
-    case ::onnx::AttributeProto::TENSOR: return tensors.read(attribute.t());
+    case ::onnx::AttributeProto::TENSOR:
+      if (std::optional<StringArray> strings = stringsIn(attribute.t())) return std::move(*strings);
+      return tensors.read(attribute.t());
     case ::onnx::AttributeProto::SPARSE_TENSOR: return tensors.read(attribute.sparse_tensor());
     case ::onnx::AttributeProto::TYPE_PROTO: return TypeAttribute();
     default: fail("attribute '{}' is of a kind that is not supported", attribute.name());
@@ -280,7 +282,11 @@ std::vector<Value> NodeImporter::lowerOwn(const ::onnx::NodeProto& node, const O
   }
 
   for (const std::optional<Value> input : inputs) {
-    if (input && isSequence(*input) && !traits.takesSequences) fail("it does not take a sequence");
+    if (!input) continue;
+    if (isSequence(*input) && !traits.takesSequences) fail("it does not take a sequence");
+    if (provenance_.bundles.contains(*input) && !traits.takesBundles)
+      fail("it does not take a map or an optional sequence");
+    if (graph_.typeOf(*input).element == DataType::STRING && !traits.takesStrings) fail("it does not take strings");
   }
   const DataType resultType = widenInputs(graph_, traits, inputs);
   OnnxNode view(graph_, provenance_, opsets.contains("") ? opsets.at("") : 0, std::move(inputs), node.output_size(),
@@ -309,6 +315,10 @@ std::vector<Value> NodeImporter::callSubgraph(const ::onnx::GraphProto& body, co
   Scope scope(&outer);
   for (std::size_t index = 0; index < inputs.size(); ++index) scope.define(parameters[index]->name(), inputs[index]);
   for (const ::onnx::TensorProto& initializer : body.initializer()) {
+    if (const std::optional<StringArray> strings = stringsIn(initializer)) {
+      scope.define(initializer.name(), provenance_.text.add(graph_, *strings));
+      continue;
+    }
     // Read once, however often a loop's body is lowered.
     auto entry = subgraphConstants_.find(&initializer);
     const Value value = entry != subgraphConstants_.end() ? entry->second : graph_.constant(tensors_.read(initializer));
@@ -327,7 +337,10 @@ std::vector<Value> NodeImporter::callSubgraph(const ::onnx::GraphProto& body, co
   for (const ::onnx::NodeProto* node : nodesNeededFor(body, outputs)) import(*node, opsets, scope);
   std::vector<Value> results;
   results.reserve(outputs.size());
-  for (const std::string& output : outputs) results.push_back(scope.get(output));
+  for (const std::string& output : outputs) {
+    if (provenance_.bundles.contains(results.emplace_back(scope.get(output))))
+      fail("its subgraph gives a map or an optional sequence, which is not supported");
+  }
   return results;
 }
 

@@ -65,7 +65,8 @@ class NodeImporter {
 
   void import(const ::onnx::NodeProto& node, const Opsets& opsets, Scope& scope);
 
-  bool isSequence(Value value) const { return provenance_.sequences.contains(value); }
+  /// For what is lowered at the graph's own inputs and outputs.
+  OnnxNode boundary() { return {graph_, provenance_, 0, {}, 0, {}}; }
 
   /// If set, it sees each constant input of each node whose results are not all constant.
   std::function<void(const std::string& node, const Constant& constant)> onConstantUse;
@@ -74,6 +75,7 @@ class NodeImporter {
   using Arguments = std::vector<std::optional<Value>>;
   using Attributes = std::map<std::string, const ::onnx::AttributeProto*>;
 
+  bool isSequence(Value value) const { return provenance_.sequences.contains(value); }
   const ::onnx::FunctionProto* localFunction(const ::onnx::NodeProto& node) const;
   std::vector<Value> lower(const ::onnx::NodeProto& node, const Opsets& opsets, const Arguments& inputs, Scope& scope);
   std::vector<Value> lowerOwn(const ::onnx::NodeProto& node, const Opsets& opsets, Arguments inputs, Scope& scope);

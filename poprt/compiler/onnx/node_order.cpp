@@ -96,9 +96,13 @@ std::string displayName(const ::onnx::NodeProto& node) {
 }
 
 std::optional<std::vector<DeclaredDimension>> declaredShapeOf(const ::onnx::ValueInfoProto& tensor) {
-  if (!tensor.type().tensor_type().has_shape()) return std::nullopt;
+  const ::onnx::TypeProto* type = &tensor.type();
+  if (type->has_optional_type()) type = &type->optional_type().elem_type();
+  if (type->has_sequence_type()) type = &type->sequence_type().elem_type();
   std::vector<DeclaredDimension> shape;
-  for (const auto& dimension : tensor.type().tensor_type().shape().dim()) {
+  if (type->has_map_type()) return shape;
+  if (!type->tensor_type().has_shape()) return std::nullopt;
+  for (const auto& dimension : type->tensor_type().shape().dim()) {
     const bool fixed = dimension.has_dim_value() && dimension.dim_value() >= 0;  // Some exporters write -1.
     shape.emplace_back(fixed ? std::optional(dimension.dim_value()) : std::nullopt, dimension.dim_param());
   }

@@ -22,7 +22,7 @@ std::string displayName(const ::onnx::NodeProto& node);
 /// Without those that have initializers: old models list their weights as inputs too.
 std::vector<const ::onnx::ValueInfoProto*> inputsOf(const ::onnx::GraphProto& graph);
 
-/// Nothing if even the rank is open.
+/// Of the tensor, or of those that the value holds. Nothing if even the rank is open.
 std::optional<std::vector<DeclaredDimension>> declaredShapeOf(const ::onnx::ValueInfoProto& tensor);
 
 }  // namespace poprt::compiler::onnx

@@ -124,4 +124,15 @@ OnnxFile OnnxFile::read(const std::string& model) {
   return file;
 }
 
+std::map<std::string, std::string> OnnxFile::propertiesOf(const std::string& model) try {
+  ::onnx::ModelProto proto;
+  WireReader(isPath(model) ? ModelBytes::ofFile(model) : ModelBytes(model))
+      .parseExcept(::onnx::ModelProto::kGraphFieldNumber, proto, [](const ModelBytes& /*graph*/) {});
+  std::map<std::string, std::string> properties;
+  for (const auto& property : proto.metadata_props()) properties[property.key()] = property.value();
+  return properties;
+} catch (const Error&) {
+  return {};  // `read` will say why.
+}
+
 }  // namespace poprt::compiler::onnx

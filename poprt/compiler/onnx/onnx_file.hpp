@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,9 @@ struct OnnxFile {
 
   /// Takes a path or serialized bytes.
   static OnnxFile read(const std::string& model);
+
+  /// Its metadata alone, which is quick. There is none in a model that cannot be read.
+  static std::map<std::string, std::string> propertiesOf(const std::string& model);
 };
 
 }  // namespace poprt::compiler::onnx

@@ -68,12 +68,22 @@ Constant TensorReader::read(const ::onnx::TensorProto& tensor, const std::option
   const TensorType type{elementTypeOf(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
   checkType(type);
   if (tensor.has_segment()) fail("tensors in segments are not supported");
-  if (tensor.data_location() == ::onnx::TensorProto::EXTERNAL) {
-    return constantFrom(type, findExternal(tensor, type.info().sizeInBytes()));
-  }
+  if (tensor.data_location() == ::onnx::TensorProto::EXTERNAL) return constantFrom(type, externalDataOf(tensor));
   if (rawData) return constantFrom(type, *rawData);
   if (!tensor.has_raw_data()) return fromTypedField(type, tensor);
   return constantFromRawBytes(type, Bytes::copyOf(tensor.raw_data().data(), tensor.raw_data().size()));
+}
+
+ModelBytes TensorReader::externalDataOf(const ::onnx::TensorProto& tensor) {
+  const TensorType type{elementTypeOf(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}};
+  checkType(type);
+  return findExternal(tensor, type.info().sizeInBytes());
+}
+
+std::optional<StringArray> stringsIn(const ::onnx::TensorProto& tensor) {
+  if (tensor.data_type() != ::onnx::TensorProto::STRING) return std::nullopt;
+  return StringArray{{tensor.dims().begin(), tensor.dims().end()},
+                     {tensor.string_data().begin(), tensor.string_data().end()}};
 }
 
 Constant TensorReader::read(const ::onnx::SparseTensorProto& tensor) {

@@ -8,6 +8,7 @@
 
 #include "poprt/compiler/ir/constant.hpp"
 #include "poprt/compiler/onnx/onnx_file.hpp"
+#include "poprt/compiler/onnx/operators/text_pool.hpp"
 
 namespace poprt::compiler::onnx {
 
@@ -24,6 +25,8 @@ class TensorReader {
 
   const ModelBytes& openExternal(const std::string& location);
 
+  ModelBytes externalDataOf(const ::onnx::TensorProto& tensor);
+
  private:
   ModelBytes findExternal(const ::onnx::TensorProto& tensor, uint64_t size);
 
@@ -34,5 +37,8 @@ class TensorReader {
 
 /// A constant from bytes in ONNX's raw form, where any byte but 0 is a true bool.
 Constant constantFromRawBytes(const TensorType& type, const Bytes& bytes);
+
+/// Nothing unless its elements are strings, which TensorReader refuses.
+std::optional<StringArray> stringsIn(const ::onnx::TensorProto& tensor);
 
 }  // namespace poprt::compiler::onnx

@@ -138,7 +138,7 @@ struct CompilerOptions {
 
   // PopRT converts a model in a separate Python step. Here the compiler does it, steered by the options below.
 
-  /// Whole shapes, by input name. They may fill only dimensions that the model leaves open.
+  /// Whole shapes, by input name. They may fill only dimensions that the model leaves open, and a -1 fills none.
   std::map<std::string, std::vector<int64_t>> inputShapes;
 
   /// Sizes of symbolic dimensions, by the dimension's name.

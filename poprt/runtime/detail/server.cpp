@@ -22,7 +22,8 @@ std::shared_ptr<Ticket> ticketFor(Request request, Clock::time_point submitted) 
 }  // namespace
 
 std::exception_ptr reasonToStop(const RunOptions& options) {
-  if (options.cancellation && options.cancellation->isCancelled())
+  if ((options.cancellation && options.cancellation->isCancelled()) ||
+      (options.isInterrupted && options.isInterrupted()))
     return std::make_exception_ptr(CancelledError("the request was cancelled"));
   if (options.deadline && Clock::now() >= *options.deadline)
     return std::make_exception_ptr(DeadlineError("the request's deadline has passed"));
@@ -72,7 +73,11 @@ OutputFutureMemoryView Server::executeAsync(const InputMemoryView& inputs, const
 OutputTensors Server::run(const InputTensors& inputs, const OutputMemoryView& buffers, const RunOptions& options) {
   auto [request, outputs] = acceptShaped(static_cast<const ShapedBatcher&>(*batcher_), inputs, buffers, options);
   if (tryOnThisThread(request, Clock::now())) return std::move(outputs);
-  return submit(std::move(request), std::move(outputs), settings_.loneCaller).get();
+  std::future<OutputTensors> future = submit(std::move(request), std::move(outputs), settings_.loneCaller);
+  // Some interruptions can be noticed only on the caller's own thread.
+  while (options.isInterrupted && future.wait_for(10 * kSweepInterval) == std::future_status::timeout)
+    options.isInterrupted();
+  return future.get();
 }
 
 std::future<OutputTensors> Server::runAsync(const InputTensors& inputs, const OutputMemoryView& buffers,

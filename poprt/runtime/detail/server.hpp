@@ -17,7 +17,9 @@ namespace poprt::runtime::detail {
 /// How soon a request that waits learns that it has been stopped.
 constexpr std::chrono::milliseconds kSweepInterval{1};
 
-inline bool isStoppable(const RunOptions& options) { return options.deadline || options.cancellation; }
+inline bool isStoppable(const RunOptions& options) {
+  return options.deadline || options.cancellation || options.isInterrupted;
+}
 
 /// Null while the request may go on.
 std::exception_ptr reasonToStop(const RunOptions& options);

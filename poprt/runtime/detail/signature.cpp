@@ -28,6 +28,15 @@ void checkNames(std::string_view role, const std::vector<DataDesc>& expected, co
   }
 }
 
+std::vector<popef::ValueInfo> valueInfosOf(const std::vector<DataDesc>& descs) {
+  std::vector<popef::ValueInfo> values;
+  for (const DataDesc& desc : descs) {
+    values.push_back({.name = desc.name, .dataType = desc.dataType, .shape = desc.shape, .axisNames = desc.axisNames});
+    values.back().axisNames.resize(desc.shape.size());
+  }
+  return values;
+}
+
 }  // namespace
 
 Signature::Signature(const popef::Metadata& metadata, bool strict) : strict_(strict), models_(1) {
@@ -50,6 +59,8 @@ Signature::Signature(const popef::Metadata& metadata, bool strict) : strict_(str
     (models_[model].*list).push_back(desc);
     (all_.*list).push_back(desc);
   }
+  description_ = metadata.description().value_or(popef::ModelDescription{
+      .inputs = valueInfosOf(all_.inputs), .outputs = valueInfosOf(all_.outputs), .graphName = metadata.executable()});
 }
 
 std::size_t Signature::route(const InputMemoryView& inputs, const OutputMemoryView& outputs) const {

@@ -34,6 +34,9 @@ class Signature {
   const Model& all() const { return all_; }
   const std::vector<InputDesc>& weights() const { return weights_; }
 
+  /// The archive's, or else what its anchors tell.
+  const popef::ModelDescription& description() const { return description_; }
+
   /// The model that a request is for. Throws unless the request names each of that model's tensors and, if strict,
   /// no other.
   std::size_t route(const InputMemoryView& inputs, const OutputMemoryView& outputs) const;
@@ -52,6 +55,7 @@ class Signature {
   std::vector<Model> models_;
   Model all_;
   std::vector<InputDesc> weights_;
+  popef::ModelDescription description_;
   std::unordered_map<std::string, std::size_t> owners_;
 };
 

@@ -47,5 +47,14 @@ Kernel prepare(const program::Fourier& fourier, OperandTypes operands, const Ten
 Kernel prepare(const program::Recurrence& recurrence, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::Attention& attention, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::PackedAttention& packed, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::FindRows& find, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Forest& forest, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::CoupleProbabilities& coupling, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::FindStrings& find, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::EqualStrings& equal, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::MatchStrings& match, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::SplitStrings& split, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::SpellStrings& spell, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::ParseStrings& parse, OperandTypes operands, const TensorType& result);
 
 }  // namespace poprt::kernels

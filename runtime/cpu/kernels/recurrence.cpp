@@ -157,6 +157,11 @@ class RecurrentLayer {
         load(step.states + at, std::ssize(layer_.states), batch_ * hidden_);
         load(step.buffers.operand(Recurrence::kParameters) + column, parameters_, hidden_);
         const int64_t size = std::min(kColumns, units.end - column);
+        // The inputs of a long layer have left the cache, and lie in pieces too short for the hardware to follow.
+        for (int64_t gate = 0; batch_ > 1 && gate < layer_.gates; ++gate) {
+          for (int64_t line = 0; line < size; line += program::kPanelWidth)
+            __builtin_prefetch(values[gate] + stride + line);
+        }
         float* result = step.buffers.scratch(worker);
         for (int64_t index = 0; index < instructions; ++index, result += roundUp(size, program::kPanelWidth)) {
           BlockArguments arguments{};

@@ -6,8 +6,6 @@
 #define HWY_TARGET_INCLUDE "runtime/cpu/simd/math.cpp"
 #include <hwy/foreach_target.h>
 
-#include <hwy/contrib/math/math-inl.h>
-
 #include "runtime/cpu/simd/vectors-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -86,7 +84,17 @@ HWY_INLINE Vector sigmoid(Vector x) {
   const Vector small = exp2OfNegative(hn::Mul(hn::Abs(x), splat(-std::numbers::log2e_v<float>)));
   return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), small, splat(1)), hn::Add(splat(1), small));
 }
-HWY_INLINE Vector tanh(Vector x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(Floats(), x)); }
+
+/// Its chain of operations is shorter than Highway's, and a recurrent layer waits for two of them in each step.
+HWY_INLINE Vector tanh(Vector x) {
+  // Near zero, 1 - small would cancel, and the Taylor series takes over.
+  const Vector series = polynomial(hn::Mul(x, x), 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835,
+                                   -1382.0F / 155925, 21844.0F / 6081075);
+  const Vector small = exp2OfNegative(hn::Mul(hn::Abs(x), splat(-2 * std::numbers::log2e_v<float>)));
+  const Vector far = hn::CopySignToAbs(hn::Div(hn::Sub(splat(1), small), hn::Add(splat(1), small)), x);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.5F)), hn::Mul(x, series), far);
+}
+
 HWY_INLINE Vector sqrt(Vector x) { return hn::Sqrt(x); }
 HWY_INLINE Vector round(Vector x) { return hn::Round(x); }
 HWY_INLINE Vector floor(Vector x) { return hn::Floor(x); }

@@ -1,6 +1,7 @@
 // Operators that change the element type.
 #include "poprt/compiler/onnx/operators/formulas.hpp"
 #include "poprt/compiler/onnx/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/strings.hpp"
 #include "runtime/program/narrow_types.hpp"
 
 namespace poprt::compiler::onnx {
@@ -25,15 +26,17 @@ Value castTo(OnnxNode& node, DataType element) {
   const bool saturates = node.flag("saturate", true);
   const std::string mode = node.text("round_mode", "up");
   if (element == node.inputType().element) return node.input();
-  if (element == DataType::F8E8M0) return toPowerOfTwo(node.graph, node.input(), mode, saturates);
+  if (element == DataType::STRING) return convertStrings(node, node.input(), element);
+  const Value x =
+      node.inputType().element == DataType::STRING ? convertStrings(node, node.input(), element) : node.input();
+  if (element == DataType::F8E8M0) return toPowerOfTwo(node.graph, x, mode, saturates);
   const bool isEightBitFloat = isNarrow(element) && popef::sizeInBits(element) == 8;
-  return saturates && isEightBitFloat ? saturatingCast(node.graph, node.input(), element)
-                                      : node.graph.cast(node.input(), element);
+  return saturates && isEightBitFloat ? saturatingCast(node.graph, x, element) : node.graph.cast(x, element);
 }
 
 Results cast(OnnxNode& node) {
   if (node.opset < 6) fail("Cast needs opset 6 or later");
-  return castTo(node, elementTypeOf(node.required<int64_t>("to")));
+  return castTo(node, elementOrStringTypeOf(node.required<int64_t>("to")));
 }
 
 Results castLike(OnnxNode& node) { return castTo(node, node.inputType(1).element); }
@@ -49,8 +52,8 @@ Results bitCast(OnnxNode& node) {
 LoweringTable castOperators() {
   return {
       {"BitCast", bitCast, {.handlesBfloat16 = true}},
-      {"Cast", cast, {.handlesBfloat16 = true}},
-      {"CastLike", castLike, {.handlesBfloat16 = true}},
+      {"Cast", cast, {.takesStrings = true, .handlesBfloat16 = true}},
+      {"CastLike", castLike, {.takesStrings = true, .handlesBfloat16 = true}},
   };
 }
 

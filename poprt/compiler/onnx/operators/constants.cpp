@@ -11,8 +11,15 @@ namespace {
 Results constant(OnnxNode& node) {
   Builder& graph = node.graph;
   for (const std::string_view name : {"value", "sparse_value"}) {
-    if (auto tensor = node.attribute<Constant>(name)) return graph.constant(std::move(*tensor));
+    const std::optional<OnnxNode::Attribute> tensor = node.anyAttribute(name);
+    if (!tensor) continue;
+    const auto* strings = std::get_if<StringArray>(&*tensor);
+    return strings != nullptr ? node.provenance.text.add(graph, *strings) : graph.constant(std::get<Constant>(*tensor));
   }
+  if (auto value = node.attribute<std::string>("value_string"))
+    return node.provenance.text.add(graph, StringArray{{}, {std::move(*value)}});
+  if (const auto values = node.attribute<std::vector<std::string>>("value_strings"))
+    return node.provenance.text.add(graph, StringArray{{std::ssize(*values)}, *values});
   if (const auto value = node.attribute<float>("value_float")) return graph.filled({DataType::F32}, *value);
   if (const auto value = node.attribute<int64_t>("value_int")) return graph.indices({}, {*value});
   if (const auto values = node.attribute<Shape>("value_ints")) return graph.indices({std::ssize(*values)}, *values);
@@ -83,7 +90,8 @@ Results range(OnnxNode& node) {
 
 LoweringTable constantOperators() {
   return {
-      {"Constant", constant}, {"ConstantOfShape", constantOfShape}, {"Range", range}, {"Shape", shape}, {"Size", size},
+      {"Constant", constant},          {"ConstantOfShape", constantOfShape}, {"Range", range},
+      {"Shape", shape, kTakesStrings}, {"Size", size, kTakesStrings},
   };
 }
 

@@ -5,6 +5,7 @@
 #include "poprt/compiler/onnx/operators/activations.hpp"
 #include "poprt/compiler/onnx/operators/formulas.hpp"
 #include "poprt/compiler/onnx/operators/registry.hpp"
+#include "poprt/compiler/onnx/operators/strings.hpp"
 
 namespace poprt::compiler::onnx {
 namespace {
@@ -26,6 +27,16 @@ Lowering direct(Opcode opcode) {
     return node.graph.apply(opcode,
                             node.inputCount() == 2 ? std::vector{node.input(0), secondInput(node)} : node.inputs());
   };
+}
+
+Results equalElements(OnnxNode& node) {
+  if (node.inputType().element != DataType::STRING) return direct(kEqual)(node);
+  return areEqualStrings(node, node.input(0), node.input(1));
+}
+
+Results selectElements(OnnxNode& node) {
+  if (node.inputType(1).element != DataType::STRING) return direct(kSelect)(node);
+  return selectStrings(node.graph, node.input(0), node.input(1), node.input(2));
 }
 
 Lowering swapped(Opcode opcode) {
@@ -238,7 +249,7 @@ LoweringTable elementwiseOperators() {
       {"Cosh", direct(kCosh)},
       {"Div", direct(kDivide)},
       {"Elu", elu, kRoundsOnce},
-      {"Equal", direct(kEqual)},
+      {"Equal", equalElements, kTakesStrings},
       {"Erf", direct(kErf)},
       {"Exp", direct(kExp)},
       {"Floor", direct(kFloor)},
@@ -246,7 +257,7 @@ LoweringTable elementwiseOperators() {
       {"Greater", swapped(kLess)},
       {"GreaterOrEqual", swapped(kLessOrEqual)},
       {"HardSigmoid", hardSigmoid, kRoundsOnce},
-      {"Identity", identity, kPassesAnythingOn},
+      {"Identity", identity, kPassesBundlesOnToo},
       {"IsInf", isInf},
       {"IsNaN", isNan},
       {"LeakyRelu", leakyRelu, kRoundsOnce},
@@ -278,7 +289,7 @@ LoweringTable elementwiseOperators() {
       {"Sum", variadic(kAdd), kRoundsOnce},
       {"Tan", direct(kTan)},
       {"Tanh", direct(kTanh)},
-      {"Where", direct(kSelect)},
+      {"Where", selectElements, kTakesStrings},
       {"Xor", logical(kXor)},
   };
 }

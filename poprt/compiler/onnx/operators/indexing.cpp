@@ -113,9 +113,9 @@ Results reverseSequence(OnnxNode& node) {
 LoweringTable indexingOperators() {
   return {
       {"EyeLike", eyeLike, {.handlesBfloat16 = true}},
-      {"Gather", gather},
-      {"GatherElements", gatherElements},
-      {"GatherND", gatherNd},
+      {"Gather", gather, kTakesStrings},
+      {"GatherElements", gatherElements, kTakesStrings},
+      {"GatherND", gatherNd, kTakesStrings},
       {"Hardmax", hardmax},
       {"OneHot", oneHot, {.inputWithResultType = 2}},
       {"ReverseSequence", reverseSequence},

@@ -118,6 +118,8 @@ Results scan(OnnxNode& node) {
 
 }  // namespace
 
-LoweringTable loopOperators() { return {{"Loop", loop, kPassesAnythingOn}, {"Scan", scan, {.handlesBfloat16 = true}}}; }
+LoweringTable loopOperators() {
+  return {{"Loop", loop, kPassesAnythingOn}, {"Scan", scan, {.takesStrings = true, .handlesBfloat16 = true}}};
+}
 
 }  // namespace poprt::compiler::onnx

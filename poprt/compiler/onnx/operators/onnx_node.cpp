@@ -32,8 +32,9 @@ const Constant& OnnxNode::known(Value value, std::string_view what) const {
   if (graph.isKnown(value)) return graph.freeze(value);
   const std::set<std::string> inputs = graph.inputsBehind(value);
   if (inputs.empty()) fail("{} must be known when compiling, but follows from open sizes, a loop or a draw", what);
-  fail("{} must be known when compiling; make it so with --bind (boundInputs) for {}", what,
-       join(inputs, ", ", inQuotes));
+  throw UnboundInputError(formatted("{} must be known when compiling; make it so with --bind (boundInputs) for {}",
+                                    what, join(inputs, ", ", inQuotes)),
+                          {inputs.begin(), inputs.end()});
 }
 
 void OnnxNode::refuseInputsBut(std::initializer_list<std::size_t> supported) const {
@@ -69,6 +70,21 @@ const Sequence* OnnxNode::sequenceOf(Value value) const {
 
 Value OnnxNode::standFor(Sequence sequence) const {
   return provenance.sequences.emplace(graph.indices({0}, {}), std::move(sequence)).first->first;
+}
+
+const Bundle* OnnxNode::bundleOf(Value value) const {
+  const auto found = provenance.bundles.find(value);
+  return found == provenance.bundles.end() ? nullptr : &found->second;
+}
+
+Value OnnxNode::standFor(const Bundle& bundle) const {
+  return provenance.bundles.emplace(graph.indices({0}, {}), bundle).first->first;
+}
+
+std::optional<OnnxNode::Attribute> OnnxNode::anyAttribute(std::string_view name) {
+  const auto found = unread_.find(name);
+  if (found == unread_.end()) return std::nullopt;
+  return std::move(unread_.extract(found).mapped());
 }
 
 Value OnnxNode::choose(Value condition, Value ifTrue, Value ifFalse) const {
@@ -109,8 +125,12 @@ Shape normalizeAxes(Shape axes, int64_t rank) {
 }
 
 DataType elementTypeOf(int64_t onnxType) {
-  constexpr int64_t kString = 8;
-  if (onnxType == kString) fail("element type string is not supported");
+  const DataType type = elementOrStringTypeOf(onnxType);
+  if (type == DataType::STRING) fail("element type string is not supported here");
+  return type;
+}
+
+DataType elementOrStringTypeOf(int64_t onnxType) {
   const auto type = static_cast<DataType>(onnxType);
   if (!std::in_range<int32_t>(onnxType) || !popef::isKnown(type))
     fail("ONNX element type {} is not supported", onnxType);

@@ -11,6 +11,7 @@
 #include "poprt/compiler/ir/builder.hpp"
 #include "poprt/compiler/onnx/operators/assumptions.hpp"
 #include "poprt/compiler/onnx/operators/sequence.hpp"
+#include "poprt/compiler/onnx/operators/text_pool.hpp"
 #include "poprt/compiler/onnx/operators/unrolling.hpp"
 
 namespace poprt::compiler::onnx {
@@ -31,12 +32,21 @@ struct Dequantized {
   Value zero;
 };
 
+/// A map, a sequence of maps with the same keys, or an optional sequence. It cannot be passed into or out of a body.
+struct Bundle {
+  Value contents;                  // The values of the maps, as [K] or [N, K], or the sequence.
+  std::optional<Value> keys;       // [K]
+  std::optional<Value> isPresent;  // bool []
+};
+
 /// What lowerings know about values beyond the graph, and tell each other.
 struct Provenance {
   Assumptions& assumptions;
   Unrolling unrolling;
   std::map<Value, Dequantized> dequantized;
   std::map<Value, Sequence> sequences;  // An empty constant of its own stands for each.
+  std::map<Value, Bundle> bundles;      // And for each of these.
+  TextPool text;
 
   /// A loop's body is first lowered for the sizes that it starts with, which a branch for later trips need not suit. So
   /// within a loop such a part may be left out, and its failure counts only if the body's last lowering has one too.
@@ -54,7 +64,7 @@ struct Provenance {
 class OnnxNode {
  public:
   using Attribute = std::variant<int64_t, float, std::string, Shape, std::vector<float>, std::vector<std::string>,
-                                 Constant, Subgraph, TypeAttribute>;
+                                 Constant, StringArray, Subgraph, TypeAttribute>;
 
   OnnxNode(Builder& graph, Provenance& provenance, int opset, std::vector<std::optional<Value>> inputs, int outputCount,
            std::map<std::string, Attribute, std::less<>> attributes)
@@ -98,16 +108,21 @@ class OnnxNode {
   const Sequence* sequenceOf(Value value) const;
   Value standFor(Sequence sequence) const;
 
+  /// The same for bundles.
+  const Bundle* bundleOf(Value value) const;
+  Value standFor(const Bundle& bundle) const;
+
   /// Builder::choose, which needs a known condition unless both are tensors of one type.
   Value choose(Value condition, Value ifTrue, Value ifFalse) const;
 
   /// Each attribute can be read once. One that no lowering reads is refused.
+  std::optional<Attribute> anyAttribute(std::string_view name);
   template <typename T>
   std::optional<T> attribute(std::string_view name) {
-    const auto found = unread_.find(name);
-    if (found == unread_.end()) return std::nullopt;
-    if (!std::holds_alternative<T>(found->second)) fail("attribute '{}' is of the wrong kind", name);
-    return std::get<T>(std::move(unread_.extract(found).mapped()));
+    std::optional<Attribute> found = anyAttribute(name);
+    if (!found) return std::nullopt;
+    if (!std::holds_alternative<T>(*found)) fail("attribute '{}' is of the wrong kind", name);
+    return std::get<T>(std::move(*found));
   }
   template <typename T>
   T required(std::string_view name) {
@@ -147,5 +162,6 @@ Shape normalizeAxes(Shape axes, int64_t rank);
 
 /// From a value of TensorProto::DataType.
 DataType elementTypeOf(int64_t onnxType);
+DataType elementOrStringTypeOf(int64_t onnxType);
 
 }  // namespace poprt::compiler::onnx

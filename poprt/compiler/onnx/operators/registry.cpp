@@ -34,7 +34,12 @@ const std::map<std::string_view, OperatorEntry>& operatorEntries() {
                              shapeOperators,
                              signalOperators,
                              transposedWindowOperators,
-                             windowOperators}) {
+                             windowOperators,
+                             featureOperators,
+                             linearModelOperators,
+                             ngramOperators,
+                             stringOperators,
+                             treeOperators}) {
       for (const OperatorEntry& entry : table()) all.emplace(entry.name, entry);
     }
     return all;

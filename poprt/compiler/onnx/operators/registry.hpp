@@ -23,8 +23,10 @@ using Lowering = std::function<Results(OnnxNode&)>;
 
 /// Where an operator differs from what the importer assumes of all.
 struct OperatorTraits {
-  /// Any other operator is refused if an input is a sequence.
+  /// Any other operator is refused if an input is of such a kind.
   bool takesSequences = false;
+  bool takesBundles = false;
+  bool takesStrings = false;
 
   /// Any other operator gets bfloat16 inputs as float32, and the importer rounds its results back.
   bool handlesBfloat16 = false;
@@ -39,7 +41,10 @@ struct OperatorTraits {
 };
 
 /// For an operator that passes tensors and sequences on as they are.
-constexpr OperatorTraits kPassesAnythingOn{.takesSequences = true, .handlesBfloat16 = true};
+constexpr OperatorTraits kPassesAnythingOn{.takesSequences = true, .takesStrings = true, .handlesBfloat16 = true};
+constexpr OperatorTraits kPassesBundlesOnToo{
+    .takesSequences = true, .takesBundles = true, .takesStrings = true, .handlesBfloat16 = true};
+constexpr OperatorTraits kTakesStrings{.takesStrings = true};
 constexpr OperatorTraits kRoundsOnce{.widensFloat16 = true};
 
 struct OperatorEntry {
@@ -79,6 +84,11 @@ LoweringTable productOperators();
 LoweringTable reductionOperators();
 LoweringTable shapeOperators();
 LoweringTable windowOperators();
+LoweringTable featureOperators();
+LoweringTable linearModelOperators();
+LoweringTable ngramOperators();
+LoweringTable stringOperators();
+LoweringTable treeOperators();
 
 constexpr std::string_view kAttentionMask = "ai.graphcore::AttentionMask";
 constexpr std::string_view kUnpack = "ai.graphcore::Unpack";

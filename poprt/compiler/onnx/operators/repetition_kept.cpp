@@ -13,7 +13,7 @@ class BodyKeeper {
   BodyKeeper(OnnxNode& node, const Repetition& loop)
       : node_(node), graph_(node.graph), loop_(loop), initial_(loop.carried) {
     // What is collected is carried too, as a sequence that starts empty.
-    initial_.resize(initial_.size() + loop.collected, node.standFor({}));
+    initial_.resize(initial_.size() + loop.collected, node.standFor(Sequence()));
     for (const Value value : initial_) passages_.emplace_back(node, value);
   }
 
@@ -81,7 +81,7 @@ class BodyKeeper {
     if (node_.sequenceOf(item) != nullptr) fail("a scan output must be a tensor");
     const JoinedItems added = JoinedItems::of(graph_, {item});
     const std::optional<JoinedItems>& items = node_.sequenceOf(earlier)->joined;
-    return node_.standFor({.joined = items ? items->followedBy(graph_, added) : added});
+    return node_.standFor(Sequence{.joined = items ? items->followedBy(graph_, added) : added});
   }
 
   /// If the number of trips is known before the loop, so is that of the results.

@@ -132,8 +132,12 @@ Results columnsToImage(OnnxNode& node) {
 
 LoweringTable scatterOperators() {
   return {
-      {"Col2Im", columnsToImage},           {"MaxUnpool", maxUnpool}, {"Scatter", scatterElements},
-      {"ScatterElements", scatterElements}, {"ScatterND", scatterNd}, {"TensorScatter", tensorScatter},
+      {"Col2Im", columnsToImage},
+      {"MaxUnpool", maxUnpool},
+      {"Scatter", scatterElements},
+      {"ScatterElements", scatterElements, kTakesStrings},
+      {"ScatterND", scatterNd, kTakesStrings},
+      {"TensorScatter", tensorScatter},
   };
 }
 

@@ -112,7 +112,10 @@ Results nonMaxSuppression(OnnxNode& node) {
 }  // namespace
 
 LoweringTable selectionOperators() {
-  return {{"Compress", compress}, {"NonMaxSuppression", nonMaxSuppression}, {"NonZero", nonZero}, {"Unique", unique}};
+  return {{"Compress", compress, kTakesStrings},
+          {"NonMaxSuppression", nonMaxSuppression},
+          {"NonZero", nonZero},
+          {"Unique", unique}};
 }
 
 }  // namespace poprt::compiler::onnx

@@ -13,7 +13,7 @@ constexpr int64_t kMaxListedItems = 8192;
 
 Value listOf(OnnxNode& node, Values items) {
   if (std::ssize(items) > kMaxListedItems) fail("a sequence is past the limit of {} tensors", kMaxListedItems);
-  return node.standFor({std::move(items)});
+  return node.standFor(Sequence{std::move(items)});
 }
 
 const Sequence& sequenceIn(OnnxNode& node) {
@@ -71,10 +71,10 @@ Results sequenceInsert(OnnxNode& node) {
   }
   const JoinedItems items = sequenceIn(node).join(graph);
   const JoinedItems added = JoinedItems::of(graph, {node.input(1)});
-  if (!node.optionalInput(2)) return node.standFor({.joined = items.followedBy(graph, added)});
+  if (!node.optionalInput(2)) return node.standFor(Sequence{.joined = items.followedBy(graph, added)});
   const Size position = graph.readSize(checkedPosition(node, 2, true));
   const JoinedItems start = items.part(graph, 0, position).followedBy(graph, added);
-  return node.standFor({.joined = start.followedBy(graph, items.part(graph, position, items.count(graph)))});
+  return node.standFor(Sequence{.joined = start.followedBy(graph, items.part(graph, position, items.count(graph)))});
 }
 
 Results sequenceErase(OnnxNode& node) {
@@ -87,7 +87,8 @@ Results sequenceErase(OnnxNode& node) {
   const JoinedItems items = sequenceIn(node).join(graph);
   const Size position = graph.readSize(checkedPosition(node, 1, false));
   const JoinedItems start = items.part(graph, 0, position);
-  return node.standFor({.joined = start.followedBy(graph, items.part(graph, position + 1, items.count(graph)))});
+  return node.standFor(
+      Sequence{.joined = start.followedBy(graph, items.part(graph, position + 1, items.count(graph)))});
 }
 
 Value splitIntoList(OnnxNode& node, int64_t axis, const Sizes& lengths, bool squeezes) {
@@ -118,7 +119,7 @@ Value splitAtRunTime(OnnxNode& node, int64_t axis, Value lengths, const std::opt
     others.erase(others.begin() + axis);
     items.shapes = graph.emit(Gather{1}, {items.shapes, graph.indices({std::ssize(others)}, others)});
   }
-  return node.standFor({.joined = items});
+  return node.standFor(Sequence{.joined = items});
 }
 
 Results splitToSequence(OnnxNode& node) {
@@ -171,18 +172,25 @@ Results concatFromSequence(OnnxNode& node) {
 // A sequence stands for itself as an optional, which is always there.
 Results makeOptional(OnnxNode& node) {
   node.attribute<TypeAttribute>("type");  // As for an empty sequence.
-  if (!node.optionalInput(0)) return node.standFor({.isOptional = true});
-  return node.sequenceOf(node.input()) != nullptr ? node.input()
-                                                  : node.standFor({.items = {node.input()}, .isOptional = true});
+  if (!node.optionalInput(0)) return node.standFor(Sequence{.isOptional = true});
+  return node.sequenceOf(node.input()) != nullptr
+             ? node.input()
+             : node.standFor(Sequence{.items = {node.input()}, .isOptional = true});
 }
 
 Results optionalHasElement(OnnxNode& node) {
   if (!node.optionalInput(0)) return node.graph.filled({DataType::BOOL}, 0);
+  if (const Bundle* bundle = node.bundleOf(node.input()); bundle != nullptr && bundle->isPresent)
+    return *bundle->isPresent;
   const Sequence* held = node.sequenceOf(node.input());
   return node.graph.sizes({DataType::BOOL}, {held != nullptr && held->isOptional ? held->count(node.graph) : 1});
 }
 
 Results optionalGetElement(OnnxNode& node) {
+  if (const Bundle* bundle = node.bundleOf(node.input()); bundle != nullptr && bundle->isPresent) {
+    node.graph.requireAtMost(1, node.graph.readSize(*bundle->isPresent), "is given an optional that is empty");
+    return bundle->contents;
+  }
   const Sequence* held = node.sequenceOf(node.input());
   if (held == nullptr || !held->isOptional) return node.input();
   node.graph.requireAtMost(1, held->count(node.graph), "is given an optional that is empty");
@@ -195,8 +203,8 @@ LoweringTable sequenceOperators() {
   return {
       {"ConcatFromSequence", concatFromSequence, kPassesAnythingOn},
       {"Optional", makeOptional, kPassesAnythingOn},
-      {"OptionalGetElement", optionalGetElement, kPassesAnythingOn},
-      {"OptionalHasElement", optionalHasElement, kPassesAnythingOn},
+      {"OptionalGetElement", optionalGetElement, kPassesBundlesOnToo},
+      {"OptionalHasElement", optionalHasElement, kPassesBundlesOnToo},
       {"SequenceAt", sequenceAt, kPassesAnythingOn},
       {"SequenceConstruct", sequenceConstruct, kPassesAnythingOn},
       {"SequenceEmpty", sequenceEmpty, kPassesAnythingOn},

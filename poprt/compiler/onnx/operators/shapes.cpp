@@ -365,19 +365,19 @@ Results spaceToDepth(OnnxNode& node) {
 
 LoweringTable shapeOperators() {
   return {
-      {"Concat", concat},
+      {"Concat", concat, kTakesStrings},
       {"DepthToSpace", depthToSpace},
-      {"Expand", expand},
-      {"Flatten", flatten},
+      {"Expand", expand, kTakesStrings},
+      {"Flatten", flatten, kTakesStrings},
       {"Pad", pad},
-      {"Reshape", reshape},
-      {"Slice", slice},
+      {"Reshape", reshape, kTakesStrings},
+      {"Slice", slice, kTakesStrings},
       {"SpaceToDepth", spaceToDepth},
-      {"Split", split},
-      {"Squeeze", squeeze},
-      {"Tile", tile},
-      {"Transpose", transpose},
-      {"Unsqueeze", unsqueeze},
+      {"Split", split, kTakesStrings},
+      {"Squeeze", squeeze, kTakesStrings},
+      {"Tile", tile, kTakesStrings},
+      {"Transpose", transpose, kTakesStrings},
+      {"Unsqueeze", unsqueeze, kTakesStrings},
   };
 }
 

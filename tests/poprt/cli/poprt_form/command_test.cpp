@@ -48,11 +48,29 @@ TEST_F(PoprtForm, ExportsRunsAndShows) {
             compiled({model, "--input_shape", "x=2,8,2", "--pack", "--compiler_options", "pack_max_valid_num=6"}));
 }
 
+TEST_F(PoprtForm, WritesAConvertedModelThatCarriesItsSettings) {
+  const auto reportOn = [](std::vector<std::string> arguments) {
+    arguments.insert(arguments.begin(), "report");
+    return run(arguments);
+  };
+  const std::vector<std::string> convert = {"-i",           model,          "--input_shape",  "x=2,8,2",
+                                            "--output_dir", folder / "out", "--output_model", "c.onnx"};
+  const auto converted = [&](std::vector<std::string> flags) {
+    flags.insert(flags.begin(), convert.begin(), convert.end());
+    EXPECT_EQ(run(flags), "0 ");
+    return reportOn({folder / "out/c.onnx"});
+  };
+  EXPECT_THAT(converted({}), testing::StartsWith("0 "));
+  EXPECT_EQ(converted({"--precision", "fp16"}), reportOn({model, "--input_shape", "x=2,8,2", "--precision", "fp16"}));
+  EXPECT_EQ(converted({"--pack_args", "max_valid_num=6"}),
+            reportOn({model, "--input_shape", "x=2,8,2", "--pack", "--compiler_options", "pack_max_valid_num=6"}));
+}
+
 TEST_F(PoprtForm, NamesWhatItLacksAndLeavesNothingBehind) {
   EXPECT_THAT(run({"-i", model, "--export_popef", "--enable_insert_remap"}),
               HasSubstr("2 poprt: PopRT's flag --enable_insert_remap is not supported"));
   EXPECT_THAT(run({"compile", model, "--passes=a"}), HasSubstr("--passes is not supported"));
-  EXPECT_THAT(run({"-i", model, "--output_model", "c.onnx"}), HasSubstr("--output_model is not supported"));
+  EXPECT_THAT(run({"-i", model, "--output_model", model}), HasSubstr("would replace the model"));
   EXPECT_THAT(run({"-i", model, "--run", "--pack_args", "head_pattern=x"}),
               HasSubstr("'head_pattern' is not supported"));
   EXPECT_THAT(run({"-i", model, "--run", "--dim", "b=2", "n=8", "--pack_args", "segment_max_size=2"}),

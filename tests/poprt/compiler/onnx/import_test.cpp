@@ -205,7 +205,7 @@ TEST(Importer, RefusesMalformedGraphs) {
   EXPECT_THAT(refusal("y = Relu(x)\n y = Abs(x) }"), HasSubstr("'y' is defined twice"));
   EXPECT_THAT(refusal("y = Relu<slope = 1.0>(x) }"), HasSubstr("slope"));
   EXPECT_THAT(refusal("y = com.microsoft.Gelu<axis = 0>(x) }"), HasSubstr("attribute 'axis' is not supported"));
-  EXPECT_THAT(refusal("y = Cast<to = 8>(x) }"), HasSubstr("string is not supported"));
+  EXPECT_THAT(refusal("y = Cast<to = 14>(x) }"), HasSubstr("element type 14 is not supported"));
   EXPECT_THAT(refusal("y = Relu(x) }", 999), HasSubstr("opset 999 is not supported"));
   EXPECT_THAT(refusal("i = Constant<value_int = 2>()\n y = Gather(x, i) }"), HasSubstr("index 2 is out of range"));
   EXPECT_THAT(

@@ -1,0 +1,2 @@
+/* The module exports its entry point alone. */
+{ global: PyInit__core; local: *; };
