@@ -1,4 +1,5 @@
-"""Compiles models whose data decides sizes, branches or trips, with no flags. Checks and times them against ONNX Runtime.
+"""Compiles models whose data decides sizes, branches or trips, with no flags. Checks and times them against
+ONNX Runtime.
 
 `streams` checks a thousand of Silero's. `repeats` measures long recurrent layers and loops.
 """

@@ -38,7 +38,7 @@ struct Chunk {
 int main(int argc, char** argv) try {
   if (argc != 2) throw std::runtime_error("usage: streams SILERO.popef");
   ModelRunner runner(argv[1]);
-  const std::vector<float> zeros(2 * 128);
+  const std::vector<float> zeros(std::size_t{2} * 128);
   const HostTensorView silence({2, 1, 128}, zeros);
   std::vector<Stream> streams;
   streams.reserve(kStreams);

@@ -108,8 +108,8 @@ nb::object arrayOf(const AnyTensor& tensor) {
 /// A dict, or a list of them.
 nb::object dictsOf(const runtime::HostMap& map) {
   const nb::object values = arrayOf(map.values);
-  const nb::list keys(arrayOf(map.keys).attr("tolist")());
-  const nb::list items(values.attr("ravel")().attr("tolist")());
+  const nb::list keys(checked(PyArray_ToList(asArray(arrayOf(map.keys)))));
+  const nb::list items(checked(PyArray_ToList(asArray(checked(PyArray_Ravel(asArray(values), NPY_CORDER))))));
   const bool isOne = shapeOf(values).size() == 1;
   std::size_t item = 0;
   nb::list maps;

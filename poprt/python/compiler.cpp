@@ -22,7 +22,8 @@ using compiler::CompilerOptions;
 
 /// The fields that the command line's list leaves out, apart from tensors and cuts.
 void forEachPlainOption(const auto& visit) {
-  compiler::forEachOptionField([&](compiler::OptionField field, auto member) { visit(field.key.data(), member); });
+  compiler::forEachOptionField(
+      [&](compiler::OptionField field, auto member) { visit(std::string(field.key).c_str(), member); });
   visit("input_shapes", &CompilerOptions::inputShapes);
   visit("dimensions", &CompilerOptions::dimensions);
   visit("batch_size", &CompilerOptions::batchSize);
@@ -70,7 +71,7 @@ CompilerOptions compilerOptionsOf(nb::handle given) {
 nb::dict defaultOptions() {
   const CompilerOptions options;
   nb::dict defaults;
-  forEachPlainOption([&](const char* name, auto member) { defaults[name] = options.*member; });
+  forEachPlainOption([&](const char* name, auto member) { defaults[nb::str(name)] = options.*member; });
   return defaults;
 }
 

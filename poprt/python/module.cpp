@@ -10,9 +10,15 @@
 namespace poprt::python {
 namespace {
 
+nb::str decodeUtf8(std::string_view text, const char* errorHandler) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is given.
+  PyObject* const decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), errorHandler);
+  if (decoded == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(decoded);
+}
+
 void setError(const char* type, const std::exception& error, const auto&... more) {
-  const std::string_view text = error.what();
-  const nb::object message = nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+  const nb::str message = decodeUtf8(error.what(), "backslashreplace");
   const nb::object raised = nb::module_::import_("poprt.errors").attr(type)(message, more...);
   PyErr_SetObject(raised.type().ptr(), raised.ptr());
 }
@@ -39,11 +45,7 @@ void translateException(const std::exception_ptr& exception, void* /*payload*/) 
 
 }  // namespace
 
-nb::str toPython(std::string_view text) {
-  PyObject* const decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
-  if (decoded == nullptr) throw nb::python_error();
-  return nb::steal<nb::str>(decoded);
-}
+nb::str toPython(std::string_view text) { return decodeUtf8(text, "surrogateescape"); }
 
 std::string textOf(nb::handle object) {
   if (nb::isinstance<nb::bytes>(object)) {

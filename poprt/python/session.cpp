@@ -121,7 +121,7 @@ class Caller {
     for (const popef::ValueInfo& input : inputs_.all()) {
       if (!input.isOptional && !feed.contains(toPython(input.name))) missing.append(toPython(input.name));
     }
-    if (missing.size() > 0)
+    if (!missing.empty())
       throw nb::value_error(std::format("inputs {} are missing from the feed {}", nb::repr(missing).c_str(),
                                         nb::repr(feed.keys()).c_str())
                                 .c_str());

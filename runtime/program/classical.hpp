@@ -1,6 +1,7 @@
 // The primitives that only classical models need: lookup tables, decision trees and support vector machines.
 #pragma once
 
+#include <bit>
 #include <string_view>
 #include <type_traits>
 
@@ -24,15 +25,23 @@ struct Forest {
   template <typename T>
   using Word = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
 
-  /// Every kind of test is this one, so that a walk needs no branch: from a node, it goes to node `next + 1` if
-  /// low <= feature <= high, and otherwise, as NaN always does, to node `next`.
+  /// The floats in their order, as integers. NaN comes before or after all numbers.
+  template <typename T>
+  static Word<T> rankOf(T number) {
+    constexpr Word<T> kSign = Word<T>{1} << (8 * sizeof(T) - 1);
+    const auto bits = std::bit_cast<Word<T>>(number);
+    return bits ^ ((bits & kSign) != 0 ? ~Word<T>{0} : kSign);
+  }
+
+  /// Every kind of test is this one, so that a walk needs no branch: from a node, it goes to node `next + 1` if the
+  /// feature's rank is among the `count` from `first` on, and otherwise to node `next`.
   ///
-  /// A leaf leads to itself, and its `low` is NaN. The bits of `high` are then its first vote, and `feature` their
-  /// count.
+  /// A leaf leads to itself, and its count is 0. It has `feature` votes, from `first` on. If the table of votes is
+  /// empty, each leaf has one vote instead, for target 0, and `first` holds the bits of its weight.
   template <typename T>
   struct Node {
-    T low;
-    T high;
+    Word<T> first;
+    Word<T> count;
     Word<T> feature;
     Word<T> next;
   };

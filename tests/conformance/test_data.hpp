@@ -1,8 +1,9 @@
 // Reads the files of ONNX's backend tests.
 #pragma once
 
-#include <onnx/onnx-data_pb.h>
 #include <onnx/onnx_pb.h>
+// This one needs what the first defines.
+#include <onnx/onnx-data.pb.h>
 
 #include "tests/support/models.hpp"
 

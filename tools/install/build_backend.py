@@ -76,7 +76,7 @@ def _zip_wheel(stage: Path, folder: Path) -> Path:
 
 
 def _expect_new_python() -> None:
-    if sys.version_info[:2] < (3, 11):
+    if sys.version_info[:2] < (3, 11):  # noqa: UP036 - pip asks this before it knows which versions we need.
         sys.exit("PopRT's package needs Python 3.11 or later.")
 
 

@@ -114,15 +114,16 @@ void Builder::requireBroadcast(const Size& size, const Size& wanted) {
 
 Value Builder::emit(const Primitive& primitive, std::vector<Value> operands) {
   TensorType type = infer(primitive, graph_.typesOf(operands));
-  if (controlOf(primitive) != nullptr) {
+  const auto addControl = [&](const Primitive& control, std::vector<Value> own, const TensorType& result) {
     // A loop must carry one element type, whichever nodes a pass gives float16.
     return graph_.add({.name = name_,
-                       .definition = primitive,
-                       .operands = std::move(operands),
-                       .type = std::move(type),
+                       .definition = control,
+                       .operands = std::move(own),
+                       .type = result,
                        .keepsFloat32 = true,
                        .isPinned = true});
-  }
+  };
+  if (controlOf(primitive) != nullptr) return addControl(primitive, std::move(operands), type);
   if (type.shape.isFixed() && type.count() == 0) return constant({type, Bytes()});
   if (const std::optional<Sizes> folded = foldSizes(graph_, primitive, operands, type)) return sizes(type, *folded);
   if (std::ranges::all_of(operands, [&](Value operand) { return graph_[operand].constant() != nullptr; }) &&
@@ -136,7 +137,7 @@ Value Builder::emit(const Primitive& primitive, std::vector<Value> operands) {
       const Value first = operands[0];
       operands[0] =
           allowsControl()
-              ? carry(first, shapeOf(first))
+              ? addControl(Carry{{shapeOf(first)}}, {first}, typeOf(first))
               : graph_.add(
                     {name_, Choose{static_cast<int64_t>(*condition)}, {*condition, first, first}, typeOf(first)});
     }

@@ -42,7 +42,7 @@ def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
     size = math.prod(shape) * dtype.itemsize
     if size > 0 and not address:
         raise InvalidArgument("the buffer is a null pointer")
-    memory = (ctypes.c_char * size).from_address(address) if size > 0 else bytearray()
+    memory: Any = (ctypes.c_char * size).from_address(address) if size > 0 else bytearray()
     return np.frombuffer(memory, dtype).reshape(shape)
 
 
@@ -145,7 +145,8 @@ class IOBinding:
         for (name, buffer), output in pairs:
             if buffer is not None and (buffer.dtype, buffer.shape) != (output.dtype, output.shape):
                 raise InvalidArgument(
-                    f"output {name!r} is {output.dtype}{list(output.shape)}, but is bound to {buffer.dtype}{list(buffer.shape)}"
+                    f"output {name!r} is {output.dtype}{list(output.shape)}, "
+                    f"but is bound to {buffer.dtype}{list(buffer.shape)}"
                 )
         for (_, buffer), output in pairs:
             if buffer is not None:

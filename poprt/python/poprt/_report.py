@@ -25,7 +25,8 @@ class Report(dict[str, Any]):
         import html
 
         # A frame keeps the page's styles and script apart from the notebook's.
-        return f'<iframe sandbox="allow-scripts" width="100%" height="900" style="border:0" srcdoc="{html.escape(self.html)}"></iframe>'
+        frame = 'sandbox="allow-scripts" width="100%" height="900" style="border:0"'
+        return f'<iframe {frame} srcdoc="{html.escape(self.html)}"></iframe>'
 
 
 def report(model: "Model | Executable", outputs: Sequence[str] | None = None, **options: Any) -> Report:

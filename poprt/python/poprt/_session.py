@@ -69,7 +69,7 @@ class _Runnable:
 
 
 class Stream(_Runnable):
-    """Requests that follow one another, with state that stays in the runtime. InferenceSession.open_stream makes one."""
+    """Requests that follow one another, with state that stays in the runtime. See InferenceSession.open_stream."""
 
     def __init__(self, stream: _core.Stream) -> None:
         self._engine = self._stream = stream

@@ -89,8 +89,8 @@ def _check_passes(passes: list[str]) -> None:
 class Converter:
     """Fixes a model's shapes, and records its precision and packing for the compiler. Its nodes and types stay.
 
-    `pack_args` takes `max_valid_num`, and `segment_max_size` if that is the length of a row. `fp8_input_ranges` is ours:
-    see CompilerOptions.
+    `pack_args` takes `max_valid_num`, and `segment_max_size` if that is the length of a row. `fp8_input_ranges` is
+    ours: see CompilerOptions.
     """
 
     def __init__(

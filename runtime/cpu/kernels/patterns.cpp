@@ -54,7 +54,7 @@ class Splitter {
   void split(std::string_view string, const TakePiece& take) const {
     if (split_.method == SplitStrings::kAtDelimiter) return splitAtDelimiter(string, take);
     if (split_.method == SplitStrings::kAtWhitespace) return splitAtWhitespace(string, take);
-    forEachCharacter(string, [](int32_t) {});
+    if (!isAscii(string)) forEachCharacter(string, [](int32_t) {});
     split_.method == SplitStrings::kIntoMatches ? findMatches(string, take) : splitAtSeparators(string, take);
   }
 

@@ -44,6 +44,12 @@ class Speller {
  private:
   void writeInCase(std::string_view string, const auto& write) const {
     if (!spell_.lowersCase && !spell_.raisesCase) return write(string);
+    if (isAscii(string)) {
+      const char first = spell_.lowersCase ? 'A' : 'a';
+      std::string changed(string);
+      for (char& letter : changed) letter = letter >= first && letter < first + 26 ? letter ^ ('a' - 'A') : letter;
+      return write(changed);
+    }
     forEachCharacter(string, [&](int32_t character) {
       // utf8proc alone gives the sharp s a capital.
       constexpr int32_t kSharpS = 0xdf;

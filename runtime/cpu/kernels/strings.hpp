@@ -1,6 +1,7 @@
 // What the kernels on strings share.
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 
 #include "runtime/base/parallel.hpp"
@@ -40,6 +41,10 @@ Kernel forEachString(OperandTypes operands, Action action) {
       for (int64_t index = begin; index < end; ++index) action(buffers, strings, index);
     });
   }};
+}
+
+inline bool isAscii(std::string_view string) {
+  return std::ranges::all_of(string, [](unsigned char byte) { return byte < 0x80; });
 }
 
 /// Calls `visit(codePoint)` for each character. Throws unless the string is UTF-8.

@@ -152,7 +152,8 @@ def test_encoders():
 
 @pytest.mark.parametrize("form", ["DENSE", "SPARSE"])
 def test_cast_map(form):
-    graph = f'g (map(int64, float) x) => (float[1,n] y) {{ y = ai.onnx.ml.CastMap<map_form = "{form}", max_map = 4, cast_to = "TO_FLOAT">(x) }}'
+    node = f'ai.onnx.ml.CastMap<map_form = "{form}", max_map = 4, cast_to = "TO_FLOAT">(x)'
+    graph = f"g (map(int64, float) x) => (float[1,n] y) {{ y = {node} }}"
     assert_agrees(model(graph), {"x": {3: 1.5, 0: 2.5, 9: 3.5}})
 
 
@@ -226,7 +227,8 @@ def test_casting_strings():
 
 def test_moving_strings():
     graph = """g (string[n] a, string[n] b, bool c) => (string[m] y, string[n] z) <string[1] more = {"more"}> {
-      same = Equal(a, b)  both = StringConcat(a, b)  picked = Where(same, more, both)  y = Concat<axis = 0>(b, picked, more)
+      same = Equal(a, b)  both = StringConcat(a, b)  picked = Where(same, more, both)
+      y = Concat<axis = 0>(b, picked, more)
       z = If(c) <then_branch = t () => (string[n] p) { p = Identity(both) },
                  else_branch = e () => (string[1] q) { q = Constant<value = string[1] {"else"}>() }> }"""
     a, b = np.array(["x", "y", ""]), np.array(["x", "é", "z"])
@@ -240,7 +242,8 @@ def test_moving_strings():
         ('y = RegexFullMatch<pattern = "(">(x)', "not a pattern"),
         ('y = StringNormalizer<locale = "tr_TR">(x)', "tr_TR"),
         (
-            "y = If(c) <then_branch = t () => (string[n] p) { p = StringConcat(x, x) }, else_branch = e () => (string[n] q) { q = Identity(x) }>",
+            "y = If(c) <then_branch = t () => (string[n] p) { p = StringConcat(x, x) },"
+            "else_branch = e () => (string[n] q) { q = Identity(x) }>",
             "new strings within",
         ),
     ],

@@ -12,7 +12,8 @@ import poprt
 ROOT = Path(__file__).parents[3]
 DIGITS = ROOT / "examples/digits/model.onnx"
 ENDLESS = """g (float[1] x, bool go) => (float[1] y) {
-  y = Loop("", go, x) <body = b (int64 i, bool c, float[1] v) => (bool d, float[1] w) { d = Identity(c) w = Sin(v) }> }"""
+  y = Loop("", go, x) <body = b (int64 i, bool c, float[1] v) => (bool d, float[1] w) {
+    d = Identity(c) w = Sin(v) }> }"""
 
 
 def model(graph, opset=20):

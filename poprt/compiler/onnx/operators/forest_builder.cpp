@@ -39,6 +39,10 @@ T boundTowards(double threshold, T side, bool isStrict) {
   return nearest == side ? NAN : std::nextafter(nearest, side);
 }
 
+bool isTestOrPlainLeaf(const Trees::Node& node) {
+  return node.mode != Mode::kLeaf || (node.votes.size() == 1 && node.votes[0].target == 0);
+}
+
 struct Visit {
   enum class State { kNew, kOpen, kDone } state = State::kNew;
   uint32_t first = 0;  // Of the node's children, or of its votes.
@@ -49,7 +53,9 @@ template <typename T>
 class ForestLayout {
  public:
   /// Trees lie one after another, and within each, a node's children lie side by side, soon after it.
-  explicit ForestLayout(const Trees& trees) : trees_(trees), visits_(trees.nodes.size()) {
+  explicit ForestLayout(const Trees& trees)
+      : trees_(trees), visits_(trees.nodes.size()), holdsWeights_(std::ranges::all_of(trees.nodes, isTestOrPlainLeaf)) {
+    if (!holdsWeights_) votes_.emplace_back();  // The table must not be empty, even if no leaf has a vote.
     for (const int64_t root : trees.roots) {
       layOutFrom(root);
       depth_ = std::max(depth_, visits_[root].depth);
@@ -61,13 +67,12 @@ class ForestLayout {
 
   Value emit(Builder& graph, Forest forest, Value features) const {
     if (std::max(nodes_.size(), votes_.size()) > INT32_MAX) fail("the trees are past the limit of {} nodes", INT32_MAX);
-    const auto table = [&](const auto& rows) {
-      const int64_t width = sizeof(rows[0]) / sizeof(Word);
+    const auto table = [&](const auto& rows, int64_t width) {
       const TensorType type{sizeof(Word) == 4 ? DataType::U32 : DataType::U64, {std::ssize(rows), width}};
       return graph.constant({type, Bytes::copyOf(rows.data(), type.bytes())});
     };
     forest.depth = depth_;
-    return graph.emit(forest, {features, table(nodes_), table(roots_), table(votes_)});
+    return graph.emit(forest, {features, table(nodes_, 4), table(roots_, 1), table(votes_, 2)});
   }
 
  private:
@@ -88,7 +93,7 @@ class ForestLayout {
         }
         continue;
       }
-      if (visit.state == kNew) {
+      if (visit.state == kNew && !holdsWeights_) {
         visit.first = static_cast<uint32_t>(votes_.size());
         for (const auto [target, weight] : node.votes)
           votes_.push_back({static_cast<Word>(target), static_cast<T>(weight)});
@@ -108,18 +113,23 @@ class ForestLayout {
     const Trees::Node& node = trees_.nodes[index];
     const Word first = visits_[index].first;
     if (node.mode == Mode::kLeaf) {
-      nodes_[position] = {NAN, std::bit_cast<T>(first), static_cast<Word>(node.votes.size()), position};
+      const Word vote = holdsWeights_ ? std::bit_cast<Word>(static_cast<T>(node.votes[0].weight)) : first;
+      nodes_[position] = {vote, 0, static_cast<Word>(node.votes.size()), position};
       return;
     }
     const bool hasLow = node.mode != Mode::kLessOrEqual && node.mode != Mode::kLess;
     const bool hasHigh = node.mode != Mode::kGreaterOrEqual && node.mode != Mode::kGreater;
-    nodes_[position] = {hasLow ? boundTowards(node.threshold, kInfinity, node.mode == Mode::kGreater) : -kInfinity,
-                        hasHigh ? boundTowards(node.threshold, -kInfinity, node.mode == Mode::kLess) : kInfinity,
-                        static_cast<Word>(node.feature), first};
+    const T low = hasLow ? boundTowards(node.threshold, kInfinity, node.mode == Mode::kGreater) : -kInfinity;
+    const T high = hasHigh ? boundTowards(node.threshold, -kInfinity, node.mode == Mode::kLess) : kInfinity;
+    // The two zeros are equal, but have a rank each.
+    const Word lowest = Forest::rankOf(low == 0 ? -T{0} : low);
+    const Word highest = Forest::rankOf(high == 0 ? T{0} : high);
+    nodes_[position] = {lowest, low <= high ? highest - lowest + 1 : 0, static_cast<Word>(node.feature), first};
   }
 
   const Trees& trees_;
   std::vector<Visit> visits_;
+  bool holdsWeights_;  // Whether the leaves do, with no table of votes.
   std::vector<Forest::Node<T>> nodes_;
   std::vector<Word> roots_;
   std::vector<Forest::Vote<T>> votes_;

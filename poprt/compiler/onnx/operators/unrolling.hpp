@@ -22,7 +22,8 @@ class Unrolling {
     ~Scope() { --all_.depth_; }
 
     void count(int64_t copies) {
-      if ((all_.copies_ += copies) <= all_.limit_) return;
+      all_.copies_ += copies;
+      if (all_.copies_ <= all_.limit_) return;
       fail("it would be unrolled past the limit of {} trips and steps, nested ones included{}", all_.limit_,
            all_.limit_ < kMostForChip ? formatted("; with --ipu_version, the limit is {}", kMostForChip) : "");
     }

@@ -1,4 +1,3 @@
-#include <bit>
 #include <cmath>
 
 #include "tests/support/tensors.hpp"
@@ -18,14 +17,16 @@ struct RandomForest {
         const auto position = static_cast<uint32_t>(nodes.size());
         forest.depth = std::max(forest.depth, depths[next]);
         if (depths[next] < 6 && random.between(0, 3) > 0) {
-          nodes.push_back({static_cast<float>(random.real(-2, 0)), static_cast<float>(random.real(0, 2)),
+          const auto [low, high] = ranges.emplace_back(random.real(-2, 0), random.real(0, 2));
+          nodes.push_back({Forest::rankOf(low), Forest::rankOf(high) - Forest::rankOf(low) + 1,
                            static_cast<uint32_t>(random.between(0, features - 1)),
                            static_cast<uint32_t>(roots.back() + depths.size())});
           depths.resize(depths.size() + 2, int64_t{depths[next]} + 1);
           continue;
         }
         const auto count = static_cast<uint32_t>(random.between(0, 2));
-        nodes.push_back({NAN, std::bit_cast<float>(static_cast<uint32_t>(votes.size())), count, position});
+        ranges.emplace_back();
+        nodes.push_back({static_cast<uint32_t>(votes.size()), 0, count, position});
         for (uint32_t vote = 0; vote < count; ++vote)
           votes.push_back(
               {static_cast<uint32_t>(random.between(0, targets - 1)), static_cast<float>(random.real(-1, 1))});
@@ -44,11 +45,12 @@ struct RandomForest {
     double result = forest.takesGreatest ? NAN : 0;
     for (const uint32_t root : roots) {
       const TreeNode* node = &nodes[root];
-      while (!std::isnan(node->low)) {
+      while (node->count != 0) {
         const double feature = features({row, node->feature});
-        node = &nodes[node->next + (feature >= node->low && feature <= node->high ? 1 : 0)];
+        const auto [low, high] = ranges[node - nodes.data()];
+        node = &nodes[node->next + (feature >= low && feature <= high ? 1 : 0)];
       }
-      for (const TreeVote& vote : std::span(votes).subspan(std::bit_cast<uint32_t>(node->high), node->feature)) {
+      for (const TreeVote& vote : std::span(votes).subspan(node->first, node->feature)) {
         if (vote.target == target)
           result = forest.takesGreatest ? std::fmax(result, vote.weight) : result + vote.weight;
       }
@@ -58,8 +60,9 @@ struct RandomForest {
 
   Forest forest;
   std::vector<TreeNode> nodes;
+  std::vector<std::pair<float, float>> ranges;  // Of each node.
   std::vector<uint32_t> roots;
-  std::vector<TreeVote> votes;
+  std::vector<TreeVote> votes = {{}};
 };
 
 TEST(ForestKernel, AgreesWithAPlainWalk) {
