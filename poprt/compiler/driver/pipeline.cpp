@@ -98,11 +98,14 @@ onnx::ImportedModel importWithPatterns(const Source& source, const CompilerOptio
 }
 
 /// Axes with one name are likely to have one size, but ONNX does not promise it. Attention is fused only if they do, so
-/// a model with attention assumes that, and refuses other requests. Any other model takes them.
+/// a model with attention assumes that, and refuses other requests. Any other model takes them. So does one with a
+/// branch or a loop, since callers give the inputs of a branch that is not taken any size, usually 0.
 onnx::ImportedModel importOpen(const Source& source, const CompilerOptions& options, const StageProgress& progress) {
   onnx::ImportedModel shared = importWithPatterns(source, options, onnx::OpenAxes::kSharedByName, progress);
-  const auto isAttention = [](const Node& node) { return node.as<Attention>() != nullptr; };
-  if (!shared.inputs.sharesSymbols || std::ranges::any_of(shared.graph.nodes, isAttention)) return shared;
+  const auto has = [&]<typename P>(P /*primitive*/) {
+    return std::ranges::any_of(shared.graph.nodes, [](const Node& node) { return node.as<P>() != nullptr; });
+  };
+  if (!shared.inputs.sharesSymbols || (has(Attention()) && !has(Enter()))) return shared;
   try {
     return importWithPatterns(source, options, onnx::OpenAxes::kApart, {});
   } catch (const Error& error) {

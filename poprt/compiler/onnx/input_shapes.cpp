@@ -76,7 +76,7 @@ class Resolver {
     if (options_.batchSize < 0) fail("--batch_size (batchSize) must be positive, not {}", options_.batchSize);
   }
 
-  /// A shape with a -1 in it adds to the declaration, and leaves that axis as it is.
+  /// A shape with a -1 in it adds to the declaration, and leaves that axis open, with a size of its own.
   void takePartialShape(DeclaredInput& input) {
     const auto given = wholeShapes_.find(input.name);
     if (given == wholeShapes_.end() || std::ranges::count(given->second, -1) == 0) return;
@@ -88,7 +88,9 @@ class Resolver {
     if (!std::ranges::equal(*input.shape, shape, suits))
       fail("the shape {} does not suit input {}", toString(shape), describe(input));
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      if (shape[axis] != -1) (*input.shape)[axis].size = shape[axis];
+      DeclaredDimension& dimension = (*input.shape)[axis];
+      if (shape[axis] != -1) dimension.size = shape[axis];
+      if (!dimension.size) dimension.name.clear();
     }
   }
 

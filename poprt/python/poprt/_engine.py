@@ -1,8 +1,7 @@
 """Compiles a session's model: at once if it can be, and otherwise for what each request shows."""
 
-import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ def _version_of(source: str | bytes) -> tuple[int, ...]:
 
 
 class Specializer:
-    """For a model whose inputs lack ranks, or pick axes. It keeps a program for each of the latest cases."""
+    """Where a model's inputs lack ranks or pick axes, it keeps a program for each of the latest cases."""
 
     _MOST_PROGRAMS = 32
 
@@ -47,15 +46,36 @@ class Specializer:
         self._types = {name: type_name for name, type_name, _, _ in inputs}
         self._unranked = [name for name, _, _, has_rank in inputs if not has_rank]
         self._bound: frozenset[str] = frozenset()
-        self._program_for = functools.lru_cache(self._MOST_PROGRAMS)(self._compile)
+        self._loosened: dict[str, list[int]] = {}  # The inputs whose axes' names have proven wrong.
+        self._programs: dict[tuple[Ranks, BoundValues], _core.Session] = {}
 
     def simplest(self) -> "_core.Session | Specializer":
         """The one program that serves all requests, if there is one."""
         try:
-            return self if self._unranked else self._compile((), ())
+            return self if self._unranked else self._program_for((), ())
         except UnboundInputError as error:
             self._bound = frozenset(error.inputs)
             return self
+
+    def loosen(self, feed: Mapping[str, Any]) -> bool:
+        """Stops relying on the names of axes that have two sizes in this request. Returns whether any are new."""
+        shapes = {
+            name: shape for name, _, shape, _ in self._description["inputs"] if isinstance(feed.get(name), np.ndarray)
+        }
+        sizes: dict[str, set[int]] = {}
+        for name, shape in shapes.items():
+            for axis, size in zip(shape, feed[name].shape, strict=False):
+                if isinstance(axis, str):
+                    sizes.setdefault(axis, set()).add(size)
+        wrong = {
+            name: [-1] * len(shape)
+            for name, shape in shapes.items()
+            if any(len(sizes.get(axis, ())) > 1 for axis in shape)
+        }
+        if wrong.keys() <= self._loosened.keys():
+            return False
+        self._loosened, self._programs = self._loosened | wrong, {}
+        return True
 
     def describe(self) -> dict[str, Any]:
         return self._description
@@ -87,10 +107,18 @@ class Specializer:
         array = array_of(value, dtype)
         return name, array.dtype.str, array.shape, array.tobytes()
 
+    def _program_for(self, ranks: Ranks, bound: BoundValues) -> _core.Session:
+        programs = self._programs
+        program = programs[ranks, bound] = programs.get((ranks, bound)) or self._compile(ranks, bound)
+        for oldest in list(programs)[: -self._MOST_PROGRAMS]:
+            programs.pop(oldest, None)
+        return program
+
     def _compile(self, ranks: Ranks, bound: BoundValues) -> _core.Session:
         options = CompilerOptions(ipu_version="cpu", show_compilation_progress_bar=False, dimensions=self._dimensions)
         options.bound_inputs = {name: np.frombuffer(data, dtype).reshape(shape) for name, dtype, shape, data in bound}
-        options.input_shapes = {name: [-1] * rank for name, rank in ranks if name not in options.bound_inputs}
+        shapes = self._loosened | {name: [-1] * rank for name, rank in ranks}
+        options.input_shapes = {name: shape for name, shape in shapes.items() if name not in options.bound_inputs}
         try:
             executable = _core.compile(self._source, [], options)
         except UnboundInputError:
@@ -112,7 +140,7 @@ def open_engine(
     if isinstance(source, Executable):
         return _start(source, threads)
     if not is_archive(source):
-        return Specializer(source, threads, dimensions).simplest()
+        return Specializer(source, threads, dimensions)
     try:
         executable = Executable(source)
     except Error as error:

@@ -53,16 +53,23 @@ class _Runnable:
         An array must have its input's element type, and a list is converted to it. Strings are arrays of str, a
         sequence is a list, a map is a dict, and an empty optional is None.
         """
+        engine = self._engine
         try:
-            return self._engine.run(
+            return engine.run(
                 output_names,
                 input_feed if type(input_feed) is dict else dict(input_feed),
                 None if run_options is None else core_run_options(run_options),
             )
         except Error as error:
-            if type(error) is Error:
+            if type(error) is not Error:
+                raise
+            if not self._adapt_to(input_feed, engine):
                 raise InvalidArgument(str(error)) from None
-            raise
+        return self.run(output_names, input_feed, run_options)
+
+    def _adapt_to(self, feed: Mapping[str, Any], refusing: object) -> bool:
+        """Returns whether a request that was refused is worth another try."""
+        return False
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"cannot pickle a {type(self).__name__}: make one in each process, or fork")
@@ -113,12 +120,19 @@ class InferenceSession(_Runnable):
         source = _source_of(path_or_bytes)
         self._model_path = source if isinstance(source, str) else None
         dimensions = getattr(options, "_dimensions", {})  # The options may be ONNX Runtime's own.
-        self._engine = self._model = open_engine(source, max(options.intra_op_num_threads, 0), dimensions)
-        description = dict(self._model.describe())
+        self._model = open_engine(source, max(options.intra_op_num_threads, 0), dimensions)
+        self._engine = engine = self._model.simplest() if isinstance(self._model, Specializer) else self._model
+        description = dict(engine.describe())
         self._inputs = [NodeArg(*fields[:3]) for fields in description.pop("inputs")]
         self._outputs = [NodeArg(*fields[:3]) for fields in description.pop("outputs")]
         self._metadata = ModelMetadata(**description)
         self._executors: dict[int, ThreadPoolExecutor] = {}  # By process: a fork has none of its parent's threads.
+
+    def _adapt_to(self, feed: Mapping[str, Any], refusing: object) -> bool:
+        if isinstance(self._model, Specializer) and self._model.loosen(feed):
+            self._engine = self._model.simplest()
+            return True
+        return self._engine is not refusing  # Another thread has adapted it.
 
     def submit(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
@@ -151,10 +165,10 @@ class InferenceSession(_Runnable):
 
         Those inputs start as `initial` says, or else as zeros. Its requests and results leave them out.
         """
-        if isinstance(self._model, Specializer):
+        if not isinstance(self._engine, _core.Session):
             raise NotSupportedError("a stream needs fixed ranks and axes: compile with input_shapes and bound_inputs")
         try:
-            return Stream(self._model.open_stream(dict(ties), dict(initial or {})))
+            return Stream(self._engine.open_stream(dict(ties), dict(initial or {})))
         except Error as error:
             raise InvalidArgument(str(error)) from None
 

@@ -119,6 +119,19 @@ def test_finds_ranks_and_axes_in_the_request(tmp_path):
         session.run(None, feeds[0])
 
 
+def test_takes_axes_of_one_name_in_different_sizes():
+    attention = """g (float[1,2,n,4] q, float[1,2,n,4] k) => (float[1,2,n,4] y) {
+      t = Transpose<perm = [0,1,3,2]>(k)  s = MatMul(q, t)  p = Softmax(s)  y = MatMul(p, k) }"""
+    random = np.random.default_rng(0)
+    feeds = [
+        {name: random.random((1, 2, size, 4), np.float32) for name, size in zip("qk", sizes, strict=True)}
+        for sizes in [(3, 3), (1, 5), (2, 2)]
+    ]
+    assert_agrees(model(attention), *feeds)
+    with pytest.raises(poprt.InvalidArgument, match="'q'"):
+        poprt.InferenceSession(model(attention)).run(None, {**feeds[1], "q": np.ones((1, 3, 1, 4), np.float32)})
+
+
 @pytest.mark.parametrize("threads", [0, 1])
 def test_serves_many_threads(threads):
     session = poprt.InferenceSession(ADD, poprt.SessionOptions(intra_op_num_threads=threads))
