@@ -149,7 +149,7 @@ TEST(InputShapes, SayWhichFlagIsMissingOrWrong) {
               HasSubstr("does not suit input 'b' [batch,tokens,1]"));
   EXPECT_THAT(refusalOf(model, {.inputShapes = {{"a", {1, 2}}}, .dimensions = {{"tokens", 3}}}),
               HasSubstr("both 2 and 3"));
-  EXPECT_THAT(refusalOf(model, {.inputShapes = {{"a", {-1, 2}}}}), HasSubstr("negative"));
+  EXPECT_THAT(refusalOf(model, {.inputShapes = {{"a", {-2, 2}}}}), HasSubstr("negative"));
   EXPECT_THAT(refusalOf(onnxModel(kWeighted), {.batchSize = 8}), HasSubstr("no input has an open first dimension"));
 }
 
@@ -188,9 +188,9 @@ TEST(Importer, ListsAllUnsupportedOperatorsThatTheOutputsNeed) {
       b = local.Wrapper(a)
       q = ImageDecoder(b)
       y = com.example.Custom(q) }
-    <domain: "local", opset_import: ["" : 18]> Wrapper (i) => (o) { o = StringNormalizer(i) })");
+    <domain: "local", opset_import: ["" : 18]> Wrapper (i) => (o) { o = Riddle(i) })");
   EXPECT_EQ(refusalOf(model),
-            "unsupported operators: ImageDecoder (node 'q'), Mystery (node 'a'), StringNormalizer (node 'o'), "
+            "unsupported operators: ImageDecoder (node 'q'), Mystery (node 'a'), Riddle (node 'o'), "
             "com.example::Custom (node 'y')");
   EXPECT_TRUE(isClose(compileAndRun(model, {floats({2}, {-1, 1})}, {}, {"r"})[0], floats({2}, {0, 1})));
 }

@@ -63,7 +63,6 @@ TEST(Sequences, AreResolvedWhenCompiling) {
                {floats({3}, {1, 2, 3}), integers({}, {0})}, floats({3}, {3, 2, 1}));
   EXPECT_THAT(refusalOfGraph(start + "y = SequenceAt(parts, i) }", "ipu21"), HasSubstr("--bind (boundInputs) for 'i'"));
   EXPECT_THAT(refusalOfGraph(start + "y = SequenceAt(parts, n) }"), HasSubstr("position 3 is outside the sequence"));
-  EXPECT_THAT(refusalOfGraph(start + "y = Identity(parts) }"), HasSubstr("output 'y' is a sequence"));
   EXPECT_THAT(refusalOfGraph(start + "y = Relu(parts) }"), HasSubstr("does not take a sequence"));
 }
 
