@@ -108,6 +108,14 @@ def session(model: Path | bytes, threads: int, optimise: bool) -> Any:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
+def open_session(package: Any, model: Path, threads: int) -> Any:
+    """Of poprt or of onnxruntime, as a user would open it."""
+    options = package.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    return package.InferenceSession(str(model), options)
+
+
 def seeded_feed(peer: Any, batch: int, tokens: int = 128, real_share: float = 1.0) -> Feed:
     """Images or tokens for a session's inputs. Tokens past `real_share` of the sequence are padding."""
     random = np.random.default_rng(0)

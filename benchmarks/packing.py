@@ -17,8 +17,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="benchmarks/run packing", description=__doc__)
     parser.add_argument("--poprt", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", choices=["check", "time"])
+    parser.add_argument("--timed", choices=["minilm", "minilm-quantized"], default="minilm")
     settings = parser.parse_args()
-    models = {"check": list(fetch_models.TEXT_MODELS), "time": ["minilm"]}
+    models = {"check": list(fetch_models.TEXT_MODELS), "time": [settings.timed]}
     with tempfile.TemporaryDirectory() as folder:
         program = programs.build("packing.cpp", settings.poprt, Path(folder))
         commands = [

@@ -277,6 +277,51 @@ DATA_DEPENDENT_MODELS: dict[str, Exporter] = {
 }
 
 
+def build_decoder(path: Path, repository: str) -> None:
+    """In 4 bits, with its tokenizer beside it. The builder crashes unless torch is imported before it."""
+    script = "import runpy, torch; runpy.run_module('onnxruntime_genai.models.builder', run_name='__main__')"
+    with tempfile.TemporaryDirectory() as scratch:
+        flags = ["-m", repository, "-p", "int4", "-e", "cpu", "-o", str(path.parent), "-c", scratch]
+        subprocess.run(
+            [sys.executable, "-c", script, *flags, "--extra_options", "hf_token=false"], check=True, stdout=sys.stderr
+        )
+
+
+def export_in_bytes(path: Path, architecture: str, form: str) -> None:
+    """Quantised by ONNX Runtime's own tool, in the types that it recommends for each form."""
+    import numpy as np
+    import torch
+    import torchvision
+    from onnxruntime import quantization
+
+    torch.manual_seed(SEED)
+    model = getattr(torchvision.models, architecture)()
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+    images = torch.randn(8, 3, 224, 224)
+    with torch.no_grad():
+        model.train()(images)  # Untrained weights need statistics that keep the activations in range.
+    feeds = iter({"x": np.array(image[None])} for image in images)
+    reader: Any = type("Reader", (), {"get_next": lambda _: next(feeds, None)})()
+    with tempfile.TemporaryDirectory() as scratch:
+        plain = Path(scratch, "model.onnx")
+        export(model.eval(), {"x": images[:1]}, ["logits"], plain, dynamo=False)
+        activations = quantization.QuantType.QInt8 if form == "QDQ" else quantization.QuantType.QUInt8
+        quantization.quantize_static(
+            plain, path, reader, quantization.QuantFormat[form], per_channel=True, activation_type=activations
+        )
+
+
+INT8_MODELS: dict[str, Exporter] = {
+    f"{architecture}-int8-{form.lower()}": functools.partial(export_in_bytes, architecture=architecture, form=form)
+    for architecture in ("resnet18", "resnet50", "mobilenet_v2")
+    for form in ("QDQ", "QOperator")
+}
+DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QUANTIZED_MODELS = INT8_MODELS | {"smollm2-int4": functools.partial(build_decoder, repository=DECODER)}
+
+
 def fetch(name: str) -> Path:
     """Returns the path of a model's ONNX file, making it first if the cache lacks it."""
     folder = cache_folder() / name
@@ -284,7 +329,7 @@ def fetch(name: str) -> Path:
         partial = folder.with_name(f"{name}.partial")
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
-        varied = varied_models.MODELS | varied_models.OPEN_MODELS
+        varied = varied_models.MODELS | varied_models.OPEN_MODELS | QUANTIZED_MODELS
         (MODELS | TEXT_MODELS | TIMED_MODELS | PUBLISHED_MODELS | DATA_DEPENDENT_MODELS | varied)[name](
             partial / "model.onnx"
         )
@@ -302,7 +347,9 @@ def parse_model_names(parser: argparse.ArgumentParser, names: list[str], known: 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {', '.join(MODELS)}")
-    for name in parse_model_names(parser, parser.parse_args().names, MODELS | PUBLISHED_MODELS | DATA_DEPENDENT_MODELS):
+    for name in parse_model_names(
+        parser, parser.parse_args().names, MODELS | PUBLISHED_MODELS | DATA_DEPENDENT_MODELS | QUANTIZED_MODELS
+    ):
         print(fetch(name))
 
 

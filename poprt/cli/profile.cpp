@@ -23,10 +23,25 @@ Profile::Profile(std::vector<Step> runs, double peakFlops) : runs_(std::move(run
   for (auto& [index, own] : runsOfStep) {
     std::ranges::sort(own, {}, secondsOf);
     const Step* median = own[own.size() / 2];
-    rows_.push_back({median, secondsOf(median), median->flops / std::max(secondsOf(median), 1e-9) / peakFlops});
+    rows_.push_back(
+        {median, secondsOf(median), median->flops / std::max(secondsOf(median), 1e-9) / peakFlops, std::ssize(own)});
     seconds_ += secondsOf(median);
     flops_ += median->flops;
   }
+  if (!rows_.empty()) addUpKinds();
+}
+
+void Profile::addUpKinds() {
+  const int64_t requests = std::ranges::min(rows_, {}, &Row::runs).runs;  // A step outside all loops runs once in each.
+  for (const Row& row : rows_) {
+    const std::string name = row.step->description.substr(0, row.step->description.find(' '));
+    auto kind = std::ranges::find(kinds_, name, &Kind::name);
+    if (kind == kinds_.end()) kind = kinds_.insert(kind, {name});
+    const int64_t calls = row.runs / requests;
+    kind->calls += calls;
+    kind->seconds += row.seconds * static_cast<double>(calls);
+  }
+  std::ranges::stable_sort(kinds_, std::greater(), &Kind::seconds);
 }
 
 void Profile::printTable(std::ostream& out) const {
@@ -37,21 +52,27 @@ void Profile::printTable(std::ostream& out) const {
     out << printable(formatted("{:10.4f}  {:5.1f}%  {:>7}  {}", 1000 * seconds, 100 * seconds / seconds_, share, what))
         << '\n';
   };
-  for (const auto& [step, seconds, ofPeak] : rows_)
+  for (const auto& [step, seconds, ofPeak, runs] : rows_)
     print(seconds, ofPeak, formatted("{:<44}  {}", step->description, step->name));
   if (!rows_.empty()) print(seconds_, flops_ / seconds_ / peakFlops_, "All");
+  out << "\n        ms    Calls  Kind of step, over a whole request\n";
+  for (const auto& [name, calls, seconds] : kinds_)
+    out << formatted("{:10.4f}  {:7}  {}\n", 1000 * seconds, calls, name);
 }
 
 Json Profile::toJson() const {
   Json steps = Json::array();
-  for (const auto& [step, seconds, ofPeak] : rows_) {
+  for (const auto& [step, seconds, ofPeak, runs] : rows_) {
     steps.push_back({{"name", step->name},
                      {"description", step->description},
                      {"ms", 1000 * seconds},
                      {"flops", step->flops},
                      {"share_of_peak", ofPeak}});
   }
-  return {{"peak_gflops", peakFlops_ / 1e9}, {"steps", std::move(steps)}};
+  Json kinds = Json::array();
+  for (const auto& [name, calls, seconds] : kinds_)
+    kinds.push_back({{"kind", name}, {"calls", calls}, {"ms", 1000 * seconds}});
+  return {{"peak_gflops", peakFlops_ / 1e9}, {"steps", std::move(steps)}, {"kinds", std::move(kinds)}};
 }
 
 void Profile::writeTrace(std::ostream& out) const {

@@ -26,11 +26,22 @@ class Profile {
     const cpu::Profiler::Step* step;
     double seconds;  // The median.
     double shareOfPeak;
+    int64_t runs;
   };
+
+  /// All steps of one primitive, with each trip of a loop.
+  struct Kind {
+    std::string name;
+    int64_t calls = 0;
+    double seconds = 0;
+  };
+
+  void addUpKinds();
 
   std::vector<cpu::Profiler::Step> runs_;
   double peakFlops_;
   std::vector<Row> rows_;
+  std::vector<Kind> kinds_;  // The costliest first.
   double seconds_ = 0;
   double flops_ = 0;
 };

@@ -68,10 +68,11 @@ class Stream::State {
 
   std::weak_ptr<detail::Dispatcher> runner;
   std::vector<StateTie> ties;
+  std::vector<StateTie> cacheTies;  // Those whose output may be written into their input.
 
   std::mutex mutex;
   bool isClosed = false;
-  OutputTensors initial;  // Both by the inputs' names. No tensor is written again, so they may share one.
+  OutputTensors initial;  // Both by the inputs' names. A tensor that has another owner is never written again.
   OutputTensors current;
 };
 
@@ -87,6 +88,8 @@ Stream::Stream(const std::shared_ptr<detail::Dispatcher>& runner, const std::vec
            detail::typeOf(input));
     if (!state_->initial.emplace(input.name, initialStateOf(input, initial)).second)
       fail("input '{}' is tied twice", input.name);
+    const auto& batcher = static_cast<const detail::ShapedBatcher&>(static_cast<detail::Server&>(*runner).batcher());
+    if (batcher.extendsInPlace(&input - inputs.data(), &output - outputs.data())) state_->cacheTies.push_back(tie);
   }
   for (const auto& [name, tensor] : initial) {
     if (!state_->initial.contains(name)) fail("'{}' has an initial value, but no output is tied to it", name);
@@ -110,7 +113,12 @@ OutputTensors Stream::run(const InputTensors& inputs, const OutputMemoryView& bu
       fail("input '{}' is state, which the stream keeps", input);
     if (buffers.contains(output)) fail("output '{}' is state, which the stream keeps", output);
   }
-  OutputTensors outputs = static_cast<detail::Server&>(*runner).run(all, buffers, options);
+  OutputTensors caches;
+  for (const auto& [output, input] : stream.cacheTies) {
+    if (const HostTensor& past = stream.current.at(input); past.memory.data.use_count() == 1)
+      caches.emplace(output, past);
+  }
+  OutputTensors outputs = static_cast<detail::Server&>(*runner).run(all, buffers, options, caches);
   for (const auto& [output, input] : stream.ties) stream.current.at(input) = outputs.at(output);
   for (const StateTie& tie : stream.ties) outputs.erase(tie.output);
   return outputs;

@@ -70,8 +70,13 @@ class SharedPlanner {
   /// Whether the step is a product that does the same to each row of any request.
   bool takesAllRows(const program::Step& step) const {
     const auto* product = std::get_if<program::MatMul>(&step.primitive);
-    if (product == nullptr || product->packedColumns == 0) return false;
     const std::vector<TensorIndex>& operands = step.operands;
+    const auto* quantized = std::get_if<program::QuantizedProduct>(&step.primitive);
+    if (std::holds_alternative<program::BlockMatMul>(step.primitive) ||
+        (quantized != nullptr && quantized->window.rank() == 0 && !quantized->residual && !quantized->owners))
+      return !isConstant(operands[0]) && program_.tensors[operands[0]].type.size(-1).isFixed() &&
+             std::all_of(operands.begin() + 1, operands.end(), [&](TensorIndex table) { return isConstant(table); });
+    if (product == nullptr || product->packedColumns == 0) return false;
     return !isConstant(operands[0]) && program_.tensors[operands[0]].type.size(-1).isFixed() &&
            isConstant(operands[1]) && (!product->epilogue.bias || isConstant(operands[2])) &&
            (!product->epilogue.residual || !isConstant(operands.back()));
@@ -88,7 +93,8 @@ class SharedPlanner {
     kernels::Stage stage = requests_.front()->stageOf(index);
     const auto join = [&](program::TensorType& type) { type.shape = {rows, type.dim(-1)}; };
     join(stage.operands[0]);
-    if (epilogueOf(stage.primitive)->residual) join(stage.operands.back());
+    if (const auto* epilogue = epilogueOf(stage.primitive); epilogue != nullptr && epilogue->residual)
+      join(stage.operands.back());
     work = &writer_.plan().ownWorks.emplace_back(Work{{std::move(stage)}});
     return *work;
   }

@@ -16,10 +16,12 @@ std::atomic<Profiler*> activeProfiler = nullptr;
 
 /// The length of the sum behind each element of the result, or 0 if the step has no product.
 int64_t depthOf(const Primitive& primitive, OperandTypes operands, const TensorType& result) {
-  if (std::holds_alternative<MatMul>(primitive)) return operands[0].dim(-1);
+  if (std::holds_alternative<MatMul>(primitive) || std::holds_alternative<BlockMatMul>(primitive))
+    return operands[0].dim(-1);
   if (const auto* convolution = std::get_if<Convolution>(&primitive)) {
     return product(convolution->window.size) * operands[0].dim(-1) / convolution->groups;
   }
+  if (const auto* quantized = std::get_if<QuantizedProduct>(&primitive)) return quantized->depthOf(operands[0]);
   if (!std::holds_alternative<Attention>(primitive) || result.count() == 0) return 0;
   return operands[1].dim(1) * (operands[1].dim(-1) + result.dim(-1)) / result.dim(-1);
 }

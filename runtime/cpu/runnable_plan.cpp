@@ -16,7 +16,43 @@ RunnablePlan::RunnablePlan(Plan plan, const program::Program& program, std::span
           stages.size() > 1 ? makeChainKernel(stages) : kernels::makeKernel(stages[0].primitive, stages[0].operands);
     scratchBytes_ = std::max(scratchBytes_, kernel.scratchBytes);
   }
-  if (plan_.edges == Edges::kInPlace) findEdges();
+  plan_.edges == Edges::kInPlace ? findEdges() : findLargeEdges();
+}
+
+// Only floats qualify. Indices and flags are checked or cleaned once, which memory that the caller can change would
+// undo.
+void RunnablePlan::findLargeEdges() {
+  constexpr int64_t kLargeEdgeBytes = 16 << 10;
+  std::vector<Transfer> transfers = plan_.inputs;
+  transfers.insert(transfers.end(), plan_.outputs.begin(), plan_.outputs.end());
+  largeEdges_.resize(transfers.size());
+  const auto isLarge = [](const Transfer& each) {
+    return each.type->element == program::DataType::F32 && each.type->bytes() >= kLargeEdgeBytes;
+  };
+  if (std::ranges::none_of(transfers, isLarge)) return;
+  // A tensor that several transfers share, as those of a shared batch do, stays in the arena.
+  constexpr int kNone = -1;
+  constexpr int kShared = -2;
+  std::vector<int> transferOf(program_.tensors.size(), kNone);
+  for (int index = 0; const Transfer& transfer : transfers) {
+    const program::TensorIndex tensor = program_.ownerOf(plan_.places[transfer.place].tensor);
+    transferOf[tensor] =
+        transferOf[tensor] == kNone && isLarge(transfer) && constants_[tensor] == nullptr ? index : kShared;
+    ++index;
+  }
+  for (std::size_t place = 0; place < plan_.places.size(); ++place) {
+    if (const int index = transferOf[program_.ownerOf(plan_.places[place].tensor)]; index >= 0)
+      largeEdges_[index].push_back(place);
+  }
+}
+
+bool RunnablePlan::bindTransfer(const Transfer& transfer, std::size_t index, const void* buffer, bool mayUse) {
+  if (largeEdges_[index].empty()) return false;
+  const bool isInPlace = mayUse && reinterpret_cast<uintptr_t>(buffer) % alignof(float) == 0;
+  const int64_t start = plan_.places[transfer.place].offset;
+  const std::byte* const data = isInPlace ? static_cast<const std::byte*>(buffer) : arena_ + start;
+  for (const std::size_t place : largeEdges_[index]) addresses_[place] = data + (plan_.places[place].offset - start);
+  return isInPlace;
 }
 
 void RunnablePlan::findEdges() {
@@ -56,16 +92,24 @@ bool RunnablePlan::call(const Call& call, int worker) const {
   return true;
 }
 
-// Inputs and outputs pass through the arena. That costs little, and no kernel ever sees memory that is misaligned,
-// that overlaps, or that another thread may change.
-void RunnablePlan::run(const program::Invocation& invocation, program::BranchesTaken& branches) const {
+// Small inputs and outputs pass through the arena, which costs little. Large inputs are read where they lie. Large
+// outputs are written where they go if they are private: then none overlaps an input, or shows a request that failed.
+void RunnablePlan::run(const program::Invocation& invocation, program::BranchesTaken& branches) {
   const base::BusyThread busy;
-  for (auto buffer = invocation.inputs.begin(); const auto& [type, place] : plan_.inputs)
-    unpackElements(*type, *buffer++, writable(place));
+  const std::size_t inputs = plan_.inputs.size();
+  for (std::size_t index = 0; index < inputs; ++index) {
+    const Transfer& input = plan_.inputs[index];
+    if (!bindTransfer(input, index, invocation.inputs[index], true))
+      unpackElements(*input.type, invocation.inputs[index], writable(input.place));
+  }
+  for (std::size_t index = 0; index < plan_.outputs.size(); ++index)
+    bindTransfer(plan_.outputs[index], inputs + index, invocation.outputs[index], invocation.outputsArePrivate);
   for (auto& [branch, taken] : branches) taken.reset();
   callKernels(invocation, &branches, 0);
-  for (auto buffer = invocation.outputs.begin(); const auto& [type, place] : plan_.outputs)
-    packElements(*type, static_cast<const std::byte*>(addresses_[place]), *buffer++);
+  for (auto buffer = invocation.outputs.begin(); const auto& [type, place] : plan_.outputs) {
+    if (addresses_[place] != *buffer) packElements(*type, static_cast<const std::byte*>(addresses_[place]), *buffer);
+    ++buffer;
+  }
 }
 
 void RunnablePlan::callKernels(const program::Invocation& invocation, program::BranchesTaken* branches,

@@ -17,8 +17,8 @@ class RunnablePlan {
   /// Makes room there. Once it has, a run allocates nothing.
   void claim(Workspace& workspace);
 
-  /// In the workspace that it has just claimed. If it throws, the outputs are untouched.
-  void run(const program::Invocation& invocation, program::BranchesTaken& branches) const;
+  /// In the workspace that it has just claimed. If it throws, the outputs are untouched, unless they are private.
+  void run(const program::Invocation& invocation, program::BranchesTaken& branches);
 
   // A plan whose edges are in place takes these two instead.
 
@@ -42,6 +42,11 @@ class RunnablePlan {
   };
 
   void findEdges();
+  void findLargeEdges();
+
+  /// Points the steps at the caller's memory for a transfer, if that is large and `mayUse` it, and otherwise at the
+  /// arena. Returns whether it is the caller's.
+  bool bindTransfer(const Transfer& transfer, std::size_t index, const void* buffer, bool mayUse);
 
   /// Returns false if the step's guards say that it must not run.
   bool call(const Call& call, int worker) const;
@@ -57,6 +62,8 @@ class RunnablePlan {
   std::byte* scratch_ = nullptr;
   std::vector<const void*> addresses_;  // Of the plan's places, with that arena.
   std::vector<Edge> edges_;             // Those that are in place.
+  /// For each input and then each output that need not pass through the arena: the places within it.
+  std::vector<std::vector<std::size_t>> largeEdges_;
 };
 
 }  // namespace poprt::cpu

@@ -39,6 +39,10 @@ struct Batch {
   /// A random operator's draws follow from this seed, its own and this number. With neither seed, they are arbitrary.
   std::optional<std::uint64_t> seed;
   std::uint64_t requestNumber = 0;
+
+  /// Set if nobody looks at the outputs after a failure, so that the device may write them as it goes. They then
+  /// overlap nothing, except that a cache may lie where its past does.
+  bool outputsArePrivate = false;
 };
 
 /// Runs one archive at a time, for one caller at a time.
@@ -57,7 +61,7 @@ class Device {
   virtual void load(std::shared_ptr<const popef::Model> model) = 0;
   virtual void unload() noexcept = 0;
 
-  /// If it throws, the outputs are untouched.
+  /// If it throws, the outputs are untouched, unless they are private.
   virtual void run(const Batch& batch) = 0;
 
   /// Clears a fault. The model is loaded again afterwards.

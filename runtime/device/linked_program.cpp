@@ -135,7 +135,8 @@ program::Invocation invocationOf(const Program& program, const model_runtime::Ba
           placesOutputs ? &batch.placeOutputs : nullptr,
           batch.checkpoint ? &batch.checkpoint : nullptr,
           batch.seed,
-          batch.requestNumber};
+          batch.requestNumber,
+          batch.outputsArePrivate};
 }
 
 }  // namespace poprt::device

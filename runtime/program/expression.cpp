@@ -69,6 +69,7 @@ constexpr auto kOpcodes = std::to_array<OpcodeFacts>({
     {Opcode::kShiftLeft, "shift_left", 2, isInteger},
     {Opcode::kShiftRight, "shift_right", 2, isInteger},
     {Opcode::kQuantize, "quantize", 2, isComputedAsFloat32},
+    {Opcode::kToLevels, "to_levels", 3, isComputedAsFloat32},
     {Opcode::kWrapIndex, "wrap_index", 2, isIndex},
     {Opcode::kSelect, "select", 3, isAny},
 });
@@ -96,6 +97,7 @@ DataType resultType(const Instruction& instruction, std::span<const DataType> ea
   }
   if (casts) return instruction.castTo;
   if (instruction.opcode == Opcode::kQuantize) return kFloat8;
+  if (instruction.opcode == Opcode::kToLevels) return DataType::U8;
   return facts.givesBool ? DataType::BOOL : type;
 }
 

@@ -58,6 +58,7 @@ enum class Opcode {
   kShiftLeft,  // By the width of the type or more, both give 0.
   kShiftRight,
   kQuantize,   // (x, factor): the kFloat8 that is nearest to their product. It saturates.
+  kToLevels,   // (x, scale, zero): round(x / scale) + zero as uint8. It saturates, and NaN gives 0.
   kWrapIndex,  // (index, size): counts a negative index from the end, and fails if it is out of range.
   kSelect,     // (condition, ifTrue, ifFalse)
 };

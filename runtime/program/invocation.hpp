@@ -30,6 +30,7 @@ struct Invocation {
   const std::function<void(bool)>* checkpoint = nullptr;
   std::optional<uint64_t> seed;
   uint64_t requestNumber = 0;
+  bool outputsArePrivate = false;
 
   /// Throws if the run is to stop.
   void pass(Checkpoint where) const {

@@ -286,37 +286,6 @@ TensorType MatMul::infer(OperandTypes operands) const {
   return bytes ? TensorType{DataType::S32, shape} : applyEpilogue(epilogue, operands, shape);
 }
 
-void Window::check() const {
-  if (rank() < 1 || rank() > kMaxRank) fail("a window has 1 to {} spatial axes, not {}", kMaxRank, rank());
-  const auto expectValues = [&](std::string_view role, const Sizes& values, int64_t lowest) {
-    constexpr int64_t kHighest = int64_t{1} << 24;
-    if (std::ssize(values) != rank() || !mayBeWithin(values, lowest, kHighest)) {
-      fail("the {} must be {} numbers from {} to {}, not {}", role, rank(), lowest, kHighest, toString(values));
-    }
-  };
-  expectValues("window", size, 1);
-  expectValues("strides", strides, 1);
-  expectValues("dilations", dilations, 1);
-  expectValues("padding", padBefore, 0);
-  expectValues("padding", padAfter, 0);
-  checkShape(size);
-}
-
-Sizes Window::slideOver(const TensorType& input, const Size& channels) const {
-  check();
-  if (input.rank() != rank() + 2) fail("a window of {} does not suit {}", toString(size), toString(input));
-  Sizes shape = input.shape;
-  for (int64_t axis = 0; axis < rank(); ++axis) {
-    const Size padded = padBefore.at(axis) + input.size(axis + 1) + padAfter.at(axis);
-    if (isProvenLess(padded, extent(axis)))
-      fail("the window spans {}, but the padded input only {}", extent(axis), toString(padded));
-    // The bound changes no valid request. It lets later proofs rely on the size not being negative.
-    shape.set(axis + 1, maxOf(floorDivide(padded - extent(axis), strides[axis]) + 1, 0));
-  }
-  shape.set(-1, channels);
-  return shape;
-}
-
 TensorType Convolution::infer(OperandTypes operands) const {
   expectProductOperands(epilogue, operands, packedColumns);
   const TensorType& weights = operands[1];
@@ -342,7 +311,7 @@ TensorType Convolution::infer(OperandTypes operands) const {
 
 TensorType Pool::infer(OperandTypes operands) const {
   expectCount(operands, 1);
-  expectFloats(operands);
+  if (reduction != Reduction::kMax || !isByte(operands[0].element)) expectFloats(operands);
   expectAxis(operands[0], 0);
   if (reduction != Reduction::kMax && reduction != Reduction::kMean) fail("a pool takes the largest or the mean");
   return {operands[0].element, window.slideOver(operands[0], operands[0].size(-1))};
@@ -350,6 +319,7 @@ TensorType Pool::infer(OperandTypes operands) const {
 
 TensorType PoolPositions::infer(OperandTypes operands) const {
   const Sizes shape = Pool{Reduction::kMax, window}.infer(operands).shape;
+  expectFloats(operands);
   if (product(window.size) > INT32_MAX) fail("a window of {} has too many positions", toString(window.size));
   return {DataType::S32, shape};
 }
@@ -519,6 +489,7 @@ const Window* windowOf(const Primitive& primitive) { return windowOf(const_cast<
 
 bool isPacked(const Primitive& primitive) {
   if (const auto* matMul = std::get_if<MatMul>(&primitive)) return matMul->packedColumns != 0;
+  if (const auto* quantized = std::get_if<QuantizedProduct>(&primitive)) return quantized->packed;
   const auto* convolution = std::get_if<Convolution>(&primitive);
   return convolution != nullptr && convolution->packedColumns != 0;
 }

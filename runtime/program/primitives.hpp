@@ -16,9 +16,12 @@
 #include "runtime/program/classical.hpp"
 #include "runtime/program/control.hpp"
 #include "runtime/program/expression.hpp"
+#include "runtime/program/generation.hpp"
+#include "runtime/program/quantized.hpp"
 #include "runtime/program/strings.hpp"
 #include "runtime/program/tensor_type.hpp"
 #include "runtime/program/view.hpp"
+#include "runtime/program/window.hpp"
 
 namespace poprt::program {
 
@@ -241,8 +244,12 @@ struct Softmax {
 struct LayerNorm {
   static constexpr std::string_view kName = "layer_norm";
   float epsilon = 0;
+  bool centres = true;  // If not, the mean is not subtracted, and it divides by the root mean square.
 
-  void describe(auto& attribute) { attribute("epsilon", epsilon); }
+  void describe(auto& attribute) {
+    attribute("epsilon", epsilon);
+    attribute("centres", centres);
+  }
   TensorType infer(OperandTypes operands) const;
 };
 
@@ -298,31 +305,6 @@ struct MatMul {
   TensorType infer(OperandTypes operands) const;
 };
 
-/// A window that slides over one to three spatial axes.
-struct Window {
-  static constexpr int64_t kMaxRank = 3;
-  Shape size;
-  Shape strides;
-  Shape dilations;
-  Sizes padBefore;
-  Sizes padAfter;
-
-  int64_t rank() const { return std::ssize(size); }
-  int64_t extent(int64_t axis) const { return (size[axis] - 1) * dilations[axis] + 1; }
-  void check() const;
-
-  /// For an input [batch, spatial..., channels], the output's shape with this many channels.
-  Sizes slideOver(const TensorType& input, const Size& channels) const;
-
-  void describe(auto& attribute) {
-    attribute("size", size);
-    attribute("strides", strides);
-    attribute("dilations", dilations);
-    attribute("pad_before", padBefore);
-    attribute("pad_after", padAfter);
-  }
-};
-
 /// (input [batch, spatial..., C], weights [window..., C / groups, O]) -> [batch, spatial..., O].
 struct Convolution {
   static constexpr std::string_view kName = "convolution";
@@ -345,7 +327,8 @@ struct Convolution {
   TensorType infer(OperandTypes operands) const;
 };
 
-/// (input [batch, spatial..., C]): the largest or the mean of each window. Padding takes no part.
+/// (input [batch, spatial..., C]): the largest or the mean of each window. Padding takes no part. The largest may be of
+/// bytes.
 struct Pool {
   static constexpr std::string_view kName = "pool";
   Reduction reduction = Reduction::kMax;
@@ -502,12 +485,13 @@ struct Custom {
   TensorType infer(OperandTypes operands) const;
 };
 
-using Primitive = std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax,
-                               LayerNorm, MatMul, Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose,
-                               Scatter, TopPositions, Custom, PoolPositions, RoiAlign, Fourier, SizeValues, Recurrence,
-                               TruePositions, SortedPositions, KeptBoxes, Determinant, Noise, RoiPool, ReadSizes, Carry,
-                               Enter, Leave, Merge, Append, NewKey, FindRows, Forest, CoupleProbabilities, FindStrings,
-                               EqualStrings, MatchStrings, SplitStrings, SpellStrings, ParseStrings>;
+using Primitive =
+    std::variant<Elementwise, Reshape, Copy, Concat, Pad, Gather, Reduce, CumulativeSum, Softmax, LayerNorm, MatMul,
+                 Convolution, Pool, Attention, PackedAttention, Reinterpret, Choose, Scatter, TopPositions, Custom,
+                 PoolPositions, RoiAlign, Fourier, SizeValues, Recurrence, TruePositions, SortedPositions, KeptBoxes,
+                 Determinant, Noise, RoiPool, ReadSizes, Carry, Enter, Leave, Merge, Append, NewKey, FindRows, Forest,
+                 CoupleProbabilities, FindStrings, EqualStrings, MatchStrings, SplitStrings, SpellStrings, ParseStrings,
+                 BlockMatMul, Rotate, ExtendCache, CachedAttention, QuantizedProduct>;
 
 std::string_view nameOf(const Primitive& primitive);
 

@@ -19,12 +19,16 @@ bool keepsApart(const Step& step, std::size_t operand, int64_t axis, int64_t ran
   }
   if (const auto* convolution = std::get_if<Convolution>(&primitive))
     return axis == 0 && (operand == 0 || (convolution->epilogue.residual && operand + 1 == step.operands.size()));
+  if (const auto* product = std::get_if<QuantizedProduct>(&primitive)) {
+    const bool hasRows = operand == 0 || (product->residual && operand + 1 == step.operands.size());
+    return hasRows && !product->owners && (product->window.rank() == 0 ? axis != rank - 1 : axis == 0);
+  }
   if (const auto* layer = std::get_if<Recurrence>(&primitive))
     return !layer->roundsState && operand <= Recurrence::kLengths && axis == (operand == Recurrence::kLengths ? 0 : 1);
   if (is.operator()<Softmax, LayerNorm, TopPositions>()) return axis != rank - 1;
   if (is.operator()<Pool, PoolPositions>()) return axis == 0;
   if (is.operator()<Forest, CoupleProbabilities>()) return operand == 0 && axis == 0;
-  if (is.operator()<FindRows>()) return operand == 0 && axis != rank - 1;
+  if (is.operator()<FindRows, BlockMatMul>()) return operand == 0 && axis != rank - 1;
   if (is.operator()<Fourier>()) return axis < rank - 2;
   // Its batch or its heads, which are axis 1 of a mask.
   if (is.operator()<Attention>()) return axis == 0 || axis == (operand < 3 ? 2 : 1);

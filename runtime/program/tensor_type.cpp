@@ -62,6 +62,11 @@ void checkType(const TensorType& type) {
   if (!popef::isKnown(type.element)) fail("unknown element type {}", static_cast<int>(type.element));
 }
 
+void expectOperand(std::string_view role, const TensorType& given, const TensorType& wanted) {
+  if (given.element != wanted.element || !mayBeEqual(given.shape, wanted.shape))
+    fail("the {} must be {}, not {}", role, toString(wanted), toString(given));
+}
+
 DataType dataTypeNamed(std::string_view name) {
   constexpr int kLargestCode = 64;
   for (int code = 0; code <= kLargestCode; ++code) {

@@ -115,7 +115,11 @@ constexpr bool isNarrow(DataType type) { return wideTypeOf(type) != type; }
 constexpr bool isInteger(DataType type) {
   return !isFloat(type) && !isNarrow(type) && type != DataType::BOOL && type != DataType::STRING;
 }
+constexpr bool isByte(DataType type) { return type == DataType::U8 || type == DataType::S8; }
 constexpr bool isIndex(DataType type) { return type == DataType::S32 || type == DataType::S64; }
+
+/// For a shape rule: throws unless the operand may have the wanted type.
+void expectOperand(std::string_view role, const TensorType& given, const TensorType& wanted);
 
 /// Calls `action.template operator()<T>()` with the C++ type of a computeType. A stored bool is always 0 or 1.
 template <typename Action>

@@ -49,10 +49,11 @@ Graph packWeights(Graph source, PackedWeights& record) {
   return passes::Rewriter::sweep(std::move(source), [&](passes::Rewriter& graph, Value root) -> std::optional<Value> {
     const Node& node = graph[root];
     if (const auto* recurrence = node.as<Recurrence>()) return packRecurrence(graph, node, *recurrence);
-    if (node.as<MatMul>() == nullptr && node.as<Convolution>() == nullptr) return std::nullopt;
+    if (node.as<MatMul>() == nullptr && node.as<Convolution>() == nullptr && node.as<QuantizedProduct>() == nullptr)
+      return std::nullopt;
     const Value weights = node.operands[1];
     if (!graph.isKnownOnLoading(weights)) return passes::decline(node, "its right operand depends on the request");
-    const bool bytes = graph.typeOf(node.operands[0]).element == DataType::U8 && node.type.element == DataType::S32;
+    const bool bytes = isByte(graph.typeOf(node.operands[0]).element) && node.type.element == DataType::S32;
     if (!bytes && computeType(node.type.element) != DataType::F32)
       return passes::decline(node, "no kernel reads packed weights of its type");
     Primitive primitive = *node.primitive();
@@ -63,6 +64,9 @@ Graph packWeights(Graph source, PackedWeights& record) {
                convolution != nullptr && !convolution->isDepthwise(graph.typeOf(node.operands[0]), node.type)) {
       groups = convolution->groups;
       convolution->packedColumns = node.type.dim(-1) / groups;
+    } else if (auto* quantized = std::get_if<QuantizedProduct>(&primitive);
+               quantized != nullptr && !quantized->depthwise) {
+      quantized->packed = true;
     } else {
       return passes::decline(node, "depthwise and batched weights are read as they are");
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "poprt/compiler/cpu/fuse_quantized.hpp"
 #include "poprt/compiler/cpu/pack_weights.hpp"
 #include "poprt/compiler/cpu/schedule.hpp"
 #include "poprt/compiler/cpu/widen_halves.hpp"
@@ -60,6 +61,7 @@ Program lowerForCpu(const OptimisedModel& model, ConstantPool& constants, cpu::P
   const std::vector<Pass> list = {
       {"cpu::packWeights", [&](Graph graph) { return cpu::packWeights(std::move(graph), packed); }},
       {"cpu::widenHalves", cpu::widenHalves},
+      {"cpu::fuseQuantized", cpu::fuseQuantized},
   };
   Program program;
   for (const Graph& graph : model.graphs)
@@ -105,7 +107,7 @@ onnx::ImportedModel importOpen(const Source& source, const CompilerOptions& opti
   const auto has = [&]<typename P>(P /*primitive*/) {
     return std::ranges::any_of(shared.graph.nodes, [](const Node& node) { return node.as<P>() != nullptr; });
   };
-  if (!shared.inputs.sharesSymbols || (has(Attention()) && !has(Enter()))) return shared;
+  if (!shared.inputs.sharesSymbols || ((has(Attention()) || has(CachedAttention())) && !has(Enter()))) return shared;
   try {
     return importWithPatterns(source, options, onnx::OpenAxes::kApart, {});
   } catch (const Error& error) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "poprt/compiler/ir/patches.hpp"
 #include "poprt/compiler/ir/unpacker.hpp"
 #include "poprt/compiler/passes/passes.hpp"
 #include "poprt/compiler/passes/rewriter.hpp"
@@ -69,6 +70,28 @@ Value splitEpilogue(Builder& graph, const Node& node, bool halfPartials) {
   if (epilogue.low != Epilogue().low) result = graph.apply(kMax, result, epilogue.low);
   if (epilogue.high != Epilogue().high) result = graph.apply(kMin, result, epilogue.high);
   return epilogue.activation ? graph.apply(*epilogue.activation, {result}) : result;
+}
+
+/// It is a convolution as the importer made it, with int32 sums for its result.
+Value splitQuantized(Builder& graph, const Node& node, const QuantizedProduct& quantized) {
+  Value x = node.operands[QuantizedProduct::kInput];
+  if (graph.typeOf(x).element == DataType::S8) x = graph.apply(kXor, graph.cast(x, DataType::U8), 128);
+  const Value weights = node.operands[QuantizedProduct::kWeights];
+  const Value filler = node.operands[QuantizedProduct::kFiller];
+  Window window = quantized.window;
+  Value sums{};
+  if (quantized.depthwise) {  // Its nine products are exact in float32.
+    x = graph.cast(paddedFor(graph, x, window, filler), DataType::F32);
+    window.padBefore = window.padAfter = Shape(window.rank());
+    const Value filters = graph.reshape(graph.cast(weights, DataType::F32), {3, 3, 1, node.type.dim(-1)});
+    sums = graph.cast(graph.emit(Convolution{window, node.type.dim(-1)}, {x, filters}), DataType::S32);
+  } else {
+    const Value patches = graph.moveAxis(patchesOf(graph, x, window, filler), window.rank() + 1, 2 * window.rank() + 1);
+    Sizes rows = node.type.shape;
+    rows.set(-1, quantized.depthOf(graph.typeOf(x)));
+    sums = graph.emit(MatMul(), {graph.reshape(patches, rows), weights});
+  }
+  return graph.apply(kAdd, {sums, node.operands[QuantizedProduct::kOffsets]});
 }
 
 /// In float32, whose partial sums can be combined.
@@ -156,7 +179,8 @@ std::optional<Value> splitLongRows(Builder& graph, const Node& node) {
     return graph.apply(kDivide, {weights, graph.reduce(weights, Reduction::kSum, {last})});
   }
   const Reduce mean{Reduction::kMean, last};
-  const Value centred = graph.apply(kSubtract, {graph.widened(x), sumOrMean(graph, x, mean)});
+  const Value centred =
+      norm->centres ? graph.apply(kSubtract, {graph.widened(x), sumOrMean(graph, x, mean)}) : graph.widened(x);
   const Value variance = sumOrMean(graph, graph.apply(kMultiply, {centred, centred}), mean);
   const Value standard =
       graph.apply(kDivide, {centred, graph.apply(kSqrt, {graph.apply(kAdd, variance, norm->epsilon)})});
@@ -172,6 +196,7 @@ Graph takeApartForTiles(Graph graph, bool halfPartials) {
       passes::Rewriter::sweep(std::move(graph), [&](passes::Rewriter& rewriter, Value root) -> std::optional<Value> {
         const Node& node = rewriter[root];
         if (epilogueOf(*node.primitive()) != nullptr) return splitEpilogue(rewriter, node, halfPartials);
+        if (const auto* quantized = node.as<QuantizedProduct>()) return splitQuantized(rewriter, node, *quantized);
         if (const auto* concat = node.as<Concat>()) return joinInRounds(rewriter, node.operands, concat->axis);
         const std::optional<Value> split = splitLongRows(rewriter, node);
         return split ? std::optional(rewriter.cast(*split, node.type.element)) : std::nullopt;

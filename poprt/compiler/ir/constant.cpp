@@ -24,8 +24,11 @@ void checkCost(const Primitive& primitive, OperandTypes operands, const TensorTy
          toString(result), kMaxFoldedGrowth);
   }
   int64_t termsEach = 1;
-  if (std::holds_alternative<MatMul>(primitive)) termsEach = operands[0].dim(-1);
+  if (std::holds_alternative<CachedAttention>(primitive)) termsEach = operands[1].dim(2);
+  if (std::holds_alternative<MatMul>(primitive) || std::holds_alternative<BlockMatMul>(primitive))
+    termsEach = operands[0].dim(-1);
   if (std::holds_alternative<Convolution>(primitive)) termsEach = operands[1].countBefore(operands[1].rank() - 1);
+  if (const auto* quantized = std::get_if<QuantizedProduct>(&primitive)) termsEach = quantized->depthOf(operands[0]);
   if (const auto* pool = std::get_if<Pool>(&primitive)) termsEach = product(pool->window.size);
   if (const auto* pool = std::get_if<PoolPositions>(&primitive)) termsEach = product(pool->window.size);
   if (const auto* align = std::get_if<RoiAlign>(&primitive)) termsEach = align->typicalSamples(operands[0]);

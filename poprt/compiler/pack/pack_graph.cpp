@@ -119,11 +119,12 @@ class NodePacker {
       case Reduction::kProduct: return pack_.emit(reduce, {pack_.asPaddedRequests(x, 1)});
       case Reduction::kSum: return pack_.emit(reduce, {pack_.asPaddedRequests(x, 0)});
       case Reduction::kMean: return meanOverTokens(reduce);
+      case Reduction::kMax:
+      case Reduction::kMin: return extremeOverTokens(reduce);
       default: break;
     }
     // A position that is counted over several axes would depend on the padded length.
-    const bool findsPosition = reduce.reduction == Reduction::kArgMax || reduce.reduction == Reduction::kArgMin;
-    if (findsPosition && reduce.axisCount > 1) refuseMixing();
+    if (reduce.axisCount > 1) refuseMixing();
     return pack_.emit(reduce, {pack_.asPaddedRequests(x, std::nullopt)});  // Repeating a token changes no extreme.
   }
 
@@ -248,6 +249,13 @@ class NodePacker {
     const Value checked =
         pack_.apply(kWrapIndex, {pack_.cast(positions, DataType::S64), ofOwnRequest(tables_.lengths)});
     return pack_.apply(kAdd, {checked, ofOwnRequest(tables_.starts)});
+  }
+
+  /// Each token's own extreme comes first, so that only those are padded. Repeating a token changes no extreme.
+  Value extremeOverTokens(const Reduce& reduce) const {
+    const Value ofTokens = pack_.emit(reduce, {pack_.asRows(node_.operands[0], Extent::kTokens)});
+    const Value padded = pack_.unpacker().unpack(ofTokens);
+    return pack_.reshapeRows(pack_.emit(Reduce{reduce.reduction, 1}, {padded}), pack_.rowShape(value_));
   }
 
   /// The mean of a request that is padded with zeros divides by the longest length. That is corrected to the request's

@@ -12,7 +12,16 @@ namespace {
 
 std::optional<Shape> permutationOf(const Builder& graph, Value value) {
   const Node& node = graph[value];
-  if (const auto* copy = node.as<Copy>()) return copy->view.asPermutationOf(graph.shapeOf(node.operands[0]));
+  if (const auto* copy = node.as<Copy>()) {
+    const TensorType& source = graph.typeOf(node.operands[0]);
+    if (source.rank() == node.type.rank() || node.type.rank() < 3) return copy->view.asPermutationOf(source.shape);
+    // A view reads through reshapes, so the channels may have been last in a shape that the graph no longer shows.
+    Sizes channelsLast = node.type.shape;
+    channelsLast.push_back(channelsLast.at(1));
+    channelsLast.erase(1);
+    return isProvenEqual(source.elements(), node.type.elements()) ? copy->view.asPermutationOf(channelsLast)
+                                                                  : std::nullopt;
+  }
   // A transposition that moves only axes of size 1 is a reshape.
   if (node.as<Reshape>() != nullptr)
     return View::whole(node.type.shape).asPermutationOf(graph.shapeOf(node.operands[0]));

@@ -90,6 +90,14 @@ double OpenBatcher::loadOf(program::Dimensions registers) const {
   return largest;
 }
 
+bool OpenBatcher::extendsInPlace(std::size_t input, std::size_t output) const {
+  const int64_t writer = analysis_.lifetimeOf(program_.outputs[output]).writer;
+  if (runsAlone_ || writer < 0 || analysis_.lifetimeOf(program_.inputs[input]).readers != 1) return false;
+  const program::Step& step = program_.steps[writer];
+  return std::holds_alternative<program::ExtendCache>(step.primitive) &&
+         program_.ownerOf(step.operands[0]) == program_.inputs[input];
+}
+
 int64_t OpenBatcher::place(Batch& batch, Piece piece) const {
   if (!batch.pieces.empty() && batch.load + piece.ticket->load > 1) return 0;
   batch.load += piece.ticket->load;
@@ -99,7 +107,7 @@ int64_t OpenBatcher::place(Batch& batch, Piece piece) const {
 
 void OpenBatcher::gather(const Batch& batch, Padding /*padding*/, std::byte* /*staging*/,
                          model_runtime::Batch& run) const {
-  if (runsAlone_) {
+  if (batch.pieces.size() == 1) {
     run = batch.pieces.front().ticket->buffers;
     return;
   }

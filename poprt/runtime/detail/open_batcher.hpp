@@ -27,6 +27,7 @@ class OpenBatcher final : public ShapedBatcher {
   /// The device checks the steps between the inputs and the outputs.
   Measured measure(std::size_t model, const InputTensors& inputs) const override;
   void holdBackOutputs(Request& /*request*/) const override {}
+  bool extendsInPlace(std::size_t input, std::size_t output) const override;
 
  private:
   static constexpr int64_t kMostRequests = 256;

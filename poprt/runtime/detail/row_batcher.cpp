@@ -215,6 +215,7 @@ void RowBatcher::gather(const Batch& batch, Padding padding, std::byte* staging,
   const Model& model = models_[batch.model];
   const Piece& first = batch.pieces.front();
   run = first.ticket->buffers;
+  run.outputsArePrivate = run.outputsArePrivate && batch.pieces.size() == 1;
   for (std::size_t index = 0; index < model.inputs.size(); ++index) {
     const Layout& layout = model.inputs[index];
     if (staysInPlace(batch, layout)) {

@@ -70,8 +70,10 @@ OutputFutureMemoryView Server::executeAsync(const InputMemoryView& inputs, const
   return submit(batcher_->accept(inputs, outputs), submitted, outputs, false);
 }
 
-OutputTensors Server::run(const InputTensors& inputs, const OutputMemoryView& buffers, const RunOptions& options) {
-  auto [request, outputs] = acceptShaped(static_cast<const ShapedBatcher&>(*batcher_), inputs, buffers, options);
+OutputTensors Server::run(const InputTensors& inputs, const OutputMemoryView& buffers, const RunOptions& options,
+                          const OutputTensors& caches) {
+  auto [request, outputs] =
+      acceptShaped(static_cast<const ShapedBatcher&>(*batcher_), inputs, buffers, options, caches);
   if (tryOnThisThread(request, Clock::now())) return std::move(outputs);
   std::future<OutputTensors> future = submit(std::move(request), std::move(outputs), settings_.loneCaller);
   // Some interruptions can be noticed only on the caller's own thread.

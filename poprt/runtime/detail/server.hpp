@@ -49,8 +49,9 @@ class Server final : public Dispatcher {
   void execute(const InputMemoryView& inputs, const OutputMemoryView& outputs) override;
   OutputFutureMemoryView executeAsync(const InputMemoryView& inputs, const OutputMemoryView& outputs) override;
 
-  /// As ModelRunner's. The batcher must be a ShapedBatcher.
-  OutputTensors run(const InputTensors& inputs, const OutputMemoryView& buffers, const RunOptions& options);
+  /// As ModelRunner's. The batcher must be a ShapedBatcher. `caches` is as for acceptShaped.
+  OutputTensors run(const InputTensors& inputs, const OutputMemoryView& buffers, const RunOptions& options,
+                    const OutputTensors& caches = {});
   std::future<OutputTensors> runAsync(const InputTensors& inputs, const OutputMemoryView& buffers,
                                       const RunOptions& options);
 

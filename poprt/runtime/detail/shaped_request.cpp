@@ -2,7 +2,6 @@
 
 #include <new>
 
-#include "popef/io/bytes.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::runtime::detail {
@@ -23,14 +22,15 @@ struct PendingOutput {
   const OutputDesc* desc;
   HostTensor* tensor;
   std::optional<TensorMemoryView> buffer;  // The caller's.
+  const HostTensor* cache;
 };
 
 /// Throws before it allocates anything.
 std::vector<void*> placeOutputs(const std::vector<PendingOutput>& outputs, const std::vector<program::Shape>& shapes,
-                                uint64_t limit) {
+                                uint64_t limit, OutputPool& pool) {
   if (shapes.size() != outputs.size()) fail("the device gave {} outputs, not {}", shapes.size(), outputs.size());
   uint64_t room = limit;
-  for (auto shape = shapes.begin(); const auto& [desc, tensor, buffer] : outputs) {
+  for (auto shape = shapes.begin(); const auto& [desc, tensor, buffer, cache] : outputs) {
     tensor->info = {desc->dataType, *shape++};
     tensor->memory.dataSizeBytes = tensor->info.sizeInBytes();
     if (__builtin_sub_overflow(room, tensor->memory.dataSizeBytes, &room)) {
@@ -39,10 +39,14 @@ std::vector<void*> placeOutputs(const std::vector<PendingOutput>& outputs, const
     }
     if (buffer) useBuffer(desc->name, *buffer, *tensor);
   }
+  pool.noteRequest(limit - room);
   std::vector<void*> addresses;
   addresses.reserve(outputs.size());
-  for (const auto& [desc, tensor, buffer] : outputs) {
-    if (!buffer) tensor->memory.data = popef::io::allocate(tensor->memory.dataSizeBytes);
+  for (const auto& [desc, tensor, buffer, cache] : outputs) {
+    if (!buffer)
+      tensor->memory.data = cache != nullptr && cache->info == tensor->info
+                                ? cache->memory.data
+                                : pool.allocate(tensor->memory.dataSizeBytes);
     addresses.push_back(tensor->memory.data.get());
   }
   return addresses;
@@ -58,7 +62,7 @@ void checkMemory(const std::string& input, const HostTensorView& given) {
 }
 
 ShapedRequest acceptShaped(const ShapedBatcher& batcher, const InputTensors& inputs, const OutputMemoryView& buffers,
-                           const RunOptions& options) {
+                           const RunOptions& options, const OutputTensors& caches) {
   InputMemoryView views;
   for (const auto& [name, tensor] : inputs) {
     if (!popef::isKnown(tensor.info.dataType())) fail("input '{}' has no known element type", name);
@@ -78,17 +82,18 @@ ShapedRequest acceptShaped(const ShapedBatcher& batcher, const InputTensors& inp
   std::vector<PendingOutput> pending;
   for (const OutputDesc& desc : tensors.outputs) {
     const auto buffer = buffers.find(desc.name);
-    pending.push_back(
-        {&desc, &shaped.outputs[desc.name], buffer == buffers.end() ? std::nullopt : std::optional(buffer->second)});
+    pending.push_back({&desc, &shaped.outputs[desc.name],
+                       buffer == buffers.end() ? std::nullopt : std::optional(buffer->second),
+                       caches.contains(desc.name) ? &caches.at(desc.name) : nullptr});
   }
   if (!outputShapes) {
-    batch.placeOutputs = [pending = std::move(pending), limit = batch.memoryLimit](const auto& shapes) {
-      return placeOutputs(pending, shapes, limit);
-    };
+    batch.placeOutputs = [pending = std::move(pending), limit = batch.memoryLimit, pool = batcher.outputPool](
+                             const auto& shapes) { return placeOutputs(pending, shapes, limit, *pool); };
     return shaped;
   }
   try {
-    batch.outputs = placeOutputs(pending, *outputShapes, batch.memoryLimit);
+    batch.outputs = placeOutputs(pending, *outputShapes, batch.memoryLimit, *batcher.outputPool);
+    batch.outputsArePrivate = buffers.empty();
     // Nobody sees the runner's own memory until the request has succeeded.
     if (!buffers.empty()) batcher.holdBackOutputs(shaped.request);
   } catch (const std::bad_alloc&) {

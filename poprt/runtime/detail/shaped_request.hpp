@@ -2,6 +2,7 @@
 #pragma once
 
 #include "poprt/runtime/detail/batcher.hpp"
+#include "poprt/runtime/detail/output_pool.hpp"
 #include "poprt/runtime/host_tensor.hpp"
 #include "runtime/program/sizes.hpp"
 
@@ -20,6 +21,11 @@ class ShapedBatcher : public Batcher {
 
   /// If the request may span batches, gives it memory of its own for the outputs, to be copied at its end.
   virtual void holdBackOutputs(Request& request) const = 0;
+
+  /// Whether the output is a cache that extends the input, and may lie where that does. They count through `all()`.
+  virtual bool extendsInPlace(std::size_t /*input*/, std::size_t /*output*/) const { return false; }
+
+  const std::shared_ptr<OutputPool> outputPool = std::make_shared<OutputPool>();
 };
 
 struct ShapedRequest {
@@ -30,8 +36,9 @@ struct ShapedRequest {
 /// Throws unless the memory is what the tensor's type takes.
 void checkMemory(const std::string& input, const HostTensorView& given);
 
-/// Throws, with the tensor's name, before it allocates anything.
+/// Throws, with the tensor's name, before it allocates anything. An output that has the name and the type of one of the
+/// `caches` is written into that.
 ShapedRequest acceptShaped(const ShapedBatcher& batcher, const InputTensors& inputs, const OutputMemoryView& buffers,
-                           const RunOptions& options);
+                           const RunOptions& options, const OutputTensors& caches = {});
 
 }  // namespace poprt::runtime::detail

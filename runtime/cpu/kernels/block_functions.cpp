@@ -5,6 +5,8 @@
 #include <concepts>
 #include <limits>
 
+#include "runtime/cpu/kernels/strided.hpp"
+#include "runtime/cpu/simd/quantized.hpp"
 #include "runtime/cpu/simd/simd.hpp"
 #include "runtime/program/narrow_types.hpp"
 
@@ -144,6 +146,13 @@ BlockFunction functionOfType<bool>(Opcode opcode) {
   }
 }
 
+/// By masks, since a branch on data is mispredicted half of the time, and keeps the loop from being vectorised.
+template <typename Bits>
+BlockFunction selection() {
+  return over<uint8_t, Bits, Bits>(
+      [](uint8_t condition, Bits a, Bits b) -> Bits { return b ^ ((a ^ b) & -static_cast<Bits>(condition)); });
+}
+
 template <program::DataType kType, typename Wide, typename Bits = uint8_t>
 BlockFunction narrowCast(bool encodes) {
   return encodes ? over<Wide>([](Wide x) { return static_cast<Bits>(program::encodeNarrow(kType, x)); })
@@ -176,6 +185,7 @@ BlockFunction blockFunction(const program::Instruction& instruction, program::Da
     if (program::isNarrow(instruction.castTo)) return narrowCast(instruction.castTo, true);
   }
   if (instruction.opcode == Opcode::kQuantize) return simd::quantize;
+  if (instruction.opcode == Opcode::kToLevels) return simd::toLevels;
   if (type == program::DataType::F32) {
     if (const BlockFunction vectorised = simd::floatFunction(instruction.opcode)) return vectorised;
   }
@@ -185,7 +195,7 @@ BlockFunction blockFunction(const program::Instruction& instruction, program::Da
         return program::withElementType(instruction.castTo,
                                         []<typename To>() { return over<T>([](T x) { return convert<To>(x); }); });
       case Opcode::kEqual: return over<T, T>([](T a, T b) { return a == b; });
-      case Opcode::kSelect: return over<bool, T, T>([](bool condition, T a, T b) { return condition ? a : b; });
+      case Opcode::kSelect: return withElementSize(sizeof(T), []<typename Bits>() { return selection<Bits>(); });
       default: return functionOfType<T>(instruction.opcode);
     }
   });

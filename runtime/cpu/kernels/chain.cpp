@@ -158,7 +158,8 @@ class Chain {
 
 bool slidesDownImages(const Stage& stage, const TensorType& result) {
   const program::Window* window = windowOf(stage.primitive);
-  return window != nullptr && window->rank() == 2 && stage.operands[0].count() > 0 && result.count() > 0 &&
+  return window != nullptr && window->rank() == 2 && result.element == DataType::F32 && stage.operands[0].count() > 0 &&
+         result.count() > 0 &&
          std::max({window->padBefore[0] + 1, window->padAfter[0] + 1, window->strides[0]}) <= window->extent(0);
 }
 

@@ -1,5 +1,5 @@
-// A convolution is a matrix product whose left rows are the input patches of the output pixels. Patches are gathered a
-// slice at a time, straight into the buffer that the product reads, so the whole matrix never exists.
+// A convolution is a matrix product whose left rows are the input patches of the output pixels. Patches are read in
+// place, or gathered a slice at a time into the buffer that the product reads, so the whole matrix never exists.
 #include "runtime/base/parallel.hpp"
 #include "runtime/cpu/kernels/gemm.hpp"
 #include "runtime/cpu/kernels/sliding_window.hpp"
@@ -20,13 +20,12 @@ class PatchMatrix final : public LeftMatrix {
     const Runs singleTaps = runsOf(1, depth);
     const Runs mergedTaps = runsOf(groupChannels_ == channels_ ? window_.adjacentTaps() : 1, depth);
     SlidingWindow::Placement placement = window_.placeAt(rows.begin);
+    if (window_.innerPixelsFrom(placement) >= rows.size()) return inPlace(placement, mergedTaps, depth, buffer);
     for (int64_t row = 0, pixels = 0; row < rows.size(); row += pixels, window_.advance(placement, pixels)) {
       const bool padded = window_.touchesPadding(placement);
       const Runs& runs = padded ? singleTaps : mergedTaps;
       // Between the paddings, a row's pixels have the same runs, a fixed step apart.
-      pixels = padded ? 1
-                      : std::min(rows.size() - row,
-                                 std::min(window_.innerColumns().end, window_.outputWidth()) - placement.output[2]);
+      pixels = padded ? 1 : std::min(rows.size() - row, window_.innerPixelsFrom(placement));
       float* out = buffer + row * kBufferStride;
       const float* const end = out + depth.size();
       for (int64_t index = runs.firstTap, skipped = runs.skipped; out < end; index += runs.taps, skipped = 0) {
@@ -57,18 +56,25 @@ class PatchMatrix final : public LeftMatrix {
     return {taps, depth.begin / length * taps, depth.begin % length};
   }
 
+  /// The buffer takes the list of the runs, instead of their elements.
+  Rows inPlace(const SlidingWindow::Placement& placement, const Runs& runs, Range depth, float* buffer) const {
+    auto* const list = reinterpret_cast<Range*>(buffer);
+    std::size_t count = 0;
+    for (int64_t index = runs.firstTap, skipped = runs.skipped, left = depth.size(); left > 0;
+         index += runs.taps, skipped = 0) {
+      const int64_t begin = window_.taps()[index].pixels * channels_ + skipped;
+      const int64_t length = std::min(runs.taps * groupChannels_ - skipped, left);
+      list[count++] = {begin, begin + length};
+      left -= length;
+    }
+    return {input_ + placement.pixel * channels_, window_.stepInWidth() * channels_, {list, count}};
+  }
+
   const SlidingWindow& window_;
   const float* input_;
   int64_t channels_;
   int64_t groupChannels_;
 };
-
-/// Whether each patch is one input pixel, in order.
-bool isPointwise(const program::Window& window) {
-  const Shape ones(window.rank(), 1);
-  const Shape zeros(window.rank(), 0);
-  return window.size == ones && window.strides == ones && window.padBefore == zeros && window.padAfter == zeros;
-}
 
 Kernel prepareDepthwise3x3(const program::Window& window, const TensorType& input, const TensorType& result,
                            const Finish& finish) {
@@ -118,7 +124,12 @@ Kernel prepare(const program::Convolution& convolution, OperandTypes operands, c
   const RightLayout layout = layoutOf(operands[1], convolution.packedColumns);
   const int64_t groupBytes =
       (layout == RightLayout::kStrided ? groupOutputs : operands[1].countFrom(1)) * operands[1].elementSize();
-  const bool pointwise = isPointwise(convolution.window);
+  const bool pointwise = convolution.window.isPointwise();
+  // With few outputs, gathering a patch costs a good part of multiplying it. Wide images then go in stretches of a row,
+  // between the paddings, which are read in place.
+  constexpr int64_t kFewestInnerPixels = 48;
+  const bool cutsAtPadding =
+      !pointwise && groupOutputs <= 2 * kWidestRegisterTile && window.innerColumns().size() >= kFewestInnerPixels;
   const ProductTasks tasks(convolution.groups, result.count() / outputs, groupOutputs, depth);
 
   const auto runTask = [=](const Buffers& buffers, const ProductTasks::Task& task, float* scratch) {
@@ -127,13 +138,16 @@ Kernel prepare(const program::Convolution& convolution, OperandTypes operands, c
     const DenseLeftMatrix pixels({input, channels});
     const PatchMatrix patches(window, input, channels, groupChannels);
     const int64_t firstOutput = group * groupOutputs;
-    multiply({.left = pointwise ? static_cast<const LeftMatrix&>(pixels) : patches,
-              .right = {buffers.operand<std::byte>(1) + group * groupBytes, layout, outputs},
-              .depth = depth,
-              .result = buffers.result() + firstOutput,
-              .resultStride = outputs,
-              .finish = finish.boundTo(buffers, firstOutput, firstOutput)},
-             rows, columns, scratch);
+    const Product product{.left = pointwise ? static_cast<const LeftMatrix&>(pixels) : patches,
+                          .right = {buffers.operand<std::byte>(1) + group * groupBytes, layout, outputs},
+                          .depth = depth,
+                          .result = buffers.result() + firstOutput,
+                          .resultStride = outputs,
+                          .finish = finish.boundTo(buffers, firstOutput, firstOutput)};
+    for (Range part{rows.begin, rows.begin}; part.end < rows.end;) {
+      part = cutsAtPadding ? window.firstAlike({part.end, rows.end}) : rows;
+      multiply(product, part, columns, scratch);
+    }
   };
   const auto run = [=](const Buffers& buffers) {
     base::parallelFor(tasks.count(),

@@ -124,7 +124,8 @@ void multiply(const Product& product, Range rows, Range columns, float* scratch)
                                .columns = std::min(columnStep, columns.end - column),
                                .depth = depth.size(),
                                .accumulate = slice > 0,
-                               .epilogue = {.roundToHalf = product.finish.halfPartials}};
+                               .epilogue = {.roundToHalf = product.finish.halfPartials},
+                               .runs = left.runs};
       if (slice == slices - 1) block.epilogue = product.finish.inRegisters.at(column, resultOffset);
       findPanels(product, depth, {column, column + block.columns}, rightBuffer, block);
       simd::multiplyPanels(block);

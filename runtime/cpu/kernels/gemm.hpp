@@ -18,10 +18,11 @@
 
 namespace poprt::kernels {
 
-/// Rows with a stride between them, and contiguous elements.
+/// Rows with a stride between them. Their elements are contiguous, or lie in runs, as in simd::PanelProduct.
 struct Rows {
   const float* data;
   int64_t stride;
+  std::span<const Range> runs;
 };
 
 /// Where the left matrix comes from.

@@ -10,7 +10,7 @@
 
 namespace poprt::kernels {
 
-/// The memory of one run of a kernel. The result overlaps no operand.
+/// The memory of one run of a kernel. The result overlaps no operand, unless its primitive allows that.
 struct Buffers {
   std::span<const void* const> operands;
   void* resultData = nullptr;

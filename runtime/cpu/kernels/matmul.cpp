@@ -1,6 +1,7 @@
 #include "runtime/base/parallel.hpp"
 #include "runtime/cpu/kernels/gemm.hpp"
 #include "runtime/cpu/kernels/strided.hpp"
+#include "runtime/cpu/simd/quantized.hpp"
 
 namespace poprt::kernels {
 namespace {
@@ -42,23 +43,20 @@ Kernel preparePlain(OperandTypes operands, const TensorType& result) {
 
 Kernel preparePackedBytes(int64_t depth, const TensorType& result) {
   const int64_t columns = result.dim(-1);
-  const int64_t paddedDepth = roundUp(depth, program::kQuad);
   const ProductTasks tasks(1, result.count() / columns, columns, depth);
   const auto run = [=](const Buffers& buffers) {
     base::parallelFor(tasks.count(), [&](int64_t index, int worker) {
       const auto [matrix, rows, part] = tasks[index];
-      const uint8_t* left = buffers.operand<uint8_t>(0) + rows.begin * depth;
-      if (paddedDepth != depth) {  // What follows each row meets zeros, so it may be anything.
-        for (int64_t row = 0; row < rows.size(); ++row)
-          std::copy_n(left + row * depth, depth, buffers.scratch<uint8_t>(worker) + row * paddedDepth);
-        left = buffers.scratch<uint8_t>(worker);
-      }
-      simd::multiplyBytes({left, buffers.operand<int8_t>(1) + part.begin * paddedDepth,
-                           buffers.result<int32_t>() + rows.begin * columns + part.begin, columns, rows.size(),
-                           part.size(), paddedDepth / program::kQuad});
+      simd::multiplyBytes({.left = buffers.operand<uint8_t>(0) + rows.begin * depth,
+                           .panels = buffers.operand<int8_t>(1),
+                           .depth = depth,
+                           .rows = rows,
+                           .columns = part,
+                           .scratch = buffers.scratch<std::byte>(worker)},
+                          {.columns = columns, .result = buffers.resultData});
     });
   };
-  return {run, paddedDepth == depth ? 0 : kMaxBlockRows * paddedDepth};
+  return {run, simd::ByteProduct::scratchBytes(kMaxBlockRows, depth)};
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ Kernel prepare(const program::Softmax& softmax, OperandTypes /*operands*/, const
 
 Kernel prepare(const program::LayerNorm& norm, OperandTypes /*operands*/, const TensorType& result) {
   return forEachRow(result, [norm](const Buffers& buffers, const simd::Row& row) {
-    simd::layerNorm(row, buffers.operand(1), buffers.operand(2), norm.epsilon);
+    simd::layerNorm(row, buffers.operand(1), buffers.operand(2), norm.epsilon, norm.centres);
   });
 }
 

@@ -56,5 +56,10 @@ Kernel prepare(const program::MatchStrings& match, OperandTypes operands, const 
 Kernel prepare(const program::SplitStrings& split, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::SpellStrings& spell, OperandTypes operands, const TensorType& result);
 Kernel prepare(const program::ParseStrings& parse, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::BlockMatMul& product, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::QuantizedProduct& product, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::Rotate& rotate, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::ExtendCache& extend, OperandTypes operands, const TensorType& result);
+Kernel prepare(const program::CachedAttention& attention, OperandTypes operands, const TensorType& result);
 
 }  // namespace poprt::kernels

@@ -3,6 +3,28 @@
 #include "runtime/base/parallel.hpp"
 
 namespace poprt::kernels {
+namespace {
+
+template <typename Byte>
+Kernel prepareLargestBytes(const SlidingWindow& window, const TensorType& result) {
+  return {[window, channels = result.dim(-1), pixels = result.count() / result.dim(-1)](const Buffers& buffers) {
+    base::parallelForRanges(pixels, base::grainFor(channels), [&, channels](int64_t begin, int64_t end, int) {
+      SlidingWindow::Placement placement = window.placeAt(begin);
+      for (int64_t pixel = begin; pixel < end; ++pixel, window.advance(placement)) {
+        Byte* __restrict const out = buffers.result<Byte>() + pixel * channels;
+        std::fill_n(out, channels, std::numeric_limits<Byte>::lowest());
+        const bool isInside = !window.touchesPadding(placement);
+        for (const SlidingWindow::Tap& tap : window.taps()) {
+          if (!isInside && !window.readsInput(placement, tap)) continue;
+          const Byte* const in = buffers.operand<Byte>(0) + (placement.pixel + tap.pixels) * channels;
+          std::transform(in, in + channels, out, out, [](Byte a, Byte b) { return a > b ? a : b; });
+        }
+      }
+    });
+  }};
+}
+
+}  // namespace
 
 SlidingWindow::SlidingWindow(const program::Window& window, const TensorType& input, const TensorType& result)
     : adjacentTaps_(window.dilations.back() == 1 ? window.size.back() : 1) {
@@ -36,6 +58,13 @@ SlidingWindow::Placement SlidingWindow::placeAt(int64_t outputPixel) const {
   placement.item = placement.pixel = outputPixel;
   for (int axis = 0; axis <= 2; ++axis) placement.pixel = placement.pixel * input_[axis] + placement.origin[axis];
   return placement;
+}
+
+Range SlidingWindow::firstAlike(Range pixels) const {
+  Placement placement = placeAt(pixels.begin);
+  int64_t count = innerPixelsFrom(placement);
+  for (; count < pixels.size() && touchesPadding(placement); ++count) advance(placement);
+  return {pixels.begin, std::min(pixels.begin + count, pixels.end)};
 }
 
 void SlidingWindow::startNextRow(Placement& placement) const {
@@ -84,9 +113,12 @@ Kernel prepareChannelwise(simd::WindowOperation operation, const SlidingWindow& 
 }
 
 Kernel prepare(const program::Pool& pool, OperandTypes operands, const TensorType& result) {
+  const SlidingWindow window(pool.window, operands[0], result);
+  if (result.element == DataType::U8) return prepareLargestBytes<uint8_t>(window, result);
+  if (result.element == DataType::S8) return prepareLargestBytes<int8_t>(window, result);
   const bool largest = pool.reduction == program::Reduction::kMax;
-  return prepareChannelwise(largest ? simd::WindowOperation::kMax : simd::WindowOperation::kMean,
-                            SlidingWindow(pool.window, operands[0], result), result, Finish());
+  return prepareChannelwise(largest ? simd::WindowOperation::kMax : simd::WindowOperation::kMean, window, result,
+                            Finish());
 }
 
 }  // namespace poprt::kernels

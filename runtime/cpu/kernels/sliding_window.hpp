@@ -55,6 +55,14 @@ class SlidingWindow {
     return outside(2) || outside(1) || outside(0);
   }
 
+  /// How many output pixels of the row, from this one on, touch no padding.
+  int64_t innerPixelsFrom(const Placement& placement) const {
+    return touchesPadding(placement) ? 0 : std::min(inner_[2].end, output_[2]) - placement.output[2];
+  }
+
+  /// The first of these output pixels, as far as they all touch the padding, or lie in one row and none does.
+  Range firstAlike(Range pixels) const;
+
   bool readsInput(const Placement& placement, const Tap& tap) const {
     const auto inside = [&](int axis) {
       const int64_t coordinate = placement.origin[axis] + tap.displacement[axis];

@@ -156,7 +156,7 @@ BlockFunction floatFunction(program::Opcode opcode) {
   }
 }
 
-void softmax(const Row& row, const SoftmaxOptions& options) {
+SoftmaxTotal softmax(const Row& row, const SoftmaxOptions& options) {
   const float* in = row.in;
   const float* mask = options.mask;
   float* out = row.out;
@@ -180,21 +180,23 @@ void softmax(const Row& row, const SoftmaxOptions& options) {
     lanes.store(weight, out + i);
     return weight;
   });
+  const SoftmaxTotal total{stable ? hn::GetLane(largest) : 0, sum};
   if (options.nanToZero && (std::isnan(sum) || sum == 0)) {
     std::fill_n(out, row.length, 0.0F);
-    return;
+    return total;
   }
   const Vector factor = splat(1 / sum);
   forEachVector(row.length,
                 [=](int64_t i, auto lanes) HWY_ATTR { lanes.store(hn::Mul(lanes.load(out + i), factor), out + i); });
+  return total;
 }
 
-void layerNorm(const Row& row, const float* scale, const float* bias, float epsilon) {
+void layerNorm(const Row& row, const float* scale, const float* bias, float epsilon, bool centres) {
   const float* in = row.in;
   float* out = row.out;
   const auto length = static_cast<float>(row.length);
-  const Vector mean =
-      splat(sumOver(row.length, [=](int64_t i, auto lanes) HWY_ATTR { return lanes.load(in + i); }) / length);
+  const Vector mean = splat(
+      centres ? sumOver(row.length, [=](int64_t i, auto lanes) HWY_ATTR { return lanes.load(in + i); }) / length : 0);
   const float squares = sumOver(row.length, [=](int64_t i, auto lanes) HWY_ATTR {
     const Vector centred = hn::Sub(lanes.load(in + i), mean);
     return hn::Mul(centred, centred);
@@ -219,10 +221,12 @@ HWY_EXPORT(layerNorm);
 
 BlockFunction floatFunction(program::Opcode opcode) { return HWY_DYNAMIC_DISPATCH(floatFunction)(opcode); }
 
-void softmax(const Row& row, const SoftmaxOptions& options) { HWY_DYNAMIC_DISPATCH(softmax)(row, options); }
+SoftmaxTotal softmax(const Row& row, const SoftmaxOptions& options) {
+  return HWY_DYNAMIC_DISPATCH(softmax)(row, options);
+}
 
-void layerNorm(const Row& row, const float* scale, const float* bias, float epsilon) {
-  HWY_DYNAMIC_DISPATCH(layerNorm)(row, scale, bias, epsilon);
+void layerNorm(const Row& row, const float* scale, const float* bias, float epsilon, bool centres) {
+  HWY_DYNAMIC_DISPATCH(layerNorm)(row, scale, bias, epsilon, centres);
 }
 
 }  // namespace poprt::simd

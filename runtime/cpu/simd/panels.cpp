@@ -83,20 +83,23 @@ HWY_FLATTEN void multiplyTile(const PanelProduct& product, const Tile& tile) {
   for (int r = 0; r < kRows; ++r) left[r] = product.left + (tile.row + r) * product.leftStride;
   forEachSum(sums, 0, Whole(), [](Vector& sum, int64_t, auto) HWY_ATTR { sum = splat(0); });
 
-  const int64_t depth = product.depth;
   const int64_t aheadStep = tile.aheadStep;
   const char* ahead = tile.ahead;
-  HWY_UNROLL(2)
-  for (int64_t k = 0; k < depth; ++k, ahead += aheadStep) {
-    __builtin_prefetch(ahead, 0, 2);
-    Vector column[kVectors];
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) column[v] = hn::LoadU(Floats(), weights[v] + k * kPanelWidth);
-    HWY_UNROLL(8)
-    for (int r = 0; r < kRows; ++r) {
-      const Vector element = splat(left[r][k]);
+  const program::Range whole{0, product.depth};
+  int64_t weight = 0;
+  for (const program::Range run : product.runs.empty() ? std::span(&whole, 1) : product.runs) {
+    HWY_UNROLL(2)
+    for (int64_t k = run.begin; k < run.end; ++k, weight += kPanelWidth, ahead += aheadStep) {
+      __builtin_prefetch(ahead, 0, 2);
+      Vector column[kVectors];
       HWY_UNROLL(8)
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(element, column[v], sums[r][v]);
+      for (int v = 0; v < kVectors; ++v) column[v] = hn::LoadU(Floats(), weights[v] + weight);
+      HWY_UNROLL(8)
+      for (int r = 0; r < kRows; ++r) {
+        const Vector element = splat(left[r][k]);
+        HWY_UNROLL(8)
+        for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(element, column[v], sums[r][v]);
+      }
     }
   }
 

@@ -1,6 +1,7 @@
 // The float32 inner loops. Each is compiled for SSE2, AVX2 and AVX-512, and picks by what the CPU reports.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <span>
@@ -35,8 +36,16 @@ struct SoftmaxOptions {
   bool stable = true;
 };
 
-void softmax(const Row& row, const SoftmaxOptions& options);
-void layerNorm(const Row& row, const float* scale, const float* bias, float epsilon);
+/// What a softmax has divided by: sum * exp(largest).
+struct SoftmaxTotal {
+  float largest;
+  float sum;
+
+  float logarithm() const { return sum == 0 ? -INFINITY : largest + std::log(sum); }
+};
+
+SoftmaxTotal softmax(const Row& row, const SoftmaxOptions& options);
+void layerNorm(const Row& row, const float* scale, const float* bias, float epsilon, bool centres);
 
 /// What is done to sums before they leave their registers. The residual is laid out as the result is.
 struct Epilogue {
@@ -54,6 +63,8 @@ struct Epilogue {
 };
 
 /// result (+)= left [rows, depth] x panels [depth, columns]
+///
+/// If there are `runs`, a row of the left matrix is those stretches from its start, one after the other.
 struct PanelProduct {
   const float* left;
   int64_t leftStride;
@@ -68,24 +79,12 @@ struct PanelProduct {
   int64_t depth;
   bool accumulate;
   Epilogue epilogue;
+  std::span<const program::Range> runs;
 };
 
 void multiplyPanels(const PanelProduct& product);
 
 void spendFlops(int64_t count);
-
-/// result [rows, columns] = left [rows, 4 * quads] x a packed int8 matrix, from a column that starts a panel.
-struct ByteProduct {
-  const uint8_t* left;
-  const int8_t* panels;
-  int32_t* result;
-  int64_t resultStride;
-  int64_t rows;
-  int64_t columns;
-  int64_t quads;
-};
-
-void multiplyBytes(const ByteProduct& product);
 
 /// `from` is [rows, columns].
 struct BlockCopy {

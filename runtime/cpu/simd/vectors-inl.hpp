@@ -26,6 +26,16 @@ struct Whole {
   HWY_INLINE Vector load(const float* from) const { return hn::LoadU(Floats(), from); }
   HWY_INLINE void store(Vector value, float* to) const { hn::StoreU(value, Floats(), to); }
   HWY_INLINE Vector keep(Vector value, Vector /*elsewhere*/) const { return value; }
+
+  // For other elements, as many as there are floats.
+  template <typename Tag>
+  HWY_INLINE hn::Vec<Tag> load(Tag tag, const hn::TFromD<Tag>* from) const {
+    return hn::LoadU(tag, from);
+  }
+  template <typename Tag>
+  HWY_INLINE void store(Tag tag, hn::Vec<Tag> value, hn::TFromD<Tag>* to) const {
+    hn::StoreU(value, tag, to);
+  }
 };
 
 struct Partial {
@@ -36,7 +46,27 @@ struct Partial {
   HWY_INLINE Vector keep(Vector value, Vector elsewhere) const {
     return hn::IfThenElse(hn::FirstN(Floats(), count), value, elsewhere);
   }
+
+  template <typename Tag>
+  HWY_INLINE hn::Vec<Tag> load(Tag tag, const hn::TFromD<Tag>* from) const {
+    return hn::LoadN(tag, from, count);
+  }
+  template <typename Tag>
+  HWY_INLINE void store(Tag tag, hn::Vec<Tag> value, hn::TFromD<Tag>* to) const {
+    hn::StoreN(value, tag, to, count);
+  }
 };
+
+/// Of bytes or floats.
+template <typename Element, typename Lanes>
+HWY_INLINE Vector loadAsFloats(const Element* from, Lanes lanes) {
+  if constexpr (std::is_same_v<Element, float>) {
+    return lanes.load(from);
+  } else {
+    return hn::ConvertTo(Floats(),
+                         hn::PromoteTo(hn::RebindToSigned<Floats>(), lanes.load(hn::Rebind<Element, Floats>(), from)));
+  }
+}
 
 /// Calls `body(index, lanes)` for each vector of an array, where `lanes` is Whole or Partial.
 template <typename Body>

@@ -33,7 +33,11 @@ Activation activationNamed(Builder& graph, std::string name, const ActivationPar
   if (name == "softplus") return [&graph](Value x) { return softplusOf(graph, x); };
   if (name == "softsign")
     return [&graph](Value x) { return graph.apply(kDivide, {x, graph.apply(kAdd, graph.apply(kAbs, {x}), 1)}); };
-  if (name == "leakyrelu") return [=, a = parameter(0, 0.01F)](Value x) { return ifNegative(x, times(x, a)); };
+  if (name == "leakyrelu") {
+    return [=, &graph, a = parameter(0, 0.01F)](Value x) {
+      return a > 0 && a <= 1 ? graph.apply(kMax, {x, times(x, a)}) : ifNegative(x, times(x, a));
+    };
+  }
   if (name == "elu") return [=, a = parameter(0, 1)](Value x) { return exponential(x, a); };
   if (name == "selu")
     return [=, a = parameter(0, 1.67326319F), c = parameter(2, 1.05070102F)](Value x) {

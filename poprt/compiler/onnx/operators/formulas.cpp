@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "poprt/compiler/ir/patches.hpp"
 #include "runtime/base/integers.hpp"
 #include "runtime/program/narrow_types.hpp"
 
@@ -188,38 +189,20 @@ Convolution readConvolution(OnnxNode& node, const TensorType& weights) {
   return {.window = readWindow(node, size), .groups = node.integer("group", 1)};
 }
 
+Value withOutputsLast(Builder& graph, Value weights) {
+  Shape order = identityPermutation(graph.typeOf(weights).rank());
+  std::swap(order[0], order[1]);
+  std::ranges::rotate(order, order.begin() + 2);
+  return graph.transpose(weights, order);
+}
+
 Value emitConvolution(Builder& graph, Convolution primitive, Value x, Value weights, std::optional<Value> bias) {
   const int64_t last = graph.typeOf(x).rank() - 1;
-  // [O, C, window...] -> [window..., C, O]
-  Shape outputsLast = identityPermutation(last + 1);
-  std::swap(outputsLast[0], outputsLast[1]);
-  std::ranges::rotate(outputsLast, outputsLast.begin() + 2);
   x = withSizeOf(graph, x, 1, graph.typeOf(weights).size(1) * primitive.groups);
-  std::vector operands = {graph.moveAxis(x, 1, last), graph.transpose(weights, outputsLast)};
+  std::vector operands = {graph.moveAxis(x, 1, last), withOutputsLast(graph, weights)};
   primitive.epilogue.bias = bias.has_value();
   if (bias) operands.push_back(*bias);
   return graph.moveAxis(graph.emit(primitive, operands), last, 1);
-}
-
-Value patchesOf(Builder& graph, Value x, const Window& window, Value filler) {
-  const Value pixels = graph.moveAxis(x, 1, window.rank() + 1);
-  const Sizes outputs = window.slideOver(graph.typeOf(pixels), graph.typeOf(x).dim(1));
-  const auto aroundPixels = [](Sizes widths) {
-    widths.insert(0, 0);
-    widths.push_back(0);
-    return widths;
-  };
-  const Value padded = graph.pad(pixels, aroundPixels(window.padBefore), aroundPixels(window.padAfter), filler);
-  const Sizes strides = stridesOf(graph.shapeOf(padded));
-  View patches{outputs, strides};
-  for (int64_t axis = 0; axis < window.rank(); ++axis) {
-    graph.requireAtMost(window.extent(axis), graph.typeOf(padded).size(axis + 1), "has a window larger than its input");
-    const bool slides = !isProvenAtMost(outputs.at(axis + 1), 1);
-    patches.strides.set(axis + 1, strides.at(axis + 1) * (slides ? window.strides[axis] : 0));
-    patches.shape.push_back(window.size[axis]);
-    patches.strides.push_back(strides.at(axis + 1) * (window.size[axis] > 1 ? window.dilations[axis] : 0));
-  }
-  return graph.view(padded, patches);
 }
 
 Value convolveByPatches(OnnxNode& node, Value x, Value weights, Value filler,
@@ -233,7 +216,7 @@ Value convolveByPatches(OnnxNode& node, Value x, Value weights, Value filler,
   }
   const Shape size(type.shape.begin() + 2, type.shape.end());
   if (node.attribute<Shape>("kernel_shape").value_or(size) != size) fail("kernel_shape is not that of the weights");
-  const Value patches = patchesOf(graph, x, readWindow(node, size), filler);
+  const Value patches = patchesOf(graph, graph.moveAxis(x, 1, type.rank() - 1), readWindow(node, size), filler);
   Sizes shape = graph.shapeOf(patches).part(0, type.rank() - 1);
   const int64_t depth = type.countFrom(1);
   // The channels go last in the depth, as they are in memory, so that patches are copied in long runs.

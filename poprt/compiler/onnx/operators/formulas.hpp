@@ -53,11 +53,11 @@ Window readWindow(OnnxNode& node, const Shape& size);
 /// Reads the window and the groups, for weights [O, C / groups, window...].
 Convolution readConvolution(OnnxNode& node, const TensorType& weights);
 
+/// [O, C, window...] -> [window..., C, O]
+Value withOutputsLast(Builder& graph, Value weights);
+
 /// The primitive, on an input and weights in ONNX's layout.
 Value emitConvolution(Builder& graph, Convolution primitive, Value x, Value weights, std::optional<Value> bias = {});
-
-/// [N, C, spatial...] -> [N, outputs..., C, window...]
-Value patchesOf(Builder& graph, Value x, const Window& window, Value filler);
 
 /// A convolution in ONNX's layout as a product of patches, for the types that the primitive does not take. `multiply`
 /// gets [groups, rows, depth] and [groups, depth, columns], or without groups [pixels..., depth] and [depth, columns].

@@ -82,6 +82,10 @@ Results skipLayerNormalization(OnnxNode& node) {
 Value normalizeSimply(Builder& graph, Value x, Value scale, int64_t axis, float epsilon) {
   Shape axes = identityPermutation(graph.typeOf(x).rank());
   axes.erase(axes.begin(), axes.begin() + normalizeAxis(axis, std::ssize(axes)));
+  if (const TensorType& type = graph.typeOf(x); axes.size() == 1 && type.element == DataType::F32 &&
+                                                graph.typeOf(scale) == TensorType{type.element, {type.size(-1)}})
+    return graph.emit(LayerNorm{.epsilon = epsilon, .centres = false},
+                      {x, scale, graph.filled(graph.typeOf(scale), 0)});
   const Value wide = graph.widened(x);
   const Value mean = graph.reduce(graph.apply(kMultiply, {wide, wide}), Reduction::kMean, axes);
   const Value standard = graph.apply(kDivide, {wide, graph.apply(kSqrt, {graph.apply(kAdd, mean, epsilon)})});

@@ -115,6 +115,11 @@ struct Quantized {
   }
 };
 
+bool isZero(const Builder& graph, Value value) {
+  const Constant* constant = graph[value].constant();
+  return constant != nullptr && std::ranges::all_of(constant->values<int64_t>(), std::logical_not());
+}
+
 /// A vector holds one value for each row.
 Value perRow(Builder& graph, Value values) {
   const TensorType& type = graph.typeOf(values);
@@ -129,16 +134,13 @@ Value multiplyMatrices(Builder& graph, Quantized left, Quantized right) {
   const auto sums = [&](Value values, int64_t fromEnd) {
     return graph.reduce(graph.cast(values, S32), Reduction::kSum, {graph.typeOf(values).rank() - fromEnd});
   };
-  const auto isZero = [&](Value value) {
-    const Constant* constant = graph[value].constant();
-    return constant != nullptr && std::ranges::all_of(constant->values<int64_t>(), std::logical_not());
-  };
   Value result = graph.emit(MatMul(), {left.values, right.values});
   // Packed bytes know their depth only to a multiple of four.
   graph.requireEqual(graph.typeOf(left.values).size(-1), graph.typeOf(right.values).size(-2),
                      "has matrices whose inner sizes differ");
-  if (!isZero(zero)) result = graph.apply(kSubtract, {result, graph.apply(kMultiply, {zero, sums(right.values, 2)})});
-  if (isZero(right.zero)) return result;
+  if (!isZero(graph, zero))
+    result = graph.apply(kSubtract, {result, graph.apply(kMultiply, {zero, sums(right.values, 2)})});
+  if (isZero(graph, right.zero)) return result;
   const Value centred =
       graph.apply(kSubtract, {sums(left.values, 1), graph.apply(kMultiply, zero, graph.typeOf(left.values).dim(-1))});
   return graph.apply(kSubtract, {result, graph.apply(kMultiply, {right.zero, centred})});
@@ -177,9 +179,38 @@ Value convolveGroups(OnnxNode& node, const Quantized& input, const Quantized& we
   return *sums;
 }
 
+/// By the primitive, which takes the usual case: constant weights that are symmetric about zero.
+std::optional<Value> convolveSymmetric(OnnxNode& node, const Quantized& input, Quantized weights) {
+  Builder& graph = node.graph;
+  const TensorType type = graph.typeOf(weights.values);
+  if (graph[weights.values].constant() == nullptr || type.rank() < 3 || type.count() == 0 ||
+      type.countFrom(1) > kMaxExactDepth || graph.typeOf(input.zero).rank() != 0)
+    return std::nullopt;
+  weights.convertTo(graph, S8);
+  const Convolution convolution = readConvolution(node, type);
+  const bool depthwise = convolution.groups > 1;
+  const bool suitsFilter =
+      convolution.groups == type.dim(0) && type.dim(1) == 1 && QuantizedProduct::filters(convolution.window);
+  if (!isZero(graph, weights.zero) || (convolution.groups != 1 && !suitsFilter)) return std::nullopt;
+
+  const Shape columns = {type.dim(0)};
+  const Value x = withSizeOf(graph, input.values, 1, type.size(1) * convolution.groups);
+  if (graph.typeOf(x).dim(1) != type.dim(1) * convolution.groups)
+    fail("weights of {} do not suit the input", toString(type));
+  const Value matrix = graph.reshape(withOutputsLast(graph, weights.values), {type.countFrom(1), type.dim(0)});
+  const Value zero = graph.typeOf(x).element == S8 ? graph.apply(kAdd, input.zero, 128) : input.zero;
+  const Value sums = graph.reshape(graph.reduce(graph.cast(matrix, S32), Reduction::kSum, {0}), columns);
+  const Value result = graph.emit(QuantizedProduct{.window = convolution.window, .depthwise = depthwise},
+                                  {graph.moveAxis(x, 1, type.rank() - 1), matrix, graph.cast(zero, U8),
+                                   graph.apply(kMultiply, {sums, graph.apply(kNegate, {zero})}),
+                                   graph.filled({F32, columns}, 1), graph.filled({F32, columns}, 0)});
+  return graph.moveAxis(result, type.rank() - 1, 1);
+}
+
 Value convolve(OnnxNode& node, Value x, std::optional<Value> inputZero, Value weights,
                std::optional<Value> weightZero) {
   Builder& graph = node.graph;
+  if (const auto sums = convolveSymmetric(node, {graph, x, inputZero}, {graph, weights, weightZero})) return *sums;
   const TensorType& filters = graph.typeOf(weights);
   const bool hasGroups =
       filters.rank() > 2 && filters.rank() == graph.typeOf(x).rank() && filters.dim(1) != graph.typeOf(x).dim(1);
@@ -335,15 +366,18 @@ std::optional<Value> multiplyDequantized(OnnxNode& node, bool transposesRight) {
 
 std::optional<Value> convolveDequantized(OnnxNode& node) {
   const int64_t rank = node.inputType().rank();
-  // Groups would be small products, which are faster in float32.
-  if (rank < 3 || node.inputType(1).rank() != rank ||
-      !isProvenEqual(node.inputType(1).size(1), node.inputType().size(1)))
-    return std::nullopt;
+  if (rank < 3 || node.inputType(1).rank() != rank) return std::nullopt;
   const auto operands = quantizedOperands(node, 0);
   if (!operands) return std::nullopt;
+  Builder& graph = node.graph;
   const auto& [left, right] = *operands;
-  return scaled(node.graph, convolve(node, left.bytes, left.zero, right.bytes, right.zero), left.scale,
-                alongChannels(node.graph, right.scale, rank));
+  // Other groups than depthwise ones would be small products, which are faster in float32.
+  const std::optional<Value> sums =
+      isProvenEqual(node.inputType(1).size(1), node.inputType().size(1))
+          ? convolve(node, left.bytes, left.zero, right.bytes, right.zero)
+          : convolveSymmetric(node, {graph, left.bytes, left.zero}, {graph, right.bytes, right.zero});
+  if (!sums) return std::nullopt;
+  return scaled(graph, *sums, left.scale, alongChannels(graph, right.scale, rank));
 }
 
 LoweringTable quantizationOperators() {

@@ -39,7 +39,9 @@ const std::map<std::string_view, OperatorEntry>& operatorEntries() {
                              linearModelOperators,
                              ngramOperators,
                              stringOperators,
-                             treeOperators}) {
+                             treeOperators,
+                             blockQuantizationOperators,
+                             decoderAttentionOperators}) {
       for (const OperatorEntry& entry : table()) all.emplace(entry.name, entry);
     }
     return all;

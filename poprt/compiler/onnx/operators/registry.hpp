@@ -89,6 +89,8 @@ LoweringTable linearModelOperators();
 LoweringTable ngramOperators();
 LoweringTable stringOperators();
 LoweringTable treeOperators();
+LoweringTable blockQuantizationOperators();
+LoweringTable decoderAttentionOperators();
 
 constexpr std::string_view kAttentionMask = "ai.graphcore::AttentionMask";
 constexpr std::string_view kUnpack = "ai.graphcore::Unpack";
