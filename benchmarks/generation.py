@@ -34,7 +34,8 @@ session = __import__(sys.argv[1]).InferenceSession(sys.argv[2])
 pasts = [each.name for each in session.get_inputs()[2:]]
 cache = [np.zeros((1, {heads}, 0, {depth}), np.float32)] * len(pasts)
 for length in range({prompt}, {prompt} + {steps} + 1):
-    feed = dict(input_ids=np.ones((1, length - cache[0].shape[2]), np.int64), attention_mask=np.ones((1, length), np.int64))
+    mask = np.ones((1, length), np.int64)
+    feed = dict(input_ids=mask[:, cache[0].shape[2] :], attention_mask=mask)
     logits, *cache = session.run(None, feed | dict(zip(pasts, cache)))
 """
 
@@ -159,9 +160,8 @@ def main() -> None:
     print_table(rows)
     size = model.with_suffix(".onnx.data").stat().st_size
     least = reading_time(size, arguments.threads)
-    print(
-        f"\nReading the model's {size / 1e6:.0f} MB takes {least:.2f} ms, which is {least / float(rows[1]['Token ms']):.0%} of a token in a stream"
-    )
+    share = least / float(rows[1]["Token ms"])
+    print(f"\nReading the model's {size / 1e6:.0f} MB takes {least:.2f} ms, or {share:.0%} of a token in a stream")
     print(f"Perplexity: {perplexity(ours, text):.3f}, and {perplexity(theirs, text):.3f} on ORT")
     print(
         f"Peak memory: {peak_megabytes('poprt', model):.0f} MB, and {peak_megabytes('onnxruntime', model):.0f} on ORT"

@@ -1,6 +1,6 @@
-"""llama.cpp as a peer: a Llama model's weights at Q4_0, timed by its own llama-bench."""
+"""llama.cpp as a peer: a Llama model's weights at Q4_0, timed in a process of its own."""
 
-import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -9,9 +9,31 @@ from transformers import AutoModelForCausalLM
 
 ROOT = Path(__file__).parents[1]
 
+GENERATE = """
+import sys, time, llama_cpp as llama
+context, steps, threads = map(int, sys.argv[2:])
+llama.llama_backend_init()
+model = llama.llama_model_load_from_file(sys.argv[1].encode(), llama.llama_model_default_params())
+settings = llama.llama_context_default_params()
+settings.n_ctx = settings.n_batch = context + steps
+settings.n_threads = settings.n_threads_batch = threads
+state = llama.llama_init_from_model(model, settings)
+
+def decode(count):
+    tokens = (llama.llama_token * count)(*range(100, 100 + count))
+    start = time.perf_counter()
+    assert llama.llama_decode(state, llama.llama_batch_get_one(tokens, count)) == 0
+    llama.llama_synchronize(state)
+    return 1000 * (time.perf_counter() - start)
+
+decode(32), decode(1)  # To warm up.
+llama.llama_memory_clear(llama.llama_get_memory(state), True)
+print(decode(context), sum(decode(1) for _ in range(steps)) / steps)
+"""
+
 
 def convert(repository: str, path: Path) -> None:
-    """Every matrix is Q4_0. There is no tokenizer, since llama-bench needs none."""
+    """Every matrix is Q4_0. There is no tokenizer, since only tokens go in."""
     model = AutoModelForCausalLM.from_pretrained(repository).float()
     config = model.config
     writer = gguf.GGUFWriter(path, "llama")
@@ -41,11 +63,11 @@ def convert(repository: str, path: Path) -> None:
 
 def timings(model: Path, context: int, steps: int, threads: int) -> tuple[float, float]:
     """The milliseconds of a prompt, and the mean of those of the tokens after it."""
-    environment = subprocess.check_output([ROOT / "tools/environment", "llama"], text=True).strip()
+    only_the_library = {**os.environ, "CMAKE_ARGS": "-DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF"}
+    environment = subprocess.check_output(
+        [ROOT / "tools/environment", "llama"], text=True, env=only_the_library
+    ).strip()
 
-    def run(*flags: object) -> float:
-        command = [f"{environment}/bin/llama-bench", "-m", model, "-t", threads, "-r", 1, "-o", "json", *flags]
-        [result] = json.loads(subprocess.check_output(list(map(str, command)), stderr=subprocess.DEVNULL))
-        return float(result["avg_ns"]) / 1e6
-
-    return run("-p", context, "-n", 0), run("-p", 0, "-n", steps, "-d", context) / steps
+    command = [f"{environment}/bin/python", "-I", "-c", GENERATE, *map(str, [model, context, steps, threads])]
+    prompt, token = map(float, subprocess.check_output(command, stderr=subprocess.DEVNULL).split())
+    return prompt, token

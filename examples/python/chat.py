@@ -1,6 +1,7 @@
 """Chats with a model that onnxruntime-genai's builder has written. The cache stays in a stream.
 
-pip install . tokenizers && python examples/python/chat.py "$(tools/python tools/fetch_models.py smollm2-int4)"
+pip install . 'tokenizers<1'
+python examples/python/chat.py "$(tools/python tools/fetch_models.py smollm2-int4)"
 """
 
 import json

@@ -36,11 +36,16 @@ void watchInterpreter() {
     threadsAsking = 0;
     ++forks;
   });
-  nb::module_::import_("atexit").attr("register")(nb::cpp_function([] {
+  // Another handler may still need its threads. Python drops the handlers' arguments once all of them have run.
+  static std::atomic<bool> handlersHaveRun = false;
+  const nb::capsule afterHandlers(&handlersHaveRun, [](void* /*flag*/) noexcept {
+    if (!handlersHaveRun) return;  // They have only been cleared, as multiprocessing does in a child.
     isExiting = true;
     const nb::gil_scoped_release released;
     while (threadsAsking > 0) std::this_thread::yield();
-  }));
+  });
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function([](nb::handle) { handlersHaveRun = true; }),
+                                                  afterHandlers);
 }
 
 uint64_t forkCount() { return forks; }

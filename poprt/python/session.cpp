@@ -200,6 +200,8 @@ class Session {
     std::vector<runtime::StateTie> ties;
     for (const auto [output, input] : tied) {
       const runtime::StateTie& tie = ties.emplace_back(textOf(output), textOf(input));
+      if (allInputs[input].hasParts())
+        throw Error(std::format("input '{}' cannot be a stream's state, which must be a tensor of numbers", tie.input));
       std::erase_if(inputs, [&](const popef::ValueInfo& each) { return each.name == tie.input; });
       std::erase_if(outputs, [&](const popef::ValueInfo& each) { return each.name == tie.output; });
     }

@@ -30,6 +30,12 @@ const Shape& shapeOf(const AnyTensor& tensor) {
 
 DataType storedTypeOf(DataType type) { return type == DataType::STRING ? DataType::S64 : type; }
 
+void expectShape(const Shape& declared, const Shape& given) {
+  const auto suits = [](int64_t wanted, int64_t size) { return wanted == -1 || wanted == size; };
+  if (!std::ranges::equal(declared, given, suits))
+    fail("it holds a tensor of {}, but the model takes {}", program::toString(given), program::toString(declared));
+}
+
 class PartSplitter {
  public:
   PartSplitter(const ValueInfo& info, OutputTensors& parts) : info_(info), parts_(parts) {}
@@ -80,6 +86,8 @@ class PartSplitter {
   }
 
   void addWhole(const char* role, const AnyTensor& tensor, DataType type) {
+    const std::optional<Shape> declared = info_.isMap() ? Shape{-1} : info_.shape;
+    if (declared) expectShape(*declared, shapeOf(tensor));
     std::string elements;
     appendElements(tensor, type, elements);
     parts_[info_.part(role)] = tensorOf(storedTypeOf(type), shapeOf(tensor), elements);
@@ -87,15 +95,12 @@ class PartSplitter {
 
   void addJoined(const HostSequence& items) {
     const Shape declared = info_.shape.value_or(Shape());
-    const auto suits = [](int64_t wanted, int64_t size) { return wanted == -1 || wanted == size; };
     std::string elements;
     Shape shapes;
     int64_t count = 0;
     for (const AnyTensor& item : items) {
       appendElements(item, info_.dataType, elements);
-      if (!std::ranges::equal(declared, shapeOf(item), suits))
-        fail("it holds a tensor of {}, but the model takes {}", program::toString(shapeOf(item)),
-             program::toString(declared));
+      expectShape(declared, shapeOf(item));
       std::ranges::copy(shapeOf(item), std::back_inserter(shapes));
       count += program::product(shapeOf(item));
     }

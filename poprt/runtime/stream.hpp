@@ -32,7 +32,8 @@ class Stream {
   ~Stream();
 
   /// As ModelRunner::run, but with the state left out of the inputs and the outputs. If it throws, the state is as
-  /// before, apart from a cache's room for new tokens. It throws once the stream is closed or the runner is gone.
+  /// before, apart from the places of its own tokens in a cache. It throws once the stream is closed or the runner is
+  /// gone.
   OutputTensors run(const InputTensors& inputs, const OutputMemoryView& buffers = {}, const RunOptions& options = {});
 
   /// What the next request will be given, by the names of the inputs. Later requests do not change these tensors.

@@ -15,6 +15,9 @@ namespace {
 using enum Opcode;
 using passes::argumentsOf;
 
+/// Adding a larger number rounds a value noticeably, and some models round that way on purpose.
+constexpr float kLargestShift = 1 << 16;
+
 bool isWhole(float number) { return std::nearbyint(number) == number; }
 
 /// The constant, if it is one number so moderate that multiplying others by it keeps them in range. Otherwise NaN.
@@ -78,6 +81,7 @@ class QuantizedTail {
   bool cast(DataType element) {
     if (isByte(element)) {
       const float lowest = element == DataType::U8 ? 0 : -128;
+      if (std::abs(product_.shift) > kLargestShift) return false;
       if (product_.element != DataType::F32 || !givesIntegers() || levels().low + product_.shift < lowest ||
           levels().high + product_.shift > lowest + 255)
         return false;
@@ -138,11 +142,11 @@ class QuantizedTail {
   }
 
   bool add(Opcode opcode, Value other) {
-    if (isLinear() && combineColumns(QuantizedProduct::kBias, opcode, other)) return true;
     const std::optional<double> scalar = graph_.scalarOf(other);
+    if (scalar && !(std::abs(*scalar) <= kLargestShift)) return false;
+    if (isLinear() && combineColumns(QuantizedProduct::kBias, opcode, other)) return true;
     if (!scalar) return opcode == kAdd && addResidual(other);
     const auto number = static_cast<float>(opcode == kAdd ? *scalar : -*scalar);
-    if (!std::isfinite(number)) return false;
     if (levels().rounds) {
       if (product_.factor == 1) {
         product_.shift += number;

@@ -65,10 +65,10 @@ class Specializer:
         sizes: dict[str, set[int]] = {}
         for name, shape in shapes.items():
             for axis, size in zip(shape, feed[name].shape, strict=False):
-                if isinstance(axis, str):
+                if isinstance(axis, str) and axis not in self._dimensions:
                     sizes.setdefault(axis, set()).add(size)
         wrong = {
-            name: [-1] * len(shape)
+            name: [self._dimensions.get(axis, -1) for axis in shape]
             for name, shape in shapes.items()
             if any(len(sizes.get(axis, ())) > 1 for axis in shape)
         }

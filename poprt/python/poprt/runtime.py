@@ -107,12 +107,15 @@ class _BaseRunner:
     """Graphcore's converter narrows inputs and outputs to int32 and float16, and ours does not. So that scripts which
     count on that still run, arrays of other types are converted."""
 
-    def __init__(self, runner: _core.Runner) -> None:
+    def __init__(self, runner: _core.Runner, config: _Config) -> None:
         self._runner = runner
         descs = [*runner.inputs(), *runner.outputs()]
         if open_names := [desc.name for desc in descs if desc.size_in_bytes < 0]:
             raise Error(f"{open_names} have open axes: give the Converter an input_shape, or use InferenceSession")
         self._types = {desc.name: desc.numpy_data_type() for desc in descs}
+        # A packed request has a shape of its own.
+        self._shapes = {desc.name: list(desc.shape) for desc in descs if getattr(config, "validate_io_params", False)}
+        self._batching_dim = getattr(config, "batching_dim", RuntimeConfig().batching_dim)
 
     def execute(self, input: Mapping[str, Any], output: Mapping[str, Array]) -> None:
         """Runs a request, and fills the arrays of `output`."""
@@ -122,6 +125,8 @@ class _BaseRunner:
         """Queues a request. Leave its arrays alone until the future's `wait` has returned."""
         inputs = {name: self._input_array(name, value) for name, value in input.items()}
         buffers = {name: self._output_buffer(name, array) for name, array in output.items()}
+        for name, array in [*inputs.items(), *buffers.items()]:
+            self._check_shape(name, array)
         stand_ins = [(output[name], buffer) for name, buffer in buffers.items() if buffer is not output[name]]
         return Future(self._runner.execute_async(inputs, buffers), stand_ins)
 
@@ -137,6 +142,16 @@ class _BaseRunner:
 
     get_model_inputs = get_execute_inputs
     get_model_outputs = get_execute_outputs
+
+    def _check_shape(self, name: str, array: Array) -> None:
+        """The runner sees only bytes. An array may be flat, or differ by axes of size 1, but not have its axes in another order."""
+        if name not in self._shapes or array.ndim <= 1:
+            return
+        given, wanted = list(array.shape), list(self._shapes[name])
+        if self._batching_dim < len(wanted):
+            wanted[self._batching_dim] = given[self._batching_dim] if len(given) == len(wanted) else 1
+        if [size for size in given if size != 1] != [size for size in wanted if size != 1]:
+            raise Error(f"{name!r} has the shape {given}, but the model's is {self._shapes[name]}")
 
     def _input_array(self, name: str, value: Any) -> Array:
         try:
@@ -160,7 +175,8 @@ class Runner(_BaseRunner):
 
     def __init__(self, popef: "Path | Executable", config: RuntimeConfig | PackRunnerConfig | None = None) -> None:
         start = _core.Runner.for_packs if isinstance(config, PackRunnerConfig) else _core.Runner.for_batches
-        super().__init__(start(_executable_of(popef), config or RuntimeConfig()))
+        config = config or RuntimeConfig()
+        super().__init__(start(_executable_of(popef), config), config)
 
 
 ModelRunner = Runner
@@ -170,7 +186,9 @@ class LightRunner(_BaseRunner):
     """Runs each request on its caller's thread. With `constant_weights=False`, it can replace the model's weights."""
 
     def __init__(self, popef: "Path | Executable", config: LightRunnerConfig | None = None) -> None:
-        super().__init__(_core.Runner.light(_executable_of(popef), config or LightRunnerConfig()))
+        config = config or LightRunnerConfig()
+        super().__init__(_core.Runner.light(_executable_of(popef), config), config)
+        self._shapes |= {desc.name: list(desc.shape) for desc in self.get_model_inputs() if config.validate_io_params}
         self._types |= {desc.name: desc.numpy_data_type() for desc in self.get_model_inputs()}
 
     def get_model_inputs(self) -> list[DataDesc]:
@@ -179,7 +197,9 @@ class LightRunner(_BaseRunner):
 
     def set_input_anchor(self, name: str, value: Any) -> None:
         """Copies a new value for a weight, which update_weights will bring into use."""
-        self._runner.set_input_anchor(name, self._input_array(name, value))
+        array = self._input_array(name, value)
+        self._check_shape(name, array)
+        self._runner.set_input_anchor(name, array)
 
     def update_weights(self) -> None:
         """Switches to the new values, all at once."""

@@ -103,7 +103,8 @@ BlockFunction functionOfKind(Opcode opcode) {
   switch (opcode) {
     case Opcode::kAbs: return over<T>([](T x) -> T { return std::cmp_less(x, 0) ? -x : x; });
     case Opcode::kDivide: return over<T, T>([](T a, T b) { return divide(a, b); });
-    case Opcode::kRemainder: return over<T, T>([](T a, T b) -> T { return a - divide(a, b) * b; });
+    case Opcode::kRemainder:
+      return over<T, T>([](T a, T b) -> T { return std::cmp_greater_equal(a, 0) && a < b ? a : a - divide(a, b) * b; });
     case Opcode::kPower: return over<T, T>([](T a, T b) { return power(a, b); });
     case Opcode::kNot: return over<T>([](T x) -> T { return ~x; });
     case Opcode::kAnd: return over<T, T>([](T a, T b) -> T { return a & b; });

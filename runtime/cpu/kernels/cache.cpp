@@ -3,6 +3,7 @@
 
 #include "runtime/base/parallel.hpp"
 #include "runtime/cpu/kernels/prepare.hpp"
+#include "runtime/cpu/kernels/product_tasks.hpp"
 
 namespace poprt::kernels {
 namespace {
@@ -58,16 +59,28 @@ Kernel prepare(const program::ExtendCache& /*extend*/, OperandTypes operands, co
         fail("{} tokens cannot follow {}, with a past of {} and room for {}", tokens, start, pastLength, length);
     }
     const bool isInPlace = buffers.operands[0] == buffers.resultData && pastLength == length;
+    // There are too few heads to share out evenly, so the threads get equal parts of each.
+    const int64_t written = (isInPlace ? tokens : length) * depth;
+    const int64_t parts = written * heads < base::grainFor(1) ? 1 : base::threadCount();
     base::parallelForRanges(
-        batch * heads, base::grainFor((isInPlace ? tokens : length) * depth), [&](int64_t begin, int64_t end, int) {
-          for (int64_t head = begin; head < end; ++head) {
+        batch * heads * parts, parts > 1 ? 1 : base::grainFor(written), [&](int64_t begin, int64_t end, int) {
+          for (int64_t task = begin; task < end; ++task) {
+            const int64_t head = task / parts;
             const int64_t row = head / heads;
+            const int64_t start = starts[row];
+            const int64_t first = isInPlace ? start : 0;
+            const Range own = share(written / depth, parts, task % parts);
+            const auto within = [&](int64_t position) {
+              return std::clamp(position, first + own.begin, first + own.end);
+            };
             float* const cache = buffers.result() + head * length * depth;
-            if (!isInPlace) std::copy_n(buffers.operand(0) + head * pastLength * depth, starts[row] * depth, cache);
-            float* next = cache + starts[row] * depth;
-            for (int64_t token = row * tokens; token < (row + 1) * tokens; ++token)
-              next = std::copy_n(buffers.operand(1) + (token * heads + head % heads) * depth, depth, next);
-            if (!isInPlace) std::fill(next, cache + length * depth, 0.0F);
+            const float* const past = buffers.operand(0) + head * pastLength * depth;
+            if (within(0) < within(start))
+              std::copy(past + within(0) * depth, past + within(start) * depth, cache + within(0) * depth);
+            for (int64_t position = within(start); position < within(start + tokens); ++position)
+              std::copy_n(buffers.operand(1) + ((row * tokens + position - start) * heads + head % heads) * depth,
+                          depth, cache + position * depth);
+            std::fill(cache + within(start + tokens) * depth, cache + within(length) * depth, 0.0F);
           }
         });
   }};

@@ -94,6 +94,7 @@ Kernel prepareChannelwise(simd::WindowOperation operation, const SlidingWindow& 
                          .weights = operation == simd::WindowOperation::kFilter ? buffers.operand(1) : nullptr,
                          .taps = {taps, tapCount},
                          .inputStep = window.stepInWidth() * channels,
+                         .adjacentTaps = pixels > 1 && window.stepInWidth() == 1 ? window.adjacentTaps() : 1,
                          .result = buffers.result() + offset,
                          .pixels = pixels,
                          .channels = channels,

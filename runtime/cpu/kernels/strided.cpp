@@ -34,6 +34,22 @@ void copyElements(const program::View& view, const T* source, int64_t begin, int
 
   for (int64_t skipped = begin % runLength; count > 0; skipped = 0) {
     const int64_t taken = std::min(count, runLength - skipped);
+    // Short runs, such as the colours of pixels, are taken many at a time, one element of each in turn.
+    constexpr int64_t kShortRun = 4;
+    const int64_t runs = runLength <= kShortRun && last > 0 && skipped == 0
+                             ? std::min(count / runLength, shape[last - 1] - coordinates[last - 1]) - 1
+                             : 0;
+    if (runs > 0) {
+      const int64_t step = strides[last - 1];
+      for (int64_t element = 0; element < runLength; ++element) {
+        const T* const from = source + (runStart + element * runStride);
+        for (int64_t run = 0; run < runs; ++run) destination[run * runLength + element] = from[run * step];
+      }
+      destination += runs * runLength;
+      count -= runs * runLength;
+      runStart += runs * step;
+      coordinates[last - 1] += runs;
+    }
     copyRun(source + (runStart + skipped * runStride), runStride, taken, destination);
     destination += taken;
     count -= taken;

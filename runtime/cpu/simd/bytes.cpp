@@ -1,4 +1,4 @@
-// The uint8 x int8 product.
+// The uint8 x int8 product with VNNI. Each lane sums four neighbouring products at a time.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -17,16 +17,13 @@ HWY_BEFORE_NAMESPACE();
 namespace poprt::simd::HWY_NAMESPACE {
 namespace {
 
-using program::kPanelWidth;
-using program::kQuad;
-
-constexpr uint8_t kSignBit = 0x80;
-
 // SSE2 takes the loops of VNNI, so that any machine can test them.
 #if HWY_TARGET <= HWY_AVX3_DL || HWY_TARGET == HWY_SSE2
 
 bool multipliesPairs() { return false; }
 
+using program::kPanelWidth;
+using program::kQuad;
 using UnsignedBytes = hn::Repartition<uint8_t, Sums>;
 using SignedBytes = hn::Repartition<int8_t, Sums>;
 constexpr int kTileRows = 6;
@@ -96,7 +93,7 @@ constexpr auto allTiles(std::integer_sequence<int, kIndex...> /*indices*/) {
 const uint8_t* stageLeft(const ByteProduct& product, int64_t depth, std::byte* buffer) {
   if (!product.leftIsSigned && depth == product.depth) return product.left;
   auto* const staged = reinterpret_cast<uint8_t*>(buffer);
-  const uint8_t flip = product.leftIsSigned ? kSignBit : 0;
+  const uint8_t flip = product.leftIsSigned ? 0x80 : 0;
   for (int64_t row = 0; row < product.rows.size(); ++row) {
     const uint8_t* const from = product.left + row * product.depth;
     std::transform(from, from + product.depth, staged + row * depth, [flip](uint8_t byte) { return byte ^ flip; });
@@ -135,60 +132,7 @@ void multiplyBytes(const ByteProduct& product, const SumsFinish& finish) {
 #else
 
 bool multipliesPairs() { return true; }
-
-/// What follows a row meets zeros, so it may be anything.
-void widenLeft(const ByteProduct& product, int16_t* wide, int64_t stride) {
-  constexpr int64_t kShortLanes = 2 * kLanes;
-  const uint8_t flip = product.leftIsSigned ? kSignBit : 0;
-  const int64_t depth = product.depth;
-  const uint8_t* from = product.left;
-  for (const uint8_t* const end = from + product.rows.size() * depth; from < end; from += depth, wide += stride) {
-    int64_t k = 0;
-    for (; k < depth && from + k + kShortLanes <= end; k += kShortLanes)
-      hn::StoreU(widenedBytes(from + k, flip), Shorts(), wide + k);
-    for (; k < depth; ++k) wide[k] = static_cast<int16_t>(from[k] ^ flip);
-  }
-}
-
-void widenPanel(const int8_t* panel, int64_t depth, int16_t* wide) {
-  for (int64_t k = 0; k < depth; k += kQuad, panel += kPanelQuadBytes, wide += 2 * kPanelPairShorts) {
-    HWY_UNROLL(4)
-    for (int v = 0; v < kPanelVectors; ++v) {
-      const ShortVector first = pairsOf(panel + v * kLanes * kQuad, 0);
-      const ShortVector second = pairsOf(panel + v * kLanes * kQuad, 1);
-      hn::StoreU(first, Shorts(), wide + 2 * v * kLanes);
-      hn::StoreU(second, Shorts(), wide + kPanelPairShorts + 2 * v * kLanes);
-    }
-  }
-}
-
-void multiplyBytes(const ByteProduct& product, const SumsFinish& finish) {
-  // A slice of a widened panel takes 16 KiB, and so stays in the L1 cache beside the rows that stream past it.
-  constexpr int64_t kSliceDepth = 512;
-  const int64_t rows = product.rows.size();
-  const int64_t depth = roundUp(product.depth, kQuad);
-  const int64_t stride =
-      (roundUp(depth, 32) / 32 | 1) * 32;  // An odd number of lines spreads rows over the cache's sets.
-  auto* const sums = reinterpret_cast<int32_t*>(product.scratch);
-  auto* const panel = reinterpret_cast<int16_t*>(sums + rows * kSumColumns);
-  int16_t* const left = panel + kSliceDepth * kPanelWidth;
-  widenLeft(product, left, stride);
-  const int64_t aheadStep = ceilDiv(kPanelQuadBytes, std::max<int64_t>(1, rows / kPairRows));
-  for (int64_t first = product.columns.begin; first < product.columns.end; first += kSumColumns) {
-    const int64_t end = std::min(first + kSumColumns, product.columns.end);
-    for (int64_t column = first; column < end; column += kPanelWidth) {
-      for (int64_t k = 0; k < depth; k += kSliceDepth) {
-        const int64_t count = std::min(kSliceDepth, depth - k);
-        const int8_t* const packed = product.panels + column * depth + k * kPanelWidth;
-        widenPanel(packed, count, panel);
-        multiplyPairs({left + k, stride, panel, count, sums + column - first, kSumColumns, k > 0,
-                       packed + count * kPanelWidth, aheadStep},
-                      rows);
-      }
-    }
-    simd::finishSums({sums, kSumColumns, product.rows, {first, end}}, finish);
-  }
-}
+void multiplyBytes(const ByteProduct& product, const SumsFinish& finish) { multiplyWithoutVnni(product, finish); }
 
 #endif
 
@@ -203,8 +147,9 @@ HWY_EXPORT(multiplyBytes);
 HWY_EXPORT(multipliesPairs);
 
 int64_t ByteProduct::scratchBytes(int64_t rows, int64_t depth) {
+  // A row has its sums, and without VNNI three bytes for each element and less than one for the excess.
   constexpr int64_t kPanelBytes = int64_t{16} * 1024;
-  return rows * (4 * kSumColumns + 2 * (depth + 64)) + kPanelBytes;
+  return rows * 4 * (kSumColumns + depth + 64) + kPanelBytes;
 }
 
 void multiplyBytes(const ByteProduct& product, const SumsFinish& finish) {

@@ -6,6 +6,7 @@
 #define POPRT_SIMD_PAIRS_INL
 #endif
 
+#include <algorithm>
 #include <cstring>
 
 #include "runtime/base/integers.hpp"
@@ -61,67 +62,97 @@ struct PairProduct {
   int64_t aheadStep;    // and how far to move along it for each quad of a tile.
 };
 
-/// The sums, the weights, an element and a product fill the 16 registers of AVX2.
-constexpr int kPairRows = 12 / kPanelVectors;
+/// The sums, the weights, an element and two products fit the 16 registers of AVX2.
+constexpr int kPairRows = 10 / kPanelVectors;
 
-template <int kRows>
-HWY_NOINLINE void multiplyPairTile(const PairProduct& product, int64_t row, const int8_t* ahead) {
-  int32_t* const out = product.sums + row * product.sumStride;
-  const int16_t* left[kRows];
-  SumVector sums[kRows][kPanelVectors];
-  HWY_UNROLL(12)
-  for (int r = 0; r < kRows; ++r) {
-    left[r] = product.left + (row + r) * product.leftStride;
-    HWY_UNROLL(4)
-    for (int v = 0; v < kPanelVectors; ++v)
-      sums[r][v] = product.accumulate ? hn::LoadU(Sums(), out + r * product.sumStride + v * kLanes) : hn::Zero(Sums());
+/// Tiles are of nearly equal height, because a short last one would wait for its loads. This calls
+/// `multiply.operator()<height>(rows)` for those of each height.
+template <int kMostRows, typename Multiply>
+HWY_INLINE void forEachTileHeight(int64_t rows, const Multiply& multiply) {
+  if constexpr (kMostRows > 1) {
+    const int64_t tiles = ceilDiv(rows, kMostRows);
+    const int64_t tall = std::max<int64_t>(rows - tiles * (kMostRows - 1), 0) * kMostRows;
+    if (tall > 0) multiply.template operator()<kMostRows>(tall);
+    if (tall < rows) forEachTileHeight<kMostRows - 1>(rows - tall, multiply);
+  } else {
+    multiply.template operator()<1>(rows);
   }
-  const int16_t* weights = product.panel;
-  const int64_t aheadStep = product.aheadStep;
-  for (int64_t k = 0, depth = product.depth; k < depth; k += program::kQuad, ahead += aheadStep) {
-    __builtin_prefetch(ahead, 0, 2);
-    HWY_UNROLL(2)
-    for (int pair = 0; pair < program::kQuad; pair += 2, weights += kPanelPairShorts) {
-      ShortVector column[kPanelVectors];
+}
+
+/// The four bytes at an address, in each lane. Broadcasting a float takes only a load.
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> broadcastWord(Tag tag, const void* address) {
+  float bits = 0;
+  std::memcpy(&bits, address, sizeof(bits));
+  return hn::BitCast(tag, splat(bits));
+}
+
+/// The sums of some rows of a panel, in registers.
+template <int kRows>
+struct PanelSums {
+  HWY_INLINE PanelSums(const int32_t* from, int64_t stride) {
+    HWY_UNROLL(12)
+    for (int r = 0; r < kRows; ++r) {
       HWY_UNROLL(4)
-      for (int v = 0; v < kPanelVectors; ++v) column[v] = hn::LoadU(Shorts(), weights + 2 * v * kLanes);
-      HWY_UNROLL(12)
-      for (int r = 0; r < kRows; ++r) {
-        float bits = 0;  // Broadcasting a float takes only a load.
-        std::memcpy(&bits, left[r] + k + pair, sizeof(bits));
-        const ShortVector elements = hn::BitCast(Shorts(), splat(bits));
+      for (int v = 0; v < kPanelVectors; ++v)
+        sums[r][v] = from != nullptr ? hn::LoadU(Sums(), from + r * stride + v * kLanes) : hn::Zero(Sums());
+    }
+  }
+
+  HWY_INLINE void add(int row, const SumVector (&products)[kPanelVectors]) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < kPanelVectors; ++v) {
+      sums[row][v] = hn::Add(sums[row][v], products[v]);
+      asm volatile("" : "+v"(sums[row][v].raw));  // GCC would otherwise put off the additions, and spill the products.
+    }
+  }
+
+  HWY_INLINE void store(int32_t* to, int64_t stride) const {
+    HWY_UNROLL(12)
+    for (int r = 0; r < kRows; ++r) {
+      HWY_UNROLL(4)
+      for (int v = 0; v < kPanelVectors; ++v) hn::StoreU(sums[r][v], Sums(), to + r * stride + v * kLanes);
+    }
+  }
+
+  SumVector sums[kRows][kPanelVectors];
+};
+
+/// Moves the product on past these rows.
+template <int kRows>
+HWY_NOINLINE void multiplyPairTiles(PairProduct& shared, int64_t rows) {
+  PairProduct product = shared;
+  for (; rows > 0;
+       rows -= kRows, product.left += kRows * product.leftStride, product.sums += kRows * product.sumStride) {
+    PanelSums<kRows> tile(product.accumulate ? product.sums : nullptr, product.sumStride);
+    const int16_t* weights = product.panel;
+    for (const int16_t *left = product.left, *end = left + product.depth; left < end;
+         left += program::kQuad, product.ahead += product.aheadStep) {
+      __builtin_prefetch(product.ahead, 0, 2);
+      HWY_UNROLL(2)
+      for (int pair = 0; pair < program::kQuad; pair += 2, weights += kPanelPairShorts) {
+        ShortVector column[kPanelVectors];
         HWY_UNROLL(4)
-        for (int v = 0; v < kPanelVectors; ++v) {
-          sums[r][v] = hn::Add(sums[r][v], hn::WidenMulPairwiseAdd(Sums(), elements, column[v]));
-          asm volatile(""
-                       : "+v"(sums[r][v].raw));  // GCC would otherwise put off the additions, and spill the products.
+        for (int v = 0; v < kPanelVectors; ++v) column[v] = hn::LoadU(Shorts(), weights + 2 * v * kLanes);
+        HWY_UNROLL(12)
+        for (int r = 0; r < kRows; ++r) {
+          const ShortVector elements = broadcastWord(Shorts(), left + r * product.leftStride + pair);
+          SumVector products[kPanelVectors];
+          HWY_UNROLL(4)
+          for (int v = 0; v < kPanelVectors; ++v) products[v] = hn::WidenMulPairwiseAdd(Sums(), elements, column[v]);
+          tile.add(r, products);
         }
       }
     }
+    tile.store(product.sums, product.sumStride);
   }
-  HWY_UNROLL(12)
-  for (int r = 0; r < kRows; ++r) {
-    HWY_UNROLL(4)
-    for (int v = 0; v < kPanelVectors; ++v) hn::StoreU(sums[r][v], Sums(), out + r * product.sumStride + v * kLanes);
-  }
-}
-
-template <int... kIndex>
-constexpr auto allPairTiles(std::integer_sequence<int, kIndex...> /*indices*/) {
-  return std::array{multiplyPairTile<kIndex + 1>...};
+  shared = product;
 }
 
 /// The depth is a multiple of four.
-inline void multiplyPairs(const PairProduct& product, int64_t rows) {
-  static constexpr auto kTiles = allPairTiles(std::make_integer_sequence<int, kPairRows>());
-  const int8_t* ahead = product.ahead;
-  for (int64_t row = 0; row < rows; ahead += product.aheadStep * (product.depth / program::kQuad)) {
-    // A short last tile would wait for its loads, so the last two share their rows.
-    const int64_t left = rows - row;
-    const int64_t height = left <= kPairRows ? left : std::min<int64_t>(kPairRows, (left + 1) / 2);
-    kTiles[height - 1](product, row, ahead);
-    row += height;
-  }
+inline void multiplyPairs(PairProduct product, int64_t rows) {
+  forEachTileHeight<kPairRows>(rows,
+                               [&]<int kRows>(int64_t count) HWY_ATTR { multiplyPairTiles<kRows>(product, count); });
 }
 
 }  // namespace poprt::simd::HWY_NAMESPACE

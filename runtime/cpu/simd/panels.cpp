@@ -110,9 +110,18 @@ HWY_FLATTEN void multiplyTile(const PanelProduct& product, const Tile& tile) {
   }
 }
 
+/// A tile of one vector needs more rows to hide the latency of a multiply-add. With 16 registers, a last vector rather
+/// joins the tile before it, which then has fewer rows.
+constexpr int kMostVectors = std::max(kTileVectors, 3);
+constexpr int kMostRows = 8;
+constexpr int64_t rowsOfTile(int64_t vectors) {
+  return vectors == 1 ? kMostRows : vectors <= kTileVectors ? kTileRows : 4;
+}
+
 template <int... kIndex>
 constexpr auto allTiles(std::integer_sequence<int, kIndex...> /*indices*/) {
-  return std::array{multiplyTile<kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+  return std::array{multiplyTile<std::min<int>(kIndex / kMostVectors + 1, rowsOfTile(kIndex % kMostVectors + 1)),
+                                 kIndex % kMostVectors + 1>...};
 }
 
 /// A tile would otherwise wait at its end for these two streams.
@@ -140,30 +149,42 @@ int64_t multiplyWideTiles(const PanelProduct& product) {
   return column;
 }
 
-void multiplyPanels(const PanelProduct& product) {
-  static constexpr auto kTiles = allTiles(std::make_integer_sequence<int, kTileRows * kTileVectors>());
-  // Tiles are of nearly equal height, because a short last one would wait on its few sums.
-  const int64_t tiles = ceilDiv(product.rows, kTileRows);
-  const int64_t shortHeight = product.rows / tiles;
-  const int64_t tallTiles = product.rows % tiles;
-  // Weights come from memory, so while some panels are in use, each tile fetches a stretch of one of the next.
-  constexpr int64_t kLineBytes = kPanelWidth * sizeof(float);
-  const int64_t aheadStep = ceilDiv(kLineBytes, std::max<int64_t>(1, tiles / kTilePanels));
+/// How the rows are cut for tiles of some width.
+struct TileRows {
+  TileRows(int64_t rows, int64_t vectors)
+      : tiles(ceilDiv(rows, rowsOfTile(vectors))),
+        shortHeight(rows / tiles),
+        tallTiles(rows % tiles),
+        aheadStep(
+            ceilDiv(kPanelWidth * static_cast<int64_t>(sizeof(float)), std::max<int64_t>(1, tiles / kTilePanels))) {}
 
+  // Tiles are of nearly equal height, because a short last one would wait on its few sums.
+  int64_t tiles;
+  int64_t shortHeight;
+  int64_t tallTiles;
+  // Weights come from memory, so while some panels are in use, each tile fetches a stretch of one of the next.
+  int64_t aheadStep;
+};
+
+void multiplyPanels(const PanelProduct& product) {
+  static constexpr auto kTiles = allTiles(std::make_integer_sequence<int, kMostRows * kMostVectors>());
   const int64_t done = product.rows == 1   ? multiplyWideTiles<1>(product)
                        : product.rows == 2 ? multiplyWideTiles<2>(product)
                                            : 0;
-  for (int64_t column = done; column < product.columns; column += kTileColumns) {
-    const int64_t vectors = ceilDiv(std::min(kTileColumns, product.columns - column), kLanes);
-    const bool isLast = column + kTileColumns >= product.columns;
+  TileRows cut(product.rows, kTileVectors);
+  for (int64_t column = done, vectors = 0; column < product.columns; column += vectors * kLanes) {
+    const int64_t left = ceilDiv(product.columns - column, kLanes);
+    const bool isLast = left <= kMostVectors;
+    vectors = isLast ? left : kTileVectors;
+    if (vectors != kTileVectors) cut = TileRows(product.rows, vectors);
     const float* upcoming = isLast ? product.upcoming : weightsAt(product, column + kTileColumns);
     const int64_t upcomingStride = isLast ? product.upcomingStride : product.panelStride;
-    for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+    for (int64_t tile = 0, row = 0; tile < cut.tiles; ++tile) {
       const auto* panel = reinterpret_cast<const char*>(upcoming + tile % kTilePanels * upcomingStride);
-      const int64_t height = shortHeight + (tile < tallTiles ? 1 : 0);
+      const int64_t height = cut.shortHeight + (tile < cut.tallTiles ? 1 : 0);
       if (product.epilogue.residual != nullptr) fetchResidualAndResult(product, row, height, column);
-      kTiles[(height - 1) * kTileVectors + vectors - 1](
-          product, {row, column, panel + tile / kTilePanels * aheadStep * product.depth, aheadStep});
+      kTiles[(height - 1) * kMostVectors + vectors - 1](
+          product, {row, column, panel + tile / kTilePanels * cut.aheadStep * product.depth, cut.aheadStep});
       row += height;
     }
   }

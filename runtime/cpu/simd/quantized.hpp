@@ -1,7 +1,4 @@
 // The inner loops of quantised products. All their sums are exact.
-//
-// VNNI adds four products of bytes in one instruction. The nearest thing in AVX2 saturates, so there both operands are
-// widened to int16 first, and are multiplied in pairs.
 #pragma once
 
 #include <array>
@@ -58,7 +55,10 @@ struct ByteProduct {
 
 void multiplyBytes(const ByteProduct& product, const SumsFinish& finish);
 
-/// Whether this processor widens bytes to multiply them.
+/// What multiplyBytes calls where `multipliesPairs`.
+void multiplyWithoutVnni(const ByteProduct& product, const SumsFinish& finish);
+
+/// Whether this processor multiplies pairs of int16 nearly as fast as bytes, for want of VNNI.
 bool multipliesPairs();
 
 /// An image [height, width, channels], with a filler all around it.

@@ -174,6 +174,7 @@ struct WindowRun {
   const float* weights;
   std::span<const WindowTap> taps;  // Of the first pixel.
   int64_t inputStep;
+  int64_t adjacentTaps;  // How many at a time are one such step apart.
   float* result;
   int64_t pixels;
   int64_t channels;

@@ -42,9 +42,43 @@ void computePixels(const WindowRun& shared, int64_t firstPixel) {
   });
 }
 
+/// A filter whose taps lie in rows of `kWidth`, each one pixel's step from the last. A row's weights stay in registers,
+/// so each input is loaded once for it.
+template <int kWidth, int kPixels>
+HWY_FLATTEN void filterPixels(const WindowRun& shared, int64_t firstPixel) {
+  const WindowRun run = shared;
+  forEachVector(run.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
+    Vector sums[kPixels] = {};
+    for (std::size_t first = 0; first < run.taps.size(); first += kWidth) {
+      Vector weights[kWidth];
+      HWY_UNROLL(8)
+      for (int tap = 0; tap < kWidth; ++tap)
+        weights[tap] = lanes.load(run.weights + run.taps[first].weights + tap * run.channels + channel);
+      const float* input = run.input + run.taps[first].input + firstPixel * run.inputStep + channel;
+      HWY_UNROLL(16)
+      for (int x = 0; x < kPixels + kWidth - 1; ++x, input += run.inputStep) {
+        const Vector value = lanes.load(input);
+        HWY_UNROLL(8)
+        for (int tap = 0; tap < kWidth; ++tap) {
+          if (x - tap >= 0 && x - tap < kPixels) sums[x - tap] = hn::MulAdd(value, weights[tap], sums[x - tap]);
+        }
+      }
+    }
+    HWY_UNROLL(8)
+    for (int pixel = 0; pixel < kPixels; ++pixel) {
+      const int64_t offset = (firstPixel + pixel) * run.channels + channel;
+      lanes.store(finish(sums[pixel], run.epilogue, channel, offset, lanes), run.result + offset);
+    }
+  });
+}
+
 template <WindowOperation kOperation>
 void computeRun(const WindowRun& run) {
   int64_t pixel = 0;
+  if (kOperation == WindowOperation::kFilter && (run.adjacentTaps == 5 || run.adjacentTaps == 7)) {
+    for (; pixel + 8 <= run.pixels; pixel += 8)
+      (run.adjacentTaps == 5 ? filterPixels<5, 8> : filterPixels<7, 8>)(run, pixel);
+  }
   for (; pixel + 6 <= run.pixels; pixel += 6) computePixels<kOperation, 6>(run, pixel);
   for (; pixel + 2 <= run.pixels; pixel += 2) computePixels<kOperation, 2>(run, pixel);
   if (pixel < run.pixels) computePixels<kOperation, 1>(run, pixel);

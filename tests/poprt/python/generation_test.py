@@ -105,7 +105,7 @@ def test_group_query_attention():
     random = np.random.default_rng(0)
     for _ in range(80):
         key_heads, sharing, depth = random.integers(1, 3), random.integers(1, 4), random.choice([16, 32])
-        batch, tokens, past = [(2, 5, 0), (1, 1, 0), (1, 3, 4), (2, 1, 9), (1, 1, 200), (1, 40, 0)][random.integers(6)]
+        batch, tokens, past = [(2, 5, 0), (1, 1, 0), (1, 3, 4), (2, 1, 9), (1, 3, 700), (1, 40, 0)][random.integers(6)]
         parts = {
             name: floats(random, batch, tokens, heads * depth)
             for name, heads in zip("qkv", (key_heads * sharing, key_heads, key_heads), strict=True)
@@ -115,7 +115,7 @@ def test_group_query_attention():
         feed |= {"last": lasts.astype(np.int32), "total": np.array(past + tokens, np.int32)}
         feed |= {name: floats(random, batch, key_heads, past, depth) for name in ("keys", "values")}
         rotates = random.integers(2)
-        tables = {name: floats(random, 300, depth // 2) / 2 for name in ("cos", "sin") if rotates}
+        tables = {name: floats(random, 800, depth // 2) / 2 for name in ("cos", "sin") if rotates}
         attributes = some_of(random, scale=0.2, softcap=2.0, local_window_size=3, rotary_interleaved=1)
         source = microsoft_node(
             "GroupQueryAttention",
@@ -129,7 +129,7 @@ def test_group_query_attention():
             **attributes,
         )
         assert_agrees(source, feed, atol=1e-4)
-    with pytest.raises(poprt.InvalidArgument, match="cannot follow|outside the"):
+    with pytest.raises(poprt.InvalidArgument, match=r"cannot follow|outside the"):
         poprt.InferenceSession(source).run(None, feed | {"last": feed["last"] + 999, "total": feed["total"] + 1})
 
 

@@ -251,3 +251,9 @@ def test_moving_strings():
 def test_what_strings_cannot_do_is_refused(nodes, message):
     with pytest.raises(poprt.Fail, match=message):
         poprt.InferenceSession(model(f"g (string[n] x, bool c) => (string[m] y) {{ {nodes} }}"))
+
+
+def test_an_infinite_feature_is_far_from_every_support_vector():
+    x = np.array([[np.inf, 1], [0, -np.inf], [1, 0]], np.float32)
+    vectors = {"n_supports": 2, "support_vectors": [1.0, 0, 0, 1], "coefficients": [1.0, -2], "rho": [0.5]}
+    check("SVMRegressor", x, kernel_type="RBF", kernel_params=[0.5, 0, 0], **vectors)

@@ -125,3 +125,10 @@ def test_a_report_shows_in_a_notebook():
 def test_what_we_lack_says_what_to_use(use, advice):
     with pytest.raises(poprt.NotSupportedError, match=advice):
         use()
+
+
+def test_a_runner_refuses_axes_in_another_order():
+    runner = runtime.Runner(Compiler.compile(DIGITS, None, CompilerOptions(batch_size=4)))
+    runner.execute({"image": IMAGES[:, 0]}, allocate(runner))
+    with pytest.raises(poprt.Error, match="'image' has the shape"):
+        runner.execute({"image": IMAGES.T}, allocate(runner))

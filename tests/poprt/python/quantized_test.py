@@ -1,11 +1,13 @@
 """Quantised models, whose products take in what follows them, against ONNX Runtime with no optimisations."""
 
+import io
+
 import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
 from onnxruntime import quantization
-from support import reference
+from support import assert_agrees, reference
 
 import poprt
 
@@ -97,3 +99,41 @@ def test_a_dynamically_quantised_network(weights, tmp_path):
     assert_within_rounding(
         tmp_path / "model.onnx", [{"x": net.random.standard_normal((2, t, 22), np.float32)} for t in (1, 9)]
     )
+
+
+@pytest.mark.parametrize("op", ["ConvInteger", "Conv"])
+def test_every_kind_of_convolution(op):
+    random = np.random.default_rng(0)
+    for _ in range(60):
+        rank, (group, channels, outputs) = (
+            random.integers(1, 4),
+            [(1, 4, 5), (2, 4, 6), (4, 4, 4), (4, 4, 8)][random.integers(4)],
+        )
+        net = Network(0)
+        weights = random.integers(-60, 60, (outputs, channels // group, *[random.choice([1, 3, 5])] * rank), np.int8)
+        values = {
+            "w": weights,
+            "zero": np.int8(random.choice([0, 3])),
+            "level": np.uint8(100),
+            "step": np.float32(1 / 16),
+        }
+        net.weights = [numpy_helper.from_array(np.asarray(value), name) for name, value in values.items()]
+        window = {
+            "group": group,
+            "strides": random.integers(1, 3, rank),
+            "dilations": [random.choice([1, 1, 2])] * rank,
+            "pads": random.integers(0, 3, 2 * rank),
+        }
+        levels = net.add("QuantizeLinear", "x", "step", "level")
+        if op == "Conv":
+            net.add(
+                op,
+                net.add("DequantizeLinear", levels, "step", "level"),
+                net.add("DequantizeLinear", "w", "step", "zero"),
+                **window,
+            )
+        else:
+            net.add("Cast", net.add(op, levels, "w", "level", "zero", **window), to=onnx.TensorProto.FLOAT)
+        feed = {"x": random.standard_normal((2, channels, *[10] * rank), np.float32)}
+        net.save(source := io.BytesIO(), feed["x"].shape)
+        assert_agrees(source.getvalue(), feed, atol=1e-3)

@@ -14,7 +14,13 @@ export PYTHONDONTWRITEBYTECODE=1 ORT_DISABLE_TELEMETRY=1 PIP_ROOT_USER_ACTION=ig
 cd "$work"
 
 echo "It needs nothing past manylinux_2_28"
-[[ $("$python" -m auditwheel show "$wheel" | tr '\n' ' ') =~ platform\ +tag:\ +\"manylinux_2_(1[0-9]|2[0-8])_x86_64\" ]] || fail "auditwheel disagrees"
+"$python" -m zipfile --extract "$wheel" contents
+needs=$(find contents -type f \( -name '*.so*' -o -name poprt \) -exec readelf --dynamic --version-info {} +)
+newest=$(grep -oE 'Name: GLIBC_[0-9.]+' <<<"$needs" | cut -d_ -f2 | sort -V | tail -n 1)
+[[ $(printf '%s\n' "$newest" 2.28 | sort -V | tail -n 1) == 2.28 ]] || fail "it needs glibc $newest"
+while read -r library; do
+  [[ $library =~ ^(lib(c|m|dl|rt|pthread)|ld-linux-x86-64)\.so || -n $(find contents -name "$library") ]] || fail "it lacks $library"
+done < <(sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p' <<<"$needs" | sort -u)
 
 echo "On Python 3.11, with only what it asks for: the README's example, and the command"
 "$("$root/tools/environment" build)/bin/python" -m venv --without-pip bare

@@ -219,3 +219,35 @@ for _ in range(20):
     print(os.waitpid(child, 0)[1], end="")
 """
     assert run_script(script, DIGITS) == "0" * 20  # It also exits cleanly, with its daemon threads in mid-request.
+
+
+def test_an_earlier_exit_handler_can_join_a_thread_that_runs():
+    script = """
+import atexit, sys, threading
+stop = threading.Event()
+atexit.register(lambda: (stop.set(), thread.join(), print("joined")))
+import numpy as np, poprt
+session = poprt.InferenceSession(sys.argv[1])
+def work():
+    while not stop.is_set(): session.run(None, {"image": np.zeros((64, 1, 8, 8), np.float32)})
+thread = threading.Thread(target=work, daemon=True)
+thread.start()
+"""
+    assert "joined" in run_script(script, DIGITS)
+
+
+def test_an_overridden_dimension_stays_fixed():
+    options = poprt.SessionOptions()
+    options.add_free_dimension_override_by_name("n", 2)
+    session = poprt.InferenceSession(model("g (float[n] a, float[n] b) => (float[n] y) { y = Add(a, b) }"), options)
+    for sizes in [(3, 1), (3, 3)]:
+        with pytest.raises(poprt.InvalidArgument):
+            session.run(None, {name: np.ones(size, np.float32) for name, size in zip("ab", sizes, strict=True)})
+
+
+def test_errors_about_strings_use_the_models_own_names():
+    session = poprt.InferenceSession(model("g (string[n] x) => (string[n] y) { y = Identity(x) }"))
+    with pytest.raises(poprt.InvalidArgument, match=r"'x'.*\[1,1\], but the model takes \[-1\]"):
+        session.run(None, {"x": [["a"]]})
+    with pytest.raises(poprt.InvalidArgument, match="'x' cannot be a stream's state"):
+        session.open_stream({"y": "x"})

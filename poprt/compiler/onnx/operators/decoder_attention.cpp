@@ -73,6 +73,7 @@ class GroupedAttention {
 
   Results lower() {
     const Size total = node_.sizes(kTotalLength).at(0);
+    graph_.requireAtMost(tokens(), total, "has more new tokens than its total length");
     const Value starts = startsOf(total);
     const Value query = rotated(headsOf(kQuery, 0, heads_), starts);
     const Value keys = extended(kPastKey, rotated(headsOf(kKey, heads_, keyHeads_), starts), starts, total);

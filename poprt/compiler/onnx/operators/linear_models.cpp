@@ -68,7 +68,9 @@ Value kernelValues(OnnxNode& node, int64_t vectors) {
   if (kernel == "RBF") {
     const auto squares = [&](Value x) { return graph.reduce(graph.apply(kMultiply, {x, x}), Reduction::kSum, {1}); };
     const Value both = graph.apply(kAdd, {squares(rows), graph.reshape(squares(support), {vectors})});
-    const Value distances = graph.apply(kSubtract, {both, graph.apply(kMultiply, products, 2)});
+    const Value isInfinite = graph.apply(kEqual, both, std::numeric_limits<double>::infinity());
+    const Value distances =
+        graph.apply(kSelect, {isInfinite, both, graph.apply(kSubtract, {both, graph.apply(kMultiply, products, 2)})});
     return graph.apply(kExp, {graph.apply(kMultiply, distances, -gamma)});
   }
   const Value shifted = graph.apply(kAdd, graph.apply(kMultiply, products, gamma), offset);

@@ -82,9 +82,12 @@ Value OnnxNode::standFor(const Bundle& bundle) const {
 }
 
 std::optional<OnnxNode::Attribute> OnnxNode::anyAttribute(std::string_view name) {
-  const auto found = unread_.find(name);
-  if (found == unread_.end()) return std::nullopt;
-  return std::move(unread_.extract(found).mapped());
+  if (const auto unread = unread_.find(name); unread != unread_.end()) {
+    read_.erase(unread->first);
+    read_.insert(unread_.extract(unread));
+  }
+  const auto found = read_.find(name);
+  return found != read_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 Value OnnxNode::choose(Value condition, Value ifTrue, Value ifFalse) const {

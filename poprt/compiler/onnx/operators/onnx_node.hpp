@@ -152,6 +152,7 @@ class OnnxNode {
  private:
   std::vector<std::optional<Value>> inputs_;
   std::map<std::string, Attribute, std::less<>> unread_;
+  std::map<std::string, Attribute, std::less<>> read_;  // A lowering may read an attribute any number of times.
 };
 
 /// Counts a negative axis from the end, and refuses one that does not exist.

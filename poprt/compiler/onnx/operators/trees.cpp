@@ -214,6 +214,10 @@ Results treeEnsembleClassifier(OnnxNode& node) {
   }
   const bool isBinary = lengthOf(labels) == 2 && voted.size() == 1;
   const bool hasOneScore = isBinary && voted.contains(0) && base.size() < 2;
+  if (isBinary && !hasOneScore && !base.empty())
+    fail(
+        "its base_values are ambiguous: with votes for one of two classes, give the votes to class 0, and one base "
+        "value");
   const Value votes = aggregateVotes(node, std::move(trees), hasOneScore ? 1 : lengthOf(labels), Aggregate::kSum);
   const Value scores = plusBaseValues(graph, votes, base);
   const Value winners =

@@ -80,7 +80,7 @@ TEST(Quantization, DequantizedProductsRunOnBytes) {
   const Program program = device::link(executable->getPopefModel()).program;
   const auto product = std::ranges::find_if(program.steps, [](const Step& step) { return isPacked(step.primitive); });
   ASSERT_NE(product, program.steps.end());
-  EXPECT_EQ(program.tensors[product->result].type.element, DataType::S32);
+  EXPECT_EQ(program.tensors[product->operands[1]].type.element, DataType::S8);
 }
 
 TEST(Importer, RefusesWhatIsPastItsLimits) {

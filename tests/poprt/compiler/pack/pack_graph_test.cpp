@@ -1,6 +1,7 @@
 // A packed request must give what the unpacked model gives for that request alone, at its own length.
 #include <cmath>
 
+#include "runtime/device/linked_program.hpp"
 #include "tests/support/packs.hpp"
 
 namespace poprt::test {
@@ -102,6 +103,19 @@ TEST(Pack, ConfinesAttentionPositionsAndPooling) {
   expectPackable(encoder(), options, 3e-2);
   expectPackable(modelWith("float y", "h = Identity(x)" + attention(R"(
     low = Constant<value = float {-1e9}>()  isPadding = Less(mask, low)  masked = Where(isPadding, low, scores))")));
+}
+
+TEST(Pack, QuantisesEachRequestByItsOwnRange) {
+  const std::string model = modelWith("float y", R"(
+    step = Constant<value = float {0.01}>()  none = Constant<value = int8 {0}>()  w = QuantizeLinear(dense, step, none)
+    q, scale, z = DynamicQuantizeLinear(x)  sums = MatMulInteger(q, w, z)  wide = Cast<to = 1>(sums)
+    steps = Mul(ones, step)  both = Mul(scale, steps)  product = Mul(wide, both)  biased = Add(product, ones)  y = Add(biased, x))");
+  expectPackable(model);
+  // The scales stay in a table of the requests, and are never spread over the tokens.
+  const Program program = device::link(Compiler::compile(model, {}, packing())->getPopefModel()).program;
+  const auto* product = std::get_if<QuantizedProduct>(&program.steps.back().primitive);
+  ASSERT_NE(product, nullptr);
+  EXPECT_TRUE(product->owners && product->residual);
 }
 
 // NOLINTBEGIN(bugprone-suspicious-missing-comma): long models take several lines.

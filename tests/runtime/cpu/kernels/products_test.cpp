@@ -155,6 +155,14 @@ TEST(Convolution, Depthwise3x3MatchesPlainLoops) {
   });
 }
 
+TEST(Convolution, WideDepthwiseMatchesPlainLoops) {
+  onEachTarget(6, [](Random& random) {
+    WindowCase given = threeByThree(random, random.pick({1, 1, 2}), {1, 7, random.between(14, 30)});
+    given.window.size = {random.between(1, 7), random.pick({5, 7})};
+    checkConvolution(random, given, random.between(2, 20), 1, 1, false);
+  });
+}
+
 TEST(Convolution, ByWinogradTakesHalfWeights) {
   onEachTarget(1, [](Random& random) {
     const Array input = randomFloats(random, {2, 8, 8, 40});

@@ -14,6 +14,14 @@ Array extremeBytes(Random& random, const TensorType& type) {
   });
 }
 
+/// Small ones, with a few of the largest among them.
+Array mostlySmallBytes(Random& random, const TensorType& type) {
+  return tabulate(type, [&](const Shape&) {
+    return (random.between(0, 90) == 0 ? 255 : random.pick({0, 2, 127, 128, 128})) -
+           (type.element == DataType::S8 ? 128 : 0);
+  });
+}
+
 Array packedBytes(const Array& matrix) {
   const TensorType& type = matrix.type();
   return tabulate({DataType::S8, {ceilDiv(type.dim(1), 16), ceilDiv(type.dim(0), 4), 16, 4}},
@@ -27,10 +35,14 @@ void checkByteSums(Random& random, const WindowCase& given, int64_t channels, in
                    bool pack) {
   Shape shape = given.input;
   shape.push_back(channels);
-  const Array input = extremeBytes(random, {random.pick({DataType::U8, DataType::S8}), shape});
+  const Array input =
+      (random.flip() ? extremeBytes : mostlySmallBytes)(random, {random.pick({DataType::U8, DataType::S8}), shape});
   const QuantizedProduct primitive{.window = given.window, .depthwise = depthwise, .packed = pack};
   const int64_t depth = primitive.depthOf(input.type());
-  const Array weights = extremeBytes(random, {DataType::S8, {depth, columns}});
+  const int64_t narrowColumns = random.pick({0, 0, 16, 99});
+  const Array weights = tabulate({DataType::S8, {depth, columns}}, [&](const Shape& at) {
+    return at[1] < narrowColumns ? random.pick({-64, -64, 5, 64}) : random.pick({-128, -128, -3, 127, 127});
+  });
   const Array offsets = randomArray(random, {DataType::S32, {columns}});
   const int64_t filler = random.between(0, 255);
 
@@ -68,7 +80,7 @@ TEST(QuantizedProduct, SumsAreExact) {
     checkByteSums(random, WindowCase(random), random.pick({1, 3, 8, 37}), random.between(1, 70), false,
                   random.between(0, 3) > 0);
   };
-  onEachTarget(25, check);
+  onEachTarget(40, check);
   Random random;
   for (int trial = 0; trial < 10; ++trial) check(random);  // On VNNI, if there is any.
 }
