@@ -144,7 +144,7 @@ class _BaseRunner:
     get_model_outputs = get_execute_outputs
 
     def _check_shape(self, name: str, array: Array) -> None:
-        """The runner sees only bytes. An array may be flat, or differ by axes of size 1, but not have its axes in another order."""
+        """The runner sees only bytes. An array may be flat, or differ by axes of size 1, but not be transposed."""
         if name not in self._shapes or array.ndim <= 1:
             return
         given, wanted = list(array.shape), list(self._shapes[name])
