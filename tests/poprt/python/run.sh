@@ -19,7 +19,7 @@ needs=$(find contents -type f \( -name '*.so*' -o -name poprt \) -exec readelf -
 newest=$(grep -oE 'Name: GLIBC_[0-9.]+' <<<"$needs" | cut -d_ -f2 | sort -V | tail -n 1)
 [[ $(printf '%s\n' "$newest" 2.28 | sort -V | tail -n 1) == 2.28 ]] || fail "it needs glibc $newest"
 while read -r library; do
-  [[ $library =~ ^(lib(c|m|dl|rt|pthread)|ld-linux-x86-64)\.so || -n $(find contents -name "$library") ]] || fail "it lacks $library"
+  [[ $library =~ ^(lib(c|m|dl|rt|pthread|gcc_s)|ld-linux-x86-64)\.so || -n $(find contents -name "$library") ]] || fail "it lacks $library"
 done < <(sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p' <<<"$needs" | sort -u)
 
 echo "On Python 3.11, with only what it asks for: the README's example, and the command"

@@ -29,9 +29,11 @@ Results rotaryEmbedding(OnnxNode& node) {
   const int64_t rotated = named > 0 ? named : 2 * node.inputType(2).dim(1);
   const int64_t depth = type.rank() == 4 ? type.dim(3) : heads > 0 ? type.dim(2) / heads : rotated;
   if (depth == 0 || rotated > 2 * node.inputType(2).dim(1)) fail("its tables do not suit heads of {}", depth);
-  const Value x = type.rank() == 4
-                      ? graph.transpose(node.input(), {0, 2, 1, 3})
-                      : graph.reshape(node.input(), {type.size(0), type.size(1), type.dim(2) / depth, depth});
+  const auto byHeads = [&] {
+    if (type.rank() == 4) return graph.transpose(node.input(), {0, 2, 1, 3});
+    return graph.reshape(node.input(), {type.size(0), type.size(1), type.dim(2) / depth, depth});
+  };
+  const Value x = byHeads();
   const Value given = graph.cast(node.input(1), DataType::S64);
   const Value positions = node.inputType(1).rank() == 2
                               ? graph.broadcast(given, graph.shapeOf(x).part(0, 2))
@@ -108,7 +110,8 @@ class GroupedAttention {
   Value rotated(Value x, Value starts) {
     if (!rotates_) return x;
     if (!positions_) {
-      positions_ = node_.optionalInput(kPositions) ? graph_.broadcast(node_.input(kPositions), {batch(), tokens()})
+      const Sizes perToken = {batch(), tokens()};
+      positions_ = node_.optionalInput(kPositions) ? graph_.broadcast(node_.input(kPositions), perToken)
                                                    : consecutivePositions(graph_, starts, graph_.typeOf(x));
     }
     return graph_.emit(rotation_, {x, *positions_, node_.input(kCosines), node_.input(kSines)});

@@ -24,8 +24,11 @@ TEST(FuseQuantized, TakesInRequantisingAndResiduals) {
   expectQuantizedSteps(levels + "y = Relu(d)", "quantized_product", {0, 1, 3, 50});
   expectQuantizedSteps(levels + "r = QuantizeLinear(d, two, z)  y = DequantizeLinear(r, two, z)", "quantized_product",
                        {-4, 0, 4, 50});
-  expectQuantizedSteps(levels + "a = Add(x, d)  r = QuantizeLinear(a, half, z)  y = DequantizeLinear(r, half, z)",
-                       "quantized_product", {-7, 1, 4, 65});
+  expectQuantizedSteps(
+      R"(v = Constant<value = int8[1,1,1] {1}>()  other = DequantizeLinear(v, one)  same = Conv(x, other)
+    k = QuantizeLinear(same, s, z)  e = DequantizeLinear(k, s, z) )" +
+          levels + "a = Add(e, d)  r = QuantizeLinear(a, half, z)  y = DequantizeLinear(r, half, z)",
+      "quantized_product quantized_product", {-7, 1, 4, 65});
   expectQuantizedSteps(levels + "p = MaxPool<kernel_shape = [2], strides = [2]>(d)  y = Identity(p)",
                        "quantized_product pool elementwise", {1, 50});
 }
