@@ -18,6 +18,7 @@ Graph splitExpressions(const Graph& source) {
     if (elementwise == nullptr) return graph.emit(*source[original].primitive(), values);
     for (Instruction instruction : elementwise->expression) {
       std::vector<Value> operands;
+      operands.reserve(instruction.arguments.size());
       for (int& argument : instruction.arguments)
         operands.push_back(values[std::exchange(argument, static_cast<int>(operands.size()))]);
       values.push_back(graph.emit(Elementwise{{instruction}}, operands));

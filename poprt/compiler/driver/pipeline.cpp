@@ -104,7 +104,7 @@ onnx::ImportedModel importWithPatterns(const Source& source, const CompilerOptio
 /// branch or a loop, since callers give the inputs of a branch that is not taken any size, usually 0.
 onnx::ImportedModel importOpen(const Source& source, const CompilerOptions& options, const StageProgress& progress) {
   onnx::ImportedModel shared = importWithPatterns(source, options, onnx::OpenAxes::kSharedByName, progress);
-  const auto has = [&]<typename P>(P /*primitive*/) {
+  const auto has = [&]<typename P>(const P& /*primitive*/) {
     return std::ranges::any_of(shared.graph.nodes, [](const Node& node) { return node.as<P>() != nullptr; });
   };
   if (!shared.inputs.sharesSymbols || ((has(Attention()) || has(CachedAttention())) && !has(Enter()))) return shared;

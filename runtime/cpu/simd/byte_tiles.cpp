@@ -86,7 +86,7 @@ HWY_FLATTEN void transformPanel(const int8_t* taps, int64_t tapStride, int64_t c
           HWY_UNROLL(4)
           for (int y = 0; y < 4; ++y)
             hn::StoreU(column[y], Shorts(),
-                       points + (4 * y + x) * kWeightStride + pair * kPanelPairShorts + 2 * v * kLanes);
+                       points + (4 * y + x) * kWeightStride + pair * kPanelPairShorts + kLanes * 2 * v);
         }
       }
     }

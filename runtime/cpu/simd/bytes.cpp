@@ -105,7 +105,7 @@ void multiplyBytes(const ByteProduct& product, const SumsFinish& finish) {
   // Of 1, 2, 4 and 6 rows.
   static constexpr auto kTiles = allTiles(std::make_integer_sequence<int, (kTileRows / 2 + 1) * kTileVectors>());
   constexpr int64_t kTileColumns = kTileVectors * kLanes;
-  constexpr int64_t kFinishedRows = 4 * kTileRows;  // Their sums stay in the L1 cache.
+  constexpr int64_t kFinishedRows = int64_t{4} * kTileRows;  // Their sums stay in the L1 cache.
   const int64_t rows = product.rows.size();
   const int64_t depth = roundUp(product.depth, kQuad);
   auto* const sums = reinterpret_cast<int32_t*>(product.scratch);

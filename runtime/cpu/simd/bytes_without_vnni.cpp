@@ -48,8 +48,8 @@ void widenPanel(const int8_t* panel, int64_t depth, int16_t* wide) {
     for (int v = 0; v < kPanelVectors; ++v) {
       const ShortVector first = pairsOf(panel + v * kLanes * kQuad, 0);
       const ShortVector second = pairsOf(panel + v * kLanes * kQuad, 1);
-      hn::StoreU(first, Shorts(), wide + 2 * v * kLanes);
-      hn::StoreU(second, Shorts(), wide + kPanelPairShorts + 2 * v * kLanes);
+      hn::StoreU(first, Shorts(), wide + kLanes * 2 * v);
+      hn::StoreU(second, Shorts(), wide + kPanelPairShorts + kLanes * 2 * v);
     }
   }
 }

@@ -133,7 +133,7 @@ HWY_NOINLINE void multiplyPairTiles(PairProduct& shared, int64_t rows) {
       for (int pair = 0; pair < program::kQuad; pair += 2, weights += kPanelPairShorts) {
         ShortVector column[kPanelVectors];
         HWY_UNROLL(4)
-        for (int v = 0; v < kPanelVectors; ++v) column[v] = hn::LoadU(Shorts(), weights + 2 * v * kLanes);
+        for (int v = 0; v < kPanelVectors; ++v) column[v] = hn::LoadU(Shorts(), weights + kLanes * 2 * v);
         HWY_UNROLL(12)
         for (int r = 0; r < kRows; ++r) {
           const ShortVector elements = broadcastWord(Shorts(), left + r * product.leftStride + pair);
