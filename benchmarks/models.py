@@ -26,6 +26,7 @@ from harness import (
     print_table,
     runs_for,
     session,
+    shape_flags,
 )
 
 LEAST_FP8_COSINE = 0.98
@@ -38,7 +39,9 @@ def measure(poprt: Poprt, name: str, pairs: int) -> tuple[dict[str, str], bool]:
     feed = {declared.name: saved[declared.name] for declared in reference.get_inputs()}
     archive = poprt.compile(model, feed)
     try:
-        verdict = f"fits in {json.loads(poprt('report', archive, '--json'))['tile_bytes']['max'] / 1024:.0f} KiB"
+        # With no chip named, a long recurrent layer is not unrolled, and its archive has no plan.
+        report = json.loads(poprt("report", model, "--json", "--ipu_version", "ipu21", *shape_flags(feed)))
+        verdict = f"fits in {report['tile_bytes']['max'] / 1024:.0f} KiB"
     except FailedError as failure:
         if "Out of memory" not in str(failure):
             raise
