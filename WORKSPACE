@@ -1,6 +1,6 @@
 workspace(name = "poprt")
 
-load("//third_party:environment.bzl", "build_environment")
+load("//third_party:environment.bzl", "build_environment", "server_environment")
 
 # Stands in for the rule sets that Bazel would otherwise download.
 local_repository(
@@ -11,4 +11,9 @@ local_repository(
 build_environment(
     name = "environment",
     build_file = "//third_party:environment.BUILD",
+)
+
+server_environment(
+    name = "server_environment",
+    build_file = "//third_party:server_environment.BUILD",
 )

@@ -1,7 +1,7 @@
 """Dependencies point down this list and never up. Packages on one line do not see each other."""
 
 _LAYERS = [
-    ["poprt/cli", "poprt/python"],
+    ["poprt/cli", "poprt/python", "poprt/server"],
     ["poprt/compiler"],
     ["poprt/compiler/driver"],
     ["poprt/compiler/cpu", "poprt/compiler/ipu"],

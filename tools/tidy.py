@@ -113,13 +113,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--environment", type=Path, required=True)
     parser.add_argument("--peer", type=Path, required=True)
+    parser.add_argument("--server", type=Path, required=True)
     parser.add_argument("--cache", type=Path, required=True)
     parser.add_argument("files", type=Path, nargs="+")
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
-    flags = [*compiler_flags(arguments.environment), f"-isystem{arguments.peer}/include/onnxruntime/core/session"]
+    common = [*compiler_flags(arguments.environment), f"-isystem{arguments.peer}/include/onnxruntime/core/session"]
 
     def passes(unit: list[Path]) -> bool:
+        flags = [*common, f"-isystem{arguments.server}/include"] if "server" in unit[0].parts else common
         stamp = arguments.cache / fingerprint(unit, repr([shutil.which("clang-tidy"), flags]))
         if stamp.exists():
             return True

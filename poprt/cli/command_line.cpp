@@ -231,6 +231,7 @@ int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   addCommand<BenchCommand>(app, "bench", "Time an archive", out);
   addCommand<ReportCommand>(app, "report", "Show an archive's or a model's tile memory and simulated cycles", out);
   addCommand<InspectCommand>(app, "inspect", "Check an archive and list its contents, or a model's", out);
+  app.add_subcommand("serve", "Serve models over HTTP and gRPC");  // For the help. The server reads its own flags.
 
   app.option_defaults()->group("Without a subcommand, as in Graphcore's PopRT");
   poprt_form::Command poprtForm;
@@ -244,9 +245,11 @@ int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
     return status;
   };
   try {
-    if (arguments.empty()) throw UsageError("give a command: compile, compare, run, bench, report or inspect");
+    if (arguments.empty()) throw UsageError("give a command: compile, compare, run, bench, report, inspect or serve");
+    if (arguments.front() == "serve") becomeServer({arguments.begin() + 1, arguments.end()});
     const std::vector<std::string> known = poprt_form::withoutLackingFlags(arguments);
     app.parse(std::vector(known.rbegin(), known.rend()));  // CLI11 takes them from the back.
+    if (app.got_subcommand("serve")) throw UsageError("serve must come first");
     if (configFile) applyConfig(*configFile, app, poprtForm);
     if (app.get_subcommands().empty()) poprtForm.run(out);
   } catch (const CLI::Success& helpOrVersion) {

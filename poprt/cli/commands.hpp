@@ -104,4 +104,7 @@ struct InspectCommand {
   void run(std::ostream& out) const;
 };
 
+/// Replaces this process with poprt-server, which lies beside its program.
+[[noreturn]] void becomeServer(std::vector<std::string> arguments);
+
 }  // namespace poprt::cli

@@ -219,9 +219,9 @@ class Session {
 };
 
 runtime::RunOptions runOptionsOf(const runtime::Cancellation& cancellation, std::optional<double> seconds,
-                                 std::optional<uint64_t> seed) {
+                                 std::optional<uint64_t> seed, int priority) {
   constexpr double kMostSeconds = 1e9;
-  runtime::RunOptions options{.cancellation = cancellation, .seed = seed};
+  runtime::RunOptions options{.cancellation = cancellation, .seed = seed, .priority = priority};
   if (seconds && *seconds < kMostSeconds)
     options.deadline = std::chrono::steady_clock::now() + std::chrono::duration_cast<std::chrono::nanoseconds>(
                                                               std::chrono::duration<double>(std::max(*seconds, 0.0)));
@@ -236,7 +236,8 @@ void bindSession(nb::module_& module) {
       .def("cancel", &runtime::Cancellation::cancel)
       .def("is_cancelled", &runtime::Cancellation::isCancelled);
   nb::class_<runtime::RunOptions>(module, "RunOptions")
-      .def(nb::new_(&runOptionsOf), nb::arg("cancellation"), nb::arg("seconds").none(), nb::arg("seed").none());
+      .def(nb::new_(&runOptionsOf), nb::arg("cancellation"), nb::arg("seconds").none(), nb::arg("seed").none(),
+           nb::arg("priority"));
   nb::class_<SessionStream>(module, "Stream")
       .def("run", &SessionStream::run, nb::arg("names").none(), nb::arg("feed"), nb::arg("options").none())
       .def("state", &SessionStream::state)

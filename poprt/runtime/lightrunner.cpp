@@ -40,7 +40,7 @@ class LightRunner::State final : public detail::Dispatcher {
     } catch (...) {
       failure = std::current_exception();
     }
-    results.deliver(failure);
+    results.deliver(failure, {});
     return futures;
   }
 

@@ -15,6 +15,7 @@ Server::Settings settingsOf(const RuntimeConfig& config) {
   if (config.ringBufferSizeMultiplier < 1) {
     fail("ringBufferSizeMultiplier must be at least 1, not {}", config.ringBufferSizeMultiplier);
   }
+  if (config.maxBatchRows < 0) fail("maxBatchRows cannot be negative");
   if (std::min({config.timeoutNS, config.batchSizeTimeoutNS, config.dataParallelTimeoutNS}).count() < 0) {
     fail("timeoutNS, batchSizeTimeoutNS and dataParallelTimeoutNS cannot be negative");
   }
@@ -68,6 +69,13 @@ OutputTensors ModelRunner::run(const InputTensors& inputs, const OutputMemoryVie
 std::future<OutputTensors> ModelRunner::runAsync(const InputTensors& inputs, const OutputMemoryView& buffers,
                                                  const RunOptions& options) {
   return static_cast<Server&>(dispatcher()).runAsync(inputs, buffers, options);
+}
+
+void ModelRunner::submit(const InputTensors& inputs, CompletionHandler done, const RunOptions& options) {
+  auto& server = static_cast<Server&>(dispatcher());
+  auto [request, outputs] =
+      acceptShaped(static_cast<const detail::ShapedBatcher&>(server.batcher()), inputs, {}, options);
+  server.submit(std::move(request), std::move(outputs), std::move(done));
 }
 
 HostValues ModelRunner::runValues(const HostValues& inputs, const RunOptions& options) {

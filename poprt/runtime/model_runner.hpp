@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "poprt/executable.hpp"
+#include "poprt/runtime/completion.hpp"
 #include "poprt/runtime/device_runner.hpp"
 #include "poprt/runtime/host_tensor.hpp"
 #include "poprt/runtime/host_value.hpp"
@@ -43,6 +44,10 @@ class ModelRunner : public DeviceRunner {
   /// not.
   std::future<OutputTensors> runAsync(const InputTensors& inputs, const OutputMemoryView& buffers = {},
                                       const RunOptions& options = {});
+
+  /// Queues such a request and never blocks: if its priority has no room, it throws QueueFullError. The inputs'
+  /// memory must live until `done` is called, which it is unless this throws.
+  void submit(const InputTensors& inputs, CompletionHandler done, const RunOptions& options = {});
 
   /// As `run`, for a model with strings, sequences, maps or optionals among its inputs or outputs. An optional input
   /// may be left out.

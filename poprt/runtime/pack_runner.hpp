@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "poprt/executable.hpp"
+#include "poprt/runtime/completion.hpp"
 #include "poprt/runtime/device_runner.hpp"
+#include "poprt/runtime/run_options.hpp"
 #include "poprt/runtime/runtime_config.hpp"
 
 namespace poprt::runtime {
@@ -24,6 +26,9 @@ class PackRunner : public DeviceRunner {
   PackRunner(const std::shared_ptr<Executable>& executable, const PackRunnerConfig& config = PackRunnerConfig());
 
   using DeviceRunner::operator=;
+
+  /// As ModelRunner::submit. The inputs have the shapes that getRequestInputs gives for one length.
+  void submit(const InputTensors& inputs, CompletionHandler done, const RunOptions& options = {});
 
   /// The tensors that a request must name, with the shapes of one request of this length.
   std::vector<InputDesc> getRequestInputs(int64_t length) const;

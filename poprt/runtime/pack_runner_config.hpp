@@ -84,6 +84,9 @@ struct PackRunnerConfig {
 
   /// As in RuntimeConfig.
   int numThreads = 0;
+
+  /// How many packs of one priority may wait for each replica. 0 leaves that to enablePrefetchDatastreams.
+  int64_t maxQueuedPacks = 0;
 };
 
 }  // namespace poprt::runtime

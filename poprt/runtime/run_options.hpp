@@ -36,6 +36,10 @@ struct RunOptions {
   /// Asked between steps, and while `run` waits, on any of those threads. From when it is true, the request counts as
   /// cancelled. It must be quick, and may neither throw nor use the runner.
   std::function<bool()> isInterrupted;
+
+  /// A free device takes a batch of the highest priority that has one. Each priority has its own batches, and its own
+  /// room in the queue. Above 0, a request never waits for company.
+  int priority = 0;
 };
 
 }  // namespace poprt::runtime

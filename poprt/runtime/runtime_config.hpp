@@ -40,7 +40,7 @@ struct RuntimeConfig {
   /// Whether loading checks the weights against their checksums. The rest of an archive is always checked.
   bool checkPackageHash = true;
 
-  /// How many batches may wait for each replica. Past that, `executeAsync` blocks.
+  /// How many batches of one priority may wait for each replica. Past that, `executeAsync` blocks and `submit` throws.
   int64_t ringBufferSizeMultiplier = 2;
 
   /// Resets a device before its next batch, after an ApplicationRuntimeError or one that asks for IPU_RESET.
@@ -74,6 +74,10 @@ struct RuntimeConfig {
   /// ModelRunner::run refuses a request whose outputs would take more than this. With open axes or loops, a request
   /// also fails where its activations would, before that memory is used.
   uint64_t maxRequestBytes = uint64_t{8} << 30;
+
+  /// With open axes, requests share a batch only up to this sum of the first axis of their first input. 0 sets no
+  /// bound.
+  int64_t maxBatchRows = 0;
 };
 
 }  // namespace poprt::runtime

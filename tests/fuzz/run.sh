@@ -1,17 +1,19 @@
 #!/usr/bin/env bash
 # Runs a libFuzzer target under AddressSanitizer and UndefinedBehaviorSanitizer.
 #
-#   tests/fuzz/run.sh importer|archive|npy [SECONDS [LIBFUZZER_FLAG ...]]
+#   tests/fuzz/run.sh importer|archive|npy|http|grpc [SECONDS [LIBFUZZER_FLAG ...]]
 #
 # The corpus and any findings stay in the cache folder that it prints.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
-target=${1:?usage: tests/fuzz/run.sh importer|archive|npy [SECONDS [LIBFUZZER_FLAG ...]]}
+target=${1:?usage: tests/fuzz/run.sh importer|archive|npy|http|grpc [SECONDS [LIBFUZZER_FLAG ...]]}
 build=$(tools/environment build)
 folder=${XDG_CACHE_HOME:-$HOME/.cache}/poprt/fuzz
 mkdir -p "$folder/findings"
 
-if [[ ! -d $folder/corpus ]]; then
+if [[ $target == http || $target == grpc ]]; then
+  "$(tools/environment client)/bin/python" tests/fuzz/make_requests.py "$folder/corpus"
+elif [[ ! -d $folder/corpus/$target ]]; then
   ./bazelw run --noshow_progress //:install -- "$folder/poprt"
   "$build/bin/python" tests/fuzz/make_seeds.py "$folder/poprt/bin/poprt" "$folder/corpus"
 fi

@@ -4,20 +4,23 @@
 export LC_ALL=C
 environment=$(dirname "$(dirname "$(realpath "$POPRT_PATCHELF")")")
 patchelf=$environment/bin/patchelf
+server_libraries=$(dirname "$(realpath "$POPRT_GRPC")")
 
 symbols_defined_by() {
   "$environment/bin/x86_64-conda-linux-gnu-nm" --dynamic --defined-only --without-symbol-versions "$@" |
     awk 'NF == 3 && $2 != "A" { print $3 }' | sort -u
 }
 
-# copy_needed_libraries FOLDER FILE...: each library of the environment that the files need, directly or not.
+# copy_needed_libraries FOLDER FILE...: each library of the environments that the files need, directly or not.
 copy_needed_libraries() {
-  local folder=$1 pending=("${@:2}") name
+  local folder=$1 pending=("${@:2}") name source
   while ((${#pending[@]})); do
     for name in $("$patchelf" --print-needed "${pending[0]}"); do
-      if [[ -e $environment/lib/$name && ! -e $folder/$name ]]; then
-        install "$environment/lib/$name" "$folder/$name"
-        "$environment/bin/x86_64-conda-linux-gnu-strip" --strip-debug "$folder/$name"
+      source=$environment/lib/$name
+      [[ -e $source ]] || source=$server_libraries/$name
+      if [[ -e $source && ! -e $folder/$name ]]; then
+        install "$source" "$folder/$name"
+        "$environment/bin/x86_64-conda-linux-gnu-strip" --strip-unneeded "$folder/$name"
         pending+=("$folder/$name")
       fi
     done
@@ -39,13 +42,13 @@ put_first() {
 stage_binaries() {
   local stage=$1 bundle=$1/lib/poprt allocator=$1/lib/poprt-allocator modules=() file name
   mkdir -p "$bundle" "$allocator"
-  install -D bin/poprt "$stage/bin/poprt"
+  install -D -t "$stage/bin" bin/poprt bin/poprt-server
   install "libpoprt_runtime.so.$POPRT_SOVERSION" "libpoprt_compiler.so.$POPRT_SOVERSION" "$stage/lib"
   for file in "${@:2}"; do
     install "$file" "$stage"
     modules+=("$stage/${file##*/}")
   done
-  local ours=("$stage/bin/poprt" "$stage"/lib/*.so."$POPRT_SOVERSION" "${modules[@]}")
+  local ours=("$stage"/bin/* "$stage"/lib/*.so."$POPRT_SOVERSION" "${modules[@]}")
   copy_needed_libraries "$bundle" "${ours[@]}"
   # The command's allocator lies apart, where no user's program looks for libraries.
   mv "$bundle"/libtbbmalloc* "$allocator"
@@ -91,6 +94,6 @@ stage_binaries() {
   # Ahead of tbbmalloc's, the C++ runtime's operator new leads to malloc. Whatever replaces that then replaces all.
   put_first "$runtime" "$stage/bin/poprt"
   # The system's libgcc comes before ours, which only adds what an old one lacks.
-  for file in "${modules[@]}"; do put_first libgcc_s.so.1 "$file"; done
-  ((${#modules[@]} == 0)) || put_first libgcc_s.so.1 "$stage/bin/poprt"
+  ((${#modules[@]} > 0)) || return 0
+  for file in "${modules[@]}" "$stage"/bin/*; do put_first libgcc_s.so.1 "$file"; done
 }

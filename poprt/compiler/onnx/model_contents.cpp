@@ -54,9 +54,9 @@ ModelContents contentsOf(const std::string& model) {
   if (file.path) contents.files.push_back(*file.path);
   TensorReader tensors(file);
   for (const std::string& location : survey.locations) {
+    if (file.path) contents.files.push_back(file.path->parent_path() / location);
     try {
       contents.parts.push_back(tensors.openExternal(location));
-      contents.files.push_back(file.path->parent_path() / location);
     } catch (const Error&) {
       contents.parts.emplace_back();  // Importing reports it, if the outputs need it.
     }

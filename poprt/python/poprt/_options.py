@@ -91,13 +91,15 @@ class SessionOptions:
 
 
 class RunOptions:
-    """ONNX Runtime's, with two more.
+    """ONNX Runtime's, with three more.
 
     `timeout` is the seconds that each request may take. With a `seed`, random operators give the same draws each time.
+    Of the requests that wait, those of the highest `priority` go first.
     """
 
-    def __init__(self, *, timeout: float | None = None, seed: int | None = None) -> None:
+    def __init__(self, *, timeout: float | None = None, seed: int | None = None, priority: int = 0) -> None:
         self.timeout = timeout
+        self.priority = priority
         self.seed = seed
         self.log_severity_level = -1
         self.log_verbosity_level = 0
@@ -129,7 +131,7 @@ def core_run_options(options: RunOptions) -> _core.RunOptions:
     if not isinstance(options, RunOptions):
         stops, options = options.terminate, RunOptions()  # It is ONNX Runtime's own.
         options.terminate = stops
-    return _core.RunOptions(options._cancellation, options.timeout, options.seed)
+    return _core.RunOptions(options._cancellation, options.timeout, options.seed, options.priority)
 
 
 def check_providers(providers: Sequence[str | tuple[str, dict[Any, Any]]] | None) -> None:

@@ -22,6 +22,7 @@ void checkDeclaration(const InputDesc& desc, const popef::TensorInfo& given) {
 OpenBatcher::OpenBatcher(const std::shared_ptr<const popef::Model>& archive, const RuntimeConfig& config)
     : signature_(archive->metadata, config.validateIOParams),
       maxRequestBytes_(config.maxRequestBytes),
+      maxRows_(config.maxBatchRows),
       program_(device::link(archive).program),
       runsAlone_(program_.hasControlSteps()),
       analysis_(program_),
@@ -63,6 +64,12 @@ OpenBatcher::Measured OpenBatcher::measure(std::size_t /*model*/, const InputTen
                 measured.outputShapes = sizeOutputs(registers);
                 measured.request.load = loadOf(registers);
               });
+  if (maxRows_ > 0) {
+    const int64_t rows = shapes.empty() || shapes.front().empty() ? 1 : shapes.front().front();
+    // The extra half row keeps rounding from turning away the last request that fits.
+    const double share = static_cast<double>(rows) / (static_cast<double>(maxRows_) + 0.5);
+    measured.request.load = std::max(measured.request.load, share);
+  }
   return measured;
 }
 

@@ -38,6 +38,7 @@ class OpenBatcher final : public ShapedBatcher {
   Signature signature_;
   std::vector<std::string> inputNames_;
   uint64_t maxRequestBytes_;
+  int64_t maxRows_;
   program::Program program_;
   bool runsAlone_;
   cpu::Analysis analysis_;

@@ -30,9 +30,10 @@ class PackBatcher final : public Batcher {
   void gather(const Batch& batch, Padding padding, std::byte* staging, model_runtime::Batch& run) const override;
   void scatter(const Batch& batch, const model_runtime::Batch& run) const override;
 
- private:
   /// The length with and without padding.
   std::pair<int64_t, int64_t> lengthsOf(const InputMemoryView& inputs) const;
+
+ private:
   std::optional<int64_t> findSlot(const Batch& batch, int64_t length) const;
 
   /// Where each piece's tokens start on the device.

@@ -2,11 +2,11 @@
 
 #include <optional>
 
-#include "poprt/runtime/host_tensor.hpp"
+#include "poprt/runtime/completion.hpp"
 
 namespace poprt::runtime::detail {
 
-/// The promises behind one request's futures.
+/// The promises behind one request's futures, or its handler.
 class Results {
  public:
   OutputFutureMemoryView promise(const std::vector<OutputDesc>& outputs, const OutputMemoryView& views) {
@@ -23,8 +23,14 @@ class Results {
     return tensors_.emplace(std::promise<OutputTensors>(), std::move(tensors)).first.get_future();
   }
 
+  void promise(OutputTensors tensors, CompletionHandler done) { handler_.emplace(std::move(done), std::move(tensors)); }
+
   /// Gives each future its value, or else the failure.
-  void deliver(const std::exception_ptr& failure) {
+  void deliver(const std::exception_ptr& failure, const RequestTracepoint& times) {
+    if (handler_) {
+      auto [done, tensors] = std::move(*handler_);
+      return done({failure, failure ? OutputTensors() : std::move(tensors), times});
+    }
     const auto keep = [&](auto& promised) {
       auto& [promise, value] = promised;
       failure ? promise.set_exception(failure) : promise.set_value(std::move(value));
@@ -39,6 +45,7 @@ class Results {
 
   std::vector<Promised<TensorMemoryView>> views_;
   std::optional<Promised<OutputTensors>> tensors_;
+  std::optional<std::pair<CompletionHandler, OutputTensors>> handler_;
 };
 
 }  // namespace poprt::runtime::detail

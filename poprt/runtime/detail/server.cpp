@@ -36,7 +36,6 @@ Server::Server(std::shared_ptr<const popef::Model> model, std::unique_ptr<const 
       settings_(settings),
       recorder_(settings.tracepoints),
       replicas_(std::move(model), settings.replicas, recorder_) {
-  while (partFilled_.size() < signature().models().size()) partFilled_.push_back({.model = partFilled_.size()});
   try {
     while (workers_.size() < replicas_.size()) {
       workers_.emplace_back(&Server::serve, this, Staging{popef::io::allocate(batcher_->stagingBytes())});
@@ -62,12 +61,13 @@ void Server::execute(const InputMemoryView& inputs, const OutputMemoryView& outp
   const Clock::time_point submitted = Clock::now();
   Request request = batcher_->accept(inputs, outputs);
   if (tryOnThisThread(request, submitted)) return;
-  for (const auto& [name, future] : submit(std::move(request), submitted, outputs, settings_.loneCaller)) future.get();
+  for (const auto& [name, future] : submit(std::move(request), submitted, outputs, hasteOfWaitingCaller()))
+    future.get();
 }
 
 OutputFutureMemoryView Server::executeAsync(const InputMemoryView& inputs, const OutputMemoryView& outputs) {
   const Clock::time_point submitted = Clock::now();
-  return submit(batcher_->accept(inputs, outputs), submitted, outputs, false);
+  return submit(batcher_->accept(inputs, outputs), submitted, outputs, Haste::kNone);
 }
 
 OutputTensors Server::run(const InputTensors& inputs, const OutputMemoryView& buffers, const RunOptions& options,
@@ -75,7 +75,7 @@ OutputTensors Server::run(const InputTensors& inputs, const OutputMemoryView& bu
   auto [request, outputs] =
       acceptShaped(static_cast<const ShapedBatcher&>(*batcher_), inputs, buffers, options, caches);
   if (tryOnThisThread(request, Clock::now())) return std::move(outputs);
-  std::future<OutputTensors> future = submit(std::move(request), std::move(outputs), settings_.loneCaller);
+  std::future<OutputTensors> future = submit(std::move(request), std::move(outputs), hasteOfWaitingCaller());
   // Some interruptions can be noticed only on the caller's own thread.
   while (options.isInterrupted && future.wait_for(10 * kSweepInterval) == std::future_status::timeout)
     options.isInterrupted();
@@ -85,7 +85,14 @@ OutputTensors Server::run(const InputTensors& inputs, const OutputMemoryView& bu
 std::future<OutputTensors> Server::runAsync(const InputTensors& inputs, const OutputMemoryView& buffers,
                                             const RunOptions& options) {
   auto [request, outputs] = acceptShaped(static_cast<const ShapedBatcher&>(*batcher_), inputs, buffers, options);
-  return submit(std::move(request), std::move(outputs), false);
+  return submit(std::move(request), std::move(outputs), Haste::kNone);
+}
+
+void Server::submit(Request request, OutputTensors outputs, CompletionHandler done) {
+  if (!done) fail("submit needs a function to call, but got an empty one");
+  const auto ticket = ticketFor(std::move(request), Clock::now());
+  ticket->results.promise(std::move(outputs), std::move(done));
+  enqueue(ticket, Haste::kNeverBlock);
 }
 
 void Server::runWatched(Replicas::Lease& lease, model_runtime::Batch& run, double fill, const Request* alone,
@@ -108,34 +115,44 @@ void Server::checkpoint(Watch& watch, bool betweenTrips) {
     if (Clock::now() > *watch.graceEnds)
       throw CancelledError("the runner was destroyed while the request was in a loop");
   }
-  if (stoppableTickets_ > 0 && Clock::now() >= watch.nextSweep) {
-    watch.nextSweep = Clock::now() + kSweepInterval;
-    dropStopped();
-  }
+  if (stoppableTickets_ > 0 && Clock::now() >= nextSweep_.load()) dropStopped();
 }
 
 void Server::dropStopped() {
-  std::vector<Piece> dropped;
-  const auto drop = [&](Batch& batch) {
-    if (!std::ranges::all_of(batch.pieces,
-                             [](const Piece& piece) { return reasonToStop(piece.ticket->options) != nullptr; }))
-      return false;
-    std::ranges::move(batch.pieces, std::back_inserter(dropped));
-    batch = {.model = batch.model};
-    return true;
-  };
+  std::vector<Piece> stopped;
   {
     const std::scoped_lock lock(mutex_);
-    std::ranges::for_each(partFilled_, drop);
-    std::ranges::for_each(ring_, drop);
-    if (std::erase_if(ring_, [](const Batch& batch) { return batch.pieces.empty(); }) > 0) room_.notify_all();
+    const Clock::time_point start = Clock::now();
+    for (auto& [priority, lane] : lanes_) {
+      for (Batch& batch : lane.partFilled) moveStoppedOut(batch, stopped);
+      for (Batch& batch : lane.ring) moveStoppedOut(batch, stopped);
+      if (std::erase_if(lane.ring, [](const Batch& batch) { return batch.pieces.empty(); }) > 0) lane.room.notify_all();
+    }
+    // However long the queue, this takes a hundredth of the time at most.
+    nextSweep_ = start + std::clamp<Clock::duration>(100 * (Clock::now() - start), kSweepInterval, 50 * kSweepInterval);
   }
-  for (const Piece& piece : dropped) finish(piece, reasonToStop(piece.ticket->options));
+  for (const Piece& piece : stopped) finish(piece, reasonToStop(piece.ticket->options));
+}
+
+void Server::moveStoppedOut(Batch& batch, std::vector<Piece>& stopped) const {
+  const auto isStopped = [](const Piece& piece) { return reasonToStop(piece.ticket->options) != nullptr; };
+  if (std::ranges::none_of(batch.pieces, isStopped)) return;
+  Batch rest{.model = batch.model, .firstArrival = batch.firstArrival, .latestArrival = batch.latestArrival};
+  std::vector<Piece> leaving;
+  for (const Piece& piece : batch.pieces) {
+    if (isStopped(piece)) {
+      leaving.push_back(piece);
+    } else if (batcher_->place(rest, piece) == 0) {
+      return;  // First fit may need more rows for fewer requests. Running the batch will then part them.
+    }
+  }
+  std::ranges::move(leaving, std::back_inserter(stopped));
+  batch = std::move(rest);
 }
 
 bool Server::tryOnThisThread(Request& request, Clock::time_point submitted) {
   if (!batcher_->isOneBatch(request)) return false;
-  if (const std::scoped_lock lock(mutex_); !ring_.empty()) return false;
+  if (const std::scoped_lock lock(mutex_); hasFullBatch()) return false;
   std::optional<Replicas::Lease> lease = replicas_.tryAcquire();
   if (!lease) return false;
   try {
@@ -151,40 +168,47 @@ bool Server::tryOnThisThread(Request& request, Clock::time_point submitted) {
 }
 
 OutputFutureMemoryView Server::submit(Request request, Clock::time_point submitted, const OutputMemoryView& outputs,
-                                      bool sendAtOnce) {
+                                      Haste haste) {
   const auto ticket = ticketFor(std::move(request), submitted);
   OutputFutureMemoryView futures =
       ticket->results.promise(signature().models()[ticket->buffers.model].outputs, outputs);
-  enqueue(ticket, sendAtOnce);
+  enqueue(ticket, haste);
   return futures;
 }
 
-std::future<OutputTensors> Server::submit(Request request, OutputTensors outputs, bool sendAtOnce) {
+std::future<OutputTensors> Server::submit(Request request, OutputTensors outputs, Haste haste) {
   const auto ticket = ticketFor(std::move(request), Clock::now());
   std::future<OutputTensors> future = ticket->results.promise(std::move(outputs));
-  enqueue(ticket, sendAtOnce);
+  enqueue(ticket, haste);
   return future;
 }
 
-void Server::enqueue(const std::shared_ptr<Ticket>& ticket, bool sendAtOnce) {
+void Server::enqueue(const std::shared_ptr<Ticket>& ticket, Haste haste) {
   const std::size_t model = ticket->buffers.model;
   const int64_t size = ticket->size;
   if (isStoppable(ticket->options)) ++stoppableTickets_;
   if (size == 0) return finish({ticket}, nullptr);
 
-  const auto hasRoom = [&] { return std::cmp_less(ring_.size() / replicas_.size(), settings_.batchesPerReplica); };
   int64_t placed = 0;
   try {
     std::unique_lock lock(mutex_);
+    Lane& lane = laneOf(ticket->options.priority);
+    const auto hasRoom = [&] {
+      return std::cmp_less(lane.ring.size() / replicas_.size(), settings_.batchesPerReplica);
+    };
+    if (haste == Haste::kNeverBlock && !hasRoom()) {
+      if (isStoppable(ticket->options)) --stoppableTickets_;
+      throw QueueFullError(formatted("the queue is full: {} batches of this priority are waiting", lane.ring.size()));
+    }
     while (placed < size) {
-      if (!hasRoom()) {
+      if (haste != Haste::kNeverBlock && !hasRoom()) {
         const auto batches = static_cast<std::size_t>(ceilDiv(size - placed, batcher_->capacity(model)));
-        blockedBatches_ += batches;
+        lane.blockedBatches += batches;
         maxDepth_ = std::max(maxDepth_, depth());
         std::exception_ptr reason;
-        if (!isStoppable(ticket->options)) room_.wait(lock, hasRoom);
-        while (!reason && !room_.wait_for(lock, kSweepInterval, hasRoom)) reason = reasonToStop(ticket->options);
-        blockedBatches_ -= batches;
+        if (!isStoppable(ticket->options)) lane.room.wait(lock, hasRoom);
+        while (!reason && !lane.room.wait_for(lock, kSweepInterval, hasRoom)) reason = reasonToStop(ticket->options);
+        lane.blockedBatches -= batches;
         if (reason) {
           lock.unlock();
           return finish({ticket, placed, size - placed}, reason);
@@ -192,58 +216,81 @@ void Server::enqueue(const std::shared_ptr<Ticket>& ticket, bool sendAtOnce) {
       }
       // Whole batches go ahead on their own. Only a remainder looks for company.
       Batch whole{.model = model};
-      Batch& batch = size - placed >= batcher_->capacity(model) ? whole : partFilled_[model];
+      Batch& batch = size - placed >= batcher_->capacity(model) ? whole : lane.partFilled[model];
       const bool wasEmpty = batch.pieces.empty();
       const int64_t count = batcher_->place(batch, {ticket, placed, size - placed});
       placed += count;
       batch.latestArrival = Clock::now();
       if (wasEmpty) batch.firstArrival = batch.latestArrival;
-      const bool closes = count == 0 || sendAtOnce || batcher_->isFull(batch);
-      if (closes) close(batch);
+      const bool closes = count == 0 || haste == Haste::kSendAtOnce || batcher_->isFull(batch);
+      if (closes) lane.close(batch);
       if (closes || wasEmpty || isStoppable(ticket->options)) work_.notify_all();
       maxDepth_ = std::max(maxDepth_, depth());
     }
-    if (hasRoom()) room_.notify_one();
+    if (hasRoom()) lane.room.notify_one();
   } catch (const std::bad_alloc&) {
     // Pieces that are already queued point at the caller's memory, so only the futures may tell.
     if (placed < size) finish({ticket, placed, size - placed}, std::current_exception());
   }
 }
 
-void Server::close(Batch& batch) {
-  ring_.push_back(std::move(batch));
-  batch = {.model = ring_.back().model};
+void Server::Lane::close(Batch& batch) {
+  ring.push_back(std::move(batch));
+  batch = {.model = ring.back().model};
+}
+
+std::size_t Server::Lane::depth() const {
+  return blockedBatches + ring.size() +
+         std::ranges::count_if(partFilled, [](const Batch& batch) { return !batch.pieces.empty(); });
+}
+
+Server::Lane& Server::laneOf(int priority) {
+  Lane& lane = lanes_[priority];
+  while (lane.partFilled.size() < signature().models().size())
+    lane.partFilled.push_back({.model = lane.partFilled.size()});
+  return lane;
+}
+
+bool Server::hasFullBatch() const {
+  return std::ranges::any_of(lanes_, [](const auto& entry) { return !entry.second.ring.empty(); });
 }
 
 std::size_t Server::depth() const {
-  return blockedBatches_ + ring_.size() +
-         std::ranges::count_if(partFilled_, [](const Batch& batch) { return !batch.pieces.empty(); });
+  std::size_t sum = 0;
+  for (const auto& [priority, lane] : lanes_) sum += lane.depth();
+  return sum;
 }
 
 Clock::time_point Server::dueTime(const Batch& partFilled) const {
-  if (closing_ || !replicas_.areUsable()) return partFilled.firstArrival;
-  // Nothing would notice that a request has been stopped while it waits for company.
-  if (stoppableTickets_ > 0 &&
-      std::ranges::any_of(partFilled.pieces, [](const Piece& piece) { return isStoppable(piece.ticket->options); }))
-    return partFilled.firstArrival;
-  return std::min(later(partFilled.firstArrival, settings_.afterFirstArrival),
+  const auto cannotWait = [](const Piece& piece) {
+    const RunOptions& options = piece.ticket->options;
+    return options.priority > 0 || options.deadline || reasonToStop(options);
+  };
+  const Clock::time_point first = partFilled.firstArrival;
+  if (settings_.afterFirstArrival.count() == 0 || closing_ || !replicas_.areUsable()) return first;
+  if (std::ranges::any_of(partFilled.pieces, cannotWait)) return first;
+  return std::min(later(first, settings_.afterFirstArrival),
                   later(partFilled.latestArrival, settings_.afterLatestArrival));
 }
 
-Batch* Server::earliestPartFilled() {
+Batch* Server::earliestPartFilled(Lane& lane) const {
   Batch* earliest = nullptr;
-  for (Batch& batch : partFilled_) {
+  for (Batch& batch : lane.partFilled) {
     if (!batch.pieces.empty() && (earliest == nullptr || dueTime(batch) < dueTime(*earliest))) earliest = &batch;
   }
   return earliest;
 }
 
 bool Server::waitForWork(std::unique_lock<std::mutex>& lock) {
-  while (ring_.empty()) {
-    const Batch* next = earliestPartFilled();
-    if (next == nullptr && closing_) return false;
-    const Clock::time_point due = next == nullptr ? Clock::time_point::max() : dueTime(*next);
+  while (!hasFullBatch()) {
+    Clock::time_point due = Clock::time_point::max();
+    for (auto& [priority, lane] : lanes_) {
+      if (const Batch* next = earliestPartFilled(lane)) due = std::min(due, dueTime(*next));
+    }
     if (due <= Clock::now()) break;
+    if (closing_) return false;  // Then every batch is due, so there is none.
+    // Nothing else would notice that a request has been cancelled while it waits for company.
+    if (stoppableTickets_ > 0) due = std::min(due, Clock::now() + kSweepInterval);
     if (due == Clock::time_point::max()) {
       work_.wait(lock);
     } else {
@@ -255,20 +302,24 @@ bool Server::waitForWork(std::unique_lock<std::mutex>& lock) {
 
 std::optional<Batch> Server::take() {
   const Clock::time_point now = Clock::now();
-  std::optional<Batch> batch;
-  // An overdue batch keeps its place in the order, so that a stream of full ones cannot starve it.
-  if (Batch* next = earliestPartFilled();
-      next != nullptr && dueTime(*next) <= (ring_.empty() ? now : ring_.front().latestArrival)) {
-    batch = std::exchange(*next, {.model = next->model});
-  } else if (!ring_.empty()) {
-    batch = std::move(ring_.front());
-    ring_.pop_front();
-    room_.notify_one();
-  } else {
-    return std::nullopt;  // Another worker was quicker.
+  std::erase_if(lanes_, [](const auto& entry) { return entry.first != 0 && entry.second.depth() == 0; });
+  for (auto& [priority, lane] : lanes_) {
+    std::optional<Batch> batch;
+    // An overdue batch keeps its place in the order, so that a stream of full ones cannot starve it.
+    if (Batch* next = earliestPartFilled(lane);
+        next != nullptr && dueTime(*next) <= (lane.ring.empty() ? now : lane.ring.front().latestArrival)) {
+      batch = std::exchange(*next, {.model = next->model});
+    } else if (!lane.ring.empty()) {
+      batch = std::move(lane.ring.front());
+      lane.ring.pop_front();
+      lane.room.notify_one();
+    } else {
+      continue;
+    }
+    for (const Piece& piece : batch->pieces) piece.ticket->started = piece.ticket->started.value_or(now);
+    return batch;
   }
-  for (const Piece& piece : batch->pieces) piece.ticket->started = piece.ticket->started.value_or(now);
-  return batch;
+  return std::nullopt;  // Another worker was quicker.
 }
 
 void Server::serve(Staging staging) {
@@ -352,8 +403,10 @@ void Server::finish(const Piece& piece, const std::exception_ptr& failure) {
   if (isStoppable(ticket.options)) --stoppableTickets_;
   if (!ticket.failure) ticket.deliverHeldOutputs();
   const Clock::time_point now = Clock::now();
-  recorder_.noteRequest({ticket.submitted, ticket.started.value_or(now), now, ticket.size, ticket.failure != nullptr});
-  ticket.results.deliver(ticket.failure);
+  const RequestTracepoint times{ticket.submitted, ticket.started.value_or(now), now, ticket.size,
+                                ticket.failure != nullptr};
+  recorder_.noteRequest(times);
+  ticket.results.deliver(ticket.failure, times);
 }
 
 RunnerStatistics Server::statistics() const {

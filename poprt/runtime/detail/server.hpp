@@ -2,10 +2,12 @@
 //
 //   callers --> a part-filled batch for each model --> ring of full batches --> a worker for each replica
 //
-// A part-filled batch goes on filling until a replica is free to take it, even past its timeout.
+// A part-filled batch goes on filling until a replica is free to take it, even past its timeout. Each priority has a
+// *lane* of its own, with the part-filled batches and the ring.
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <thread>
 
 #include "poprt/executable.hpp"
@@ -55,6 +57,9 @@ class Server final : public Dispatcher {
   std::future<OutputTensors> runAsync(const InputTensors& inputs, const OutputMemoryView& buffers,
                                       const RunOptions& options);
 
+  /// Throws QueueFullError instead of waiting for room. A request of many batches needs room only for its first.
+  void submit(Request request, OutputTensors outputs, CompletionHandler done);
+
   const Batcher& batcher() const { return *batcher_; }
   const Signature& signature() const override { return batcher_->signature(); }
   Replicas& replicas() override { return replicas_; }
@@ -73,29 +78,43 @@ class Server final : public Dispatcher {
   struct Watch {
     const Request* alone = nullptr;  // Null in a shared batch, which no one request may stop.
     std::optional<Clock::time_point> graceEnds;
-    Clock::time_point nextSweep;
   };
+
+  struct Lane {
+    std::vector<Batch> partFilled;  // For each model.
+    std::deque<Batch> ring;
+    std::size_t blockedBatches = 0;  // Of the callers who wait for room in the ring.
+    std::condition_variable room;
+
+    std::size_t depth() const;
+    void close(Batch& batch);
+  };
+
+  enum class Haste { kNone, kSendAtOnce, kNeverBlock };
 
   /// `firstUnit` is where in a lone request the batch starts.
   void runWatched(Replicas::Lease& lease, model_runtime::Batch& run, double fill, const Request* alone,
                   int64_t firstUnit);
   void checkpoint(Watch& watch, bool betweenTrips);
 
-  /// Fails the queued batches whose requests have all been cancelled or are past their deadlines.
+  /// Fails the queued requests that have been cancelled or are past their deadlines.
   void dropStopped();
+  void moveStoppedOut(Batch& batch, std::vector<Piece>& stopped) const;
 
   /// Saves a request that is one batch the trip to a worker and back, if nothing is ahead of it.
   bool tryOnThisThread(Request& request, Clock::time_point submitted);
   OutputFutureMemoryView submit(Request request, Clock::time_point submitted, const OutputMemoryView& outputs,
-                                bool sendAtOnce);
-  std::future<OutputTensors> submit(Request request, OutputTensors outputs, bool sendAtOnce);
-  void enqueue(const std::shared_ptr<Ticket>& ticket, bool sendAtOnce);
+                                Haste haste);
+  std::future<OutputTensors> submit(Request request, OutputTensors outputs, Haste haste);
+  Haste hasteOfWaitingCaller() const { return settings_.loneCaller ? Haste::kSendAtOnce : Haste::kNone; }
+  void enqueue(const std::shared_ptr<Ticket>& ticket, Haste haste);
 
   // These need `mutex_`.
-  void close(Batch& batch);
+  Lane& laneOf(int priority);
+  bool hasFullBatch() const;
   std::size_t depth() const;
   Clock::time_point dueTime(const Batch& partFilled) const;
-  Batch* earliestPartFilled();
+  Batch* earliestPartFilled(Lane& lane) const;
   bool waitForWork(std::unique_lock<std::mutex>& lock);
   std::optional<Batch> take();
 
@@ -115,14 +134,12 @@ class Server final : public Dispatcher {
 
   mutable std::mutex mutex_;
   std::condition_variable work_;
-  std::condition_variable room_;
-  std::vector<Batch> partFilled_;  // For each model.
-  std::deque<Batch> ring_;
-  std::size_t blockedBatches_ = 0;  // Of the callers who wait for room in the ring.
+  std::map<int, Lane, std::greater<>> lanes_;  // By priority. Empty ones are removed, apart from that of 0.
   std::size_t maxDepth_ = 0;
   bool closing_ = false;
   std::atomic<bool> isRetired_ = false;
   std::atomic<int64_t> stoppableTickets_ = 0;  // Those that are unfinished, and have a deadline or can be cancelled.
+  std::atomic<Clock::time_point> nextSweep_;
   std::atomic<uint64_t> runs_ = 0;
   std::vector<std::thread> workers_;
 };

@@ -88,6 +88,52 @@ TEST_F(Counter, ALoopThatCollectsForEverMeetsTheLimitOnMemory) {
   EXPECT_THAT(runner->run(three).at("all").toVector<int64_t>(), ElementsAre(1, 2, 3));
 }
 
+TEST_F(Counter, HigherPrioritiesGoFirstAndHaveRoomOfTheirOwn) {
+  const RunOptions endless{.cancellation = runtime::Cancellation(), .priority = 9};
+  auto first = runner->runAsync(never, {}, endless);
+  std::vector<int> order;  // Only the runner's one thread writes it.
+  const auto submit = [&](int priority, int label) {
+    runner->submit(three,
+                   [&order, label](const runtime::Completion& done) { order.push_back(done.failure ? -1 : label); },
+                   {.priority = priority});
+  };
+  submit(-1, 5);
+  submit(0, 3);
+  submit(0, 4);
+  EXPECT_THROW(submit(0, 0), runtime::QueueFullError);
+  submit(2, 1);
+  submit(1, 2);
+  endless.cancellation->cancel();
+  runner.reset();
+  EXPECT_THAT(order, ElementsAre(1, 2, 3, 4, 5));
+}
+
+runtime::Completion submitAndWait(auto& runner, const runtime::InputTensors& inputs, const RunOptions& options = {}) {
+  const auto promise = std::make_shared<std::promise<runtime::Completion>>();
+  runner.submit(inputs, [promise](runtime::Completion done) { promise->set_value(std::move(done)); }, options);
+  return promise->get_future().get();
+}
+
+TEST_F(Counter, SubmitHandsOverTheOutputsOrTheFailure) {
+  EXPECT_EQ(*submitAndWait(*runner, three).outputs.at("y").data<int64_t>(), 3);
+  const runtime::Completion late = submitAndWait(*runner, never, within(5));
+  EXPECT_THROW(std::rethrow_exception(late.failure), DeadlineError);
+  EXPECT_TRUE(late.outputs.empty());
+  EXPECT_ERROR(submitAndWait(*runner, {}), "'end'");
+  EXPECT_ERROR(runner->submit(three, {}), "function");
+}
+
+TEST(RunOptions, AnUrgentRequestWaitsForNoCompanyAndMayBeLongerThanTheQueue) {
+  runtime::RuntimeConfig config;
+  config.batchingDim = 0;
+  config.timeoutNS = {};
+  runtime::ModelRunner runner(Compiler::compile(onnxModel("g (float[4] x) => (float[4] y) { y = Neg(x) }"), {}),
+                              config);
+  const std::vector<float> x(41, 5);
+  EXPECT_EQ(submitAndWait(runner, {{"x", {{41}, x}}}, {.priority = 1}).outputs.at("y").toVector<float>(),
+            std::vector<float>(41, -5));
+}
+
 TEST(RunOptions, AStoppedRequestLeavesTheOthersInItsBatchAlone) {
   runtime::RuntimeConfig config;
   config.batchingDim = 0;
