@@ -23,6 +23,8 @@ Server::Settings settingsOf(const RuntimeConfig& config) {
                             .batchesPerReplica = config.ringBufferSizeMultiplier,
                             .loneCaller = !config.threadSafe,
                             .maxRequestBytes = config.maxRequestBytes};
+  settings.reservesReplica = config.reserveReplicaForPriority;
+  settings.replicas.count = config.numReplicas;
   if (config.flushOnWaitingOutputs) settings.tracepoints = config.requestTracepointsBufferSize;
   if (config.isBatchSizeTimeoutEnabled) {
     settings.afterFirstArrival = config.batchSizeTimeoutNS;

@@ -18,6 +18,8 @@ PackRunnerConfig forPacks(const RuntimeConfig& config) {
        {std::pair("batchingDim", config.batchingDim != defaults.batchingDim),
         {"validateIOParams", !config.validateIOParams},
         {"ringBufferSizeMultiplier", config.ringBufferSizeMultiplier != defaults.ringBufferSizeMultiplier},
+        {"numReplicas", config.numReplicas != defaults.numReplicas},
+        {"reserveReplicaForPriority", config.reserveReplicaForPriority},
         {"flushOnWaitingOutputs", config.flushOnWaitingOutputs},
         {"isBatchSizeTimeoutEnabled", config.isBatchSizeTimeoutEnabled},
         {"batchSizeTimeoutNS", config.batchSizeTimeoutNS != defaults.batchSizeTimeoutNS},

@@ -78,6 +78,14 @@ struct RuntimeConfig {
   /// With open axes, requests share a batch only up to this sum of the first axis of their first input. 0 sets no
   /// bound.
   int64_t maxBatchRows = 0;
+
+  /// How many devices the runner attaches if replicaIdToDevice is empty. Replicas that are busy together divide the
+  /// cores, and so spend less time waiting for one another's threads.
+  int numReplicas = 1;
+
+  /// The last free replica then takes only a batch of a higher priority than one that is running. So an urgent request
+  /// starts at once beside bulk work.
+  bool reserveReplicaForPriority = false;
 };
 
 }  // namespace poprt::runtime

@@ -184,6 +184,7 @@ void serve(const Flags& flags) {
 int main(int argc, char** argv) try {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  ::setenv("POPRT_NUM_IPUS", "65536", 0);  // Each replica of an archive with a tile plan attaches simulated ones.
   // gRPC and Protobuf would log each bad handshake and message of any client.
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);

@@ -34,8 +34,10 @@ OpenBatcher::OpenBatcher(const std::shared_ptr<const popef::Model>& archive, con
   // hundred tokens of a transformer. Images share no weights in a batch, and must stay in the cache.
   constexpr double kMostBytes = 4 << 20;
   constexpr double kMostImageBytes = 512 << 10;
+  // Replicas divide the cores. With batches that much smaller, each takes no longer than one on all of them.
+  const int replicas = std::max(1, config.numReplicas - (config.reserveReplicaForPriority ? 1 : 0));
   for (const program::Step& step : program_.steps) {
-    const double bytes = windowOf(step.primitive) != nullptr ? kMostImageBytes : kMostBytes;
+    const double bytes = (windowOf(step.primitive) != nullptr ? kMostImageBytes : kMostBytes) / replicas;
     double& load = loadPerElement_[analysis_.tensors.of[step.result]];
     load = std::max(load, static_cast<double>(program_.tensors[step.result].type.elementSize()) / bytes);
   }

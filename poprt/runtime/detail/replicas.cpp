@@ -145,7 +145,9 @@ Replicas::Replicas(std::shared_ptr<const popef::Model> model, const Settings& se
   const popef::Metadata& metadata = model_->metadata;
   if (threads_ < 0) fail("numThreads cannot be {}; 0 means all of the process's", threads_);
   if (const base::ThreadLimit limit(threads_); settings.checkWeights) device::verifyWeights(*model_);
-  if (devices_.empty()) devices_[0] = attachFor(metadata, settings.wait);
+  if (settings.count < 1) fail("numReplicas must be at least 1, not {}", settings.count);
+  for (int id = 0; settings.devices.empty() && id < settings.count; ++id)
+    devices_[id] = attachFor(metadata, settings.wait);
   for (const auto& [id, device] : devices_) {
     if (!device) fail("the device of replica {} is a null pointer", id);
     checkSuits(metadata, *device->device());

@@ -21,6 +21,7 @@ class Replicas {
     bool checkWeights = true;
     bool autoReset = false;
     int threads = 0;
+    int count = 1;  // Of the devices to attach, if none are given.
 
     /// The configurations of all runners give these fields the same names.
     static Settings of(const auto& config) {

@@ -36,6 +36,7 @@ Server::Server(std::shared_ptr<const popef::Model> model, std::unique_ptr<const 
       settings_(settings),
       recorder_(settings.tracepoints),
       replicas_(std::move(model), settings.replicas, recorder_) {
+  running_.reserve(replicas_.size());  // So that a worker allocates nothing while it holds a batch.
   try {
     while (workers_.size() < replicas_.size()) {
       workers_.emplace_back(&Server::serve, this, Staging{popef::io::allocate(batcher_->stagingBytes())});
@@ -151,7 +152,7 @@ void Server::moveStoppedOut(Batch& batch, std::vector<Piece>& stopped) const {
 }
 
 bool Server::tryOnThisThread(Request& request, Clock::time_point submitted) {
-  if (!batcher_->isOneBatch(request)) return false;
+  if (settings_.reservesReplica || !batcher_->isOneBatch(request)) return false;
   if (const std::scoped_lock lock(mutex_); hasFullBatch()) return false;
   std::optional<Replicas::Lease> lease = replicas_.tryAcquire();
   if (!lease) return false;
@@ -251,8 +252,14 @@ Server::Lane& Server::laneOf(int priority) {
   return lane;
 }
 
+bool Server::mayStart(int priority) const {
+  return !settings_.reservesReplica || running_.empty() || running_.size() + 1 < replicas_.size() ||
+         priority > std::ranges::min(running_);
+}
+
 bool Server::hasFullBatch() const {
-  return std::ranges::any_of(lanes_, [](const auto& entry) { return !entry.second.ring.empty(); });
+  return std::ranges::any_of(lanes_,
+                             [&](const auto& entry) { return !entry.second.ring.empty() && mayStart(entry.first); });
 }
 
 std::size_t Server::depth() const {
@@ -284,13 +291,18 @@ Batch* Server::earliestPartFilled(Lane& lane) const {
 bool Server::waitForWork(std::unique_lock<std::mutex>& lock) {
   while (!hasFullBatch()) {
     Clock::time_point due = Clock::time_point::max();
+    bool hasWaitingBatch = false;
     for (auto& [priority, lane] : lanes_) {
-      if (const Batch* next = earliestPartFilled(lane)) due = std::min(due, dueTime(*next));
+      const Batch* next = mayStart(priority) ? earliestPartFilled(lane) : nullptr;
+      if (next == nullptr) continue;
+      due = std::min(due, dueTime(*next));
+      hasWaitingBatch = true;
     }
     if (due <= Clock::now()) break;
-    if (closing_) return false;  // Then every batch is due, so there is none.
+    // Every batch is due by now. Any that may not start is left to the workers that are busy.
+    if (closing_) return false;
     // Nothing else would notice that a request has been cancelled while it waits for company.
-    if (stoppableTickets_ > 0) due = std::min(due, Clock::now() + kSweepInterval);
+    if (stoppableTickets_ > 0 && hasWaitingBatch) due = std::min(due, Clock::now() + kSweepInterval);
     if (due == Clock::time_point::max()) {
       work_.wait(lock);
     } else {
@@ -304,6 +316,7 @@ std::optional<Batch> Server::take() {
   const Clock::time_point now = Clock::now();
   std::erase_if(lanes_, [](const auto& entry) { return entry.first != 0 && entry.second.depth() == 0; });
   for (auto& [priority, lane] : lanes_) {
+    if (!mayStart(priority)) break;
     std::optional<Batch> batch;
     // An overdue batch keeps its place in the order, so that a stream of full ones cannot starve it.
     if (Batch* next = earliestPartFilled(lane);
@@ -317,6 +330,7 @@ std::optional<Batch> Server::take() {
       continue;
     }
     for (const Piece& piece : batch->pieces) piece.ticket->started = piece.ticket->started.value_or(now);
+    running_.push_back(priority);
     return batch;
   }
   return std::nullopt;  // Another worker was quicker.
@@ -344,6 +358,9 @@ void Server::serveOne(Staging& staging) {
 
   const auto failures = lease ? runBatch(*lease, *batch, staging) : std::vector(batch->pieces.size(), fault);
   lease.reset();
+  lock.lock();
+  running_.erase(std::ranges::find(running_, batch->pieces.front().ticket->options.priority));
+  lock.unlock();
   for (std::size_t index = 0; index < failures.size(); ++index) finish(batch->pieces[index], failures[index]);
 }
 

@@ -36,6 +36,7 @@ class Server final : public Dispatcher {
     std::chrono::nanoseconds afterFirstArrival = kNever;  // When a part-filled batch is due.
     std::chrono::nanoseconds afterLatestArrival = kNever;
     bool loneCaller = false;
+    bool reservesReplica = false;
     std::optional<std::size_t> tracepoints;
     uint64_t maxRequestBytes = UINT64_MAX;
   };
@@ -111,7 +112,8 @@ class Server final : public Dispatcher {
 
   // These need `mutex_`.
   Lane& laneOf(int priority);
-  bool hasFullBatch() const;
+  bool mayStart(int priority) const;
+  bool hasFullBatch() const;  // One that may start.
   std::size_t depth() const;
   Clock::time_point dueTime(const Batch& partFilled) const;
   Batch* earliestPartFilled(Lane& lane) const;
@@ -135,6 +137,7 @@ class Server final : public Dispatcher {
   mutable std::mutex mutex_;
   std::condition_variable work_;
   std::map<int, Lane, std::greater<>> lanes_;  // By priority. Empty ones are removed, apart from that of 0.
+  std::vector<int> running_;                   // The priority of each batch that a worker has taken.
   std::size_t maxDepth_ = 0;
   bool closing_ = false;
   std::atomic<bool> isRetired_ = false;

@@ -16,6 +16,7 @@ namespace {
 using inference::ModelConfig;
 using runtime::DataDesc;
 
+constexpr int kCoresOfReplica = 4;
 constexpr uint64_t kDefaultLevels = 8;
 constexpr uint64_t kMostLevels = 1024;
 
@@ -25,6 +26,7 @@ std::shared_ptr<Executable> openOrCompile(const std::filesystem::path& file, con
   compiler::CompilerOptions options;
   options.ipuVersion = "cpu";
   options.showCompilationProgressBar = false;
+  options.compilationProgressLogger = [](int /*done*/, int /*total*/) {};  // Or it would fill the log.
   options.enableEngineCaching = !settings.cacheFolder.empty();
   options.cachePath = settings.cacheFolder;
   // The configuration can tell a rank that the model leaves open.
@@ -99,6 +101,11 @@ std::variant<runtime::ModelRunner, runtime::PackRunner> startRunner(const std::s
       (config.has_max_batch_size() && config.max_batch_size() == 0) || config.has_sequence_batching();
   const bool sharesRows = !forbidsBatching && hasSeparateRows(archive, signature);
   if (sharesRows) settings.batchingDim = 0;
+  // A batch of fixed shapes is dear even if it is nearly empty, so there the requests should wait and fill it.
+  const int ordinary =
+      sharesRows ? 1 : std::min(base::threadCount(), std::max(2, base::threadCount() / kCoresOfReplica));
+  settings.reserveReplicaForPriority = !config.has_sequence_batching();
+  settings.numReplicas = ordinary + (settings.reserveReplicaForPriority ? 1 : 0);
   if (delay > 0 && !sharesRows)
     logging::warn(
         "model '{}': max_queue_delay_microseconds is ignored, since this model has no padding for waiting to save",

@@ -22,7 +22,7 @@ void appendNumber(T number, std::string& json) {
   if constexpr (std::is_same_v<T, bool>) {
     json += number ? "true" : "false";
   } else if constexpr (std::is_same_v<T, program::Half>) {
-    appendNumber(static_cast<float>(number), json);
+    return appendNumber(static_cast<float>(number), json);
   } else if (!std::isfinite(number)) {
     json += std::isnan(number) ? R"("NaN")" : number > 0 ? R"("Infinity")" : R"("-Infinity")";
   } else {

@@ -108,6 +108,22 @@ TEST_F(Counter, HigherPrioritiesGoFirstAndHaveRoomOfTheirOwn) {
   EXPECT_THAT(order, ElementsAre(1, 2, 3, 4, 5));
 }
 
+TEST_F(Counter, AReservedReplicaServesOnlyHigherPriorities) {
+  runtime::RuntimeConfig config;
+  config.numReplicas = 2;
+  config.reserveReplicaForPriority = true;
+  load({"y"}, config);
+  const RunOptions endless{.cancellation = runtime::Cancellation()};
+  auto first = runner->runAsync(never, {}, endless);
+  EXPECT_THROW(runner->run(three, {}, within(50)), DeadlineError);
+  auto ordinary = runner->runAsync(three);
+  EXPECT_EQ(*runner->run(three, {}, {.priority = 1}).at("y").data<int64_t>(), 3);
+  EXPECT_EQ(ordinary.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+  endless.cancellation->cancel();
+  runner.reset();
+  EXPECT_EQ(*ordinary.get().at("y").data<int64_t>(), 3);
+}
+
 runtime::Completion submitAndWait(auto& runner, const runtime::InputTensors& inputs, const RunOptions& options = {}) {
   const auto promise = std::make_shared<std::promise<runtime::Completion>>();
   runner.submit(inputs, [promise](runtime::Completion done) { promise->set_value(std::move(done)); }, options);

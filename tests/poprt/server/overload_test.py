@@ -12,7 +12,8 @@ ONE = np.ones((1, 1), np.float32)
 
 
 @pytest.fixture
-def models(tmp_path):
+def models(tmp_path, monkeypatch):
+    monkeypatch.setenv("POPRT_NUM_THREADS", "1")  # With more, a model has several replicas.
     save(tmp_path / "count.onnx", COUNTER)
     save(tmp_path / "other.onnx", times(2))
     return tmp_path
@@ -36,10 +37,8 @@ def test_a_full_queue_refuses_only_its_own_priority(models):
         with pytest.raises(InferenceServerException, match="RESOURCE_EXHAUSTED"):
             client.infer("count", over_grpc(3))
         assert server.infer("other", x=ONE) == [2]
-        urgent = send(server, 3, priority=1)
-        server.await_pending("count", 3)
+        assert server.infer("count", {"priority": 1}, end=np.array([3])) == [3]
         running.close()
-        assert read_answer(urgent)[1]["outputs"][0]["data"] == [3]  # It has passed a request that never ends.
         waiting.close()
         server.await_pending("count", 0)
 
