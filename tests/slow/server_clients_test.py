@@ -1,12 +1,13 @@
 """Clients that know nothing of us, on published MiniLM. See server.sh."""
 
-import asyncio
 import os
+import pickle
 import re
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-import kserve
 import numpy as np
 import onnxruntime
 import pytest
@@ -46,31 +47,9 @@ def test_triton_client(server, cases, module):
         list(pool.map(check, cases))
 
 
-@pytest.mark.parametrize("is_binary", [False, True])
-def test_kserve_client(server, cases, is_binary):
-    def request_of(feed):
-        inputs = [kserve.InferInput(name, list(x.shape), "INT64") for name, x in feed.items()]
-        for each in inputs:
-            each.set_data_from_numpy(feed[each.name], binary_data=is_binary)
-        return kserve.InferRequest("model", inputs, request_id="r")
-
-    async def check():
-        url = f"http://{server.http}"
-        rest, grpc = (
-            kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v2")),
-            kserve.InferenceGRPCClient(server.grpc),
-        )
-        assert (
-            await rest.is_server_live(url)
-            and await rest.is_server_ready(url)
-            and await rest.is_model_ready(url, "model")
-        )
-        assert await grpc.is_server_live() and await grpc.is_server_ready() and await grpc.is_model_ready("model")
-        for feed, expected in cases[:8]:
-            for answer in (await rest.infer(url, request_of(feed), "model"), await grpc.infer(request_of(feed))):
-                np.testing.assert_allclose(answer.outputs[0].as_numpy(), expected, atol=1e-4)
-
-    asyncio.run(check())
+def test_kserve_client(server, cases):
+    script = Path(__file__).with_name("kserve_check.py")
+    subprocess.run([sys.executable, script, server.http, server.grpc], input=pickle.dumps(cases[:8]), check=True)
 
 
 @pytest.mark.parametrize(
