@@ -62,13 +62,14 @@ void declare(CLI::App& app, Flags& flags) {
   certificate->needs("--tls_key");
   app.add_option("--token_file", flags.tokenFile, "The bearer token that clients must send; or set POPRT_TOKEN")
       ->check(CLI::ExistingFile);
+  app.add_flag("--keep_going", settings.keepsGoing, "Start even if some models do not load");
   app.add_flag("--allow_load", settings.allowsLoading, "Let clients load and unload the models");
   app.add_option("--max_queue", settings.loading.maxQueue, "Requests of one priority that a model may hold")
       ->check(upTo(INT32_MAX));
   app.add_option("--max_body_mb", flags.maxBodyMb, "Of one request, in MiB")->check(upTo(2047));
   app.add_option("--max_memory_mb", flags.maxMemoryMb, "Of all bodies and answers under way, in MiB")
       ->check(upTo(INT32_MAX));
-  app.add_option("--idle_seconds", flags.idleSeconds, "How long an HTTP client may stall")->check(upTo(86400));
+  app.add_option("--idle_seconds", flags.idleSeconds, "How long a client may stall")->check(upTo(86400));
   app.add_option("--drain_seconds", flags.drainSeconds, "How long requests may take after SIGTERM")
       ->check(CLI::Range(0, 86400).description(""));
   app.add_option("--poll_seconds", flags.pollSeconds, "How often the files are checked for changes")
@@ -165,8 +166,9 @@ void serve(const Flags& flags) {
     }
   }).detach();
 
-  int signal = 0;
-  ::sigwait(&stopSignals, &signal);
+  for (const timespec second{1}; ::sigtimedwait(&stopSignals, nullptr, &second) < 0;) {
+    if (grpc) grpc->cancelStalled();
+  }
   if (!service.isReady()) std::_Exit(0);
   ::pthread_sigmask(SIG_UNBLOCK, &stopSignals, nullptr);  // A second one ends the process at once.
   logging::info("finishing the requests under way");

@@ -27,6 +27,7 @@ struct Service::Call {
   std::shared_ptr<void> placeInQueue;
   InferRequest request;
   ModelInterface::Accepted accepted;
+  bool isInSequence = false;
 };
 
 Service::Service(Settings settings)
@@ -36,12 +37,12 @@ Service::Service(Settings settings)
       workers_(std::max(2, base::threadCount())) {}
 
 void Service::start() {
-  repository_.start();
+  repository_.start(settings_.keepsGoing);
   hasStarted_ = true;
 }
 
 void Service::poll() {
-  sequences_.endExpired();
+  sequences_.collect();
   repository_.poll();
 }
 
@@ -83,6 +84,8 @@ void Service::submit(const std::shared_ptr<Call>& call) {
       fail("model '{}' keeps state, but a sequence's requests would go to several replicas", model->name());
     if (request.sequenceId.empty())
       fail("model '{}' keeps state, so a request needs the parameter sequence_id", model->name());
+    // Even if this start fails, what follows it must not go on from an earlier sequence's state.
+    if (request.startsSequence) sequences_.end(model->name(), request.sequenceId);
     if (!request.startsSequence) sequence = sequences_.find(model->name(), request.sequenceId);
     if (sequence && !call->exchange.version.empty() && sequence->model()->version() != model->version())
       fail("sequence {} has started on version {}", request.sequenceId, sequence->model()->version());
@@ -98,16 +101,24 @@ void Service::submit(const std::shared_ptr<Call>& call) {
   if (!model->interface().config().has_sequence_batching() && !sequence)
     return model->submit(viewsOf(call->accepted.inputs), done, model->optionsFor(request));
   if (!sequence) sequence = sequences_.start(model, request.sequenceId, viewsOf(call->accepted.initialState));
-  if (request.endsSequence) sequences_.end(model->name(), request.sequenceId);
-  sequence->submit(viewsOf(call->accepted.inputs), done, model->optionsFor(request));
+  const auto collect = [this, done, name = model->name(), id = request.sequenceId](runtime::Completion completion) {
+    sequences_.collect(name, id);
+    done(std::move(completion));
+  };
+  call->isInSequence = true;
+  sequence->submit(request, viewsOf(call->accepted.inputs), collect, model->optionsFor(request));
 }
 
 void Service::answer(Call& call, const runtime::Completion& completion) {
   std::optional<Refusal> refusal;
   try {
     if (completion.failure) std::rethrow_exception(completion.failure);
-    call.exchange.write({call.model->name(), call.model->version(), call.request.id,
-                         call.model->interface().present(call.request, completion.outputs)});
+    const std::vector<NamedTensor> outputs = call.model->interface().present(call.request, completion.outputs);
+    std::size_t bytes = 0;
+    for (const NamedTensor& output : outputs) bytes += bytesIn(output.tensor);
+    // A sequence's state has moved on, so its answer must not be lost.
+    if (call.exchange.memory != nullptr && !call.isInSequence) call.exchange.memory->claim(bytes);
+    call.exchange.write({call.model->name(), call.model->version(), call.request.id, outputs});
   } catch (...) {
     refusal = Refusal::of(std::current_exception());
   }
@@ -150,6 +161,7 @@ void Service::changeModel(const inference::RepositoryModelRequest& request, bool
     std::optional<Refusal> refusal;
     try {
       loads ? repository_.load(name) : repository_.unload(name);
+      if (!loads) sequences_.endAllOf(name);
     } catch (...) {
       refusal = Refusal::of(std::current_exception());
     }

@@ -19,6 +19,7 @@ struct Exchange {
   std::string model;
   std::string version;
   runtime::Cancellation cancellation;
+  MemoryBudget::Share* memory;                      // If not null, the outputs must find room in it.
   std::function<void(InferRequest&)> read;          // Within `infer`.
   std::function<void(const InferResponse&)> write;  // On a worker.
   Done done;

@@ -26,6 +26,7 @@ struct Settings {
   std::string tlsCertificate;  // Both are PEM text, and empty for no TLS.
   std::string tlsKey;
   std::string token;
+  bool keepsGoing = false;
   bool allowsLoading = false;
   bool isReplica = false;  // Other servers get some of the same clients' requests.
 };

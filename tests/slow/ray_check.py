@@ -49,7 +49,11 @@ def load(address):
 def servers():
     """Only this test's own name its folder."""
     processes = psutil.process_iter(["name", "cmdline"])
-    return [each for each in processes if each.info["name"] == "poprt-server" and str(folder) in each.info["cmdline"]]
+    return [
+        each
+        for each in processes
+        if each.info["name"] == "poprt-server" and str(folder) in (each.info["cmdline"] or [])
+    ]
 
 
 def await_more_answers():

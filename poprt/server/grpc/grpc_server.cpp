@@ -45,8 +45,8 @@ grpc::ByteBuffer toBuffer(std::string bytes) {
 /// `advance`, which starts whatever can go next. There is at most one read and one write under way.
 class Reactor final : public grpc::ServerGenericBidiReactor, public std::enable_shared_from_this<Reactor> {
  public:
-  Reactor(Service& service, std::string method, std::function<void(Reactor&)> atEnd)
-      : service_(service), method_(std::move(method)), atEnd_(std::move(atEnd)) {}
+  Reactor(Service& service, grpc::GenericCallbackServerContext& context, std::function<void(Reactor&)> atEnd)
+      : service_(service), context_(context), method_(context.method()), atEnd_(std::move(atEnd)) {}
 
   void start(std::string_view authorization) {
     const std::scoped_lock lock(mutex_);
@@ -64,6 +64,12 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public std::enable_
     if (!isLastRead_ && !isHandling_) stopReading({Status::kUnavailable, "the server is shutting down"});
     isDraining_ = true;
     advance();
+  }
+
+  /// An answer that is never taken would keep its memory for ever.
+  void cancelIfStalled() {
+    const std::scoped_lock lock(mutex_);
+    if (isWriting_ && Clock::now() - writingSince_ > service_.settings().idleTime) context_.TryCancel();
   }
 
   void OnReadDone(bool hasMessage) override {
@@ -109,19 +115,21 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public std::enable_
   void handle(const std::shared_ptr<Slot>& slot) {
     const auto reply = [self = shared_from_this(), slot](std::variant<std::string, Refusal> answer) {
       const std::scoped_lock lock(self->mutex_);
-      if (const auto* bytes = std::get_if<std::string>(&answer)) slot->memory.add(bytes->size());
+      if (const auto* bytes = std::get_if<std::string>(&answer)) slot->memory.set(bytes->size());
       slot->answer = std::move(answer);
       self->advance();
     };
     grpc::Slice bytes;
     try {
-      if (incoming_.Length() > 0) slot->memory.growTo(incoming_.Length());
+      if (incoming_.Length() > 0) slot->memory.claim(incoming_.Length());
       if (!incoming_.DumpToSingleSlice(&bytes).ok()) fail("the message cannot be decompressed");
     } catch (const Error&) {
-      return reply(Refusal::of(std::current_exception()));
+      incoming_.Clear();
+      return reply(refusalOf(method_, std::current_exception()));
     }
     incoming_.Clear();
-    callMethod(service_, method_, {reinterpret_cast<const char*>(bytes.begin()), bytes.size()}, cancellation_, reply);
+    callMethod(service_, method_, {reinterpret_cast<const char*>(bytes.begin()), bytes.size()},
+               {cancellation_, &slot->memory}, reply);
   }
 
   void stopReading(const Refusal& refusal) {
@@ -140,6 +148,7 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public std::enable_
       }
       outgoing_ = toBuffer(std::get<std::string>(std::move(*slots_.front()->answer)));
       isWriting_ = true;
+      writingSince_ = Clock::now();
       StartWrite(&outgoing_);
     }
     if (isHandling_) return;
@@ -153,6 +162,7 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public std::enable_
   }
 
   Service& service_;
+  grpc::GenericCallbackServerContext& context_;  // It ends with OnDone.
   const std::string method_;
   const std::function<void(Reactor&)> atEnd_;
   const runtime::Cancellation cancellation_;
@@ -162,6 +172,7 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public std::enable_
   grpc::ByteBuffer incoming_;
   grpc::ByteBuffer outgoing_;
   grpc::Status status_;
+  Clock::time_point writingSince_;
   bool isReading_ = false;
   bool isHandling_ = false;
   bool isWriting_ = false;
@@ -197,17 +208,16 @@ class GrpcServer::Listener final : public grpc::CallbackGenericService {
   int port() const { return port_; }
 
   grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* context) override {
-    const auto reactor = std::make_shared<Reactor>(service_, context->method(), [this](Reactor& ended) {
+    const auto reactor = std::make_shared<Reactor>(service_, *context, [this](Reactor& ended) {
       const std::shared_ptr<Reactor> last = ended.shared_from_this();
       const std::scoped_lock lock(mutex_);
       reactors_.erase(last);
     });
     std::unique_lock lock(mutex_);
     reactors_.insert(reactor);
-    const bool isDraining = isDraining_;
     lock.unlock();
     const auto header = context->client_metadata().find("authorization");
-    if (isDraining) reactor->drain();
+    if (isDraining_) reactor->drain();
     reactor->start(header == context->client_metadata().end()
                        ? ""
                        : std::string_view(header->second.data(), header->second.size()));
@@ -215,20 +225,26 @@ class GrpcServer::Listener final : public grpc::CallbackGenericService {
   }
 
   void drain(Clock::time_point deadline) {
-    std::unique_lock lock(mutex_);
     isDraining_ = true;
-    const std::set<std::shared_ptr<Reactor>> reactors = reactors_;
-    lock.unlock();
-    for (const std::shared_ptr<Reactor>& reactor : reactors) reactor->drain();
+    for (const std::shared_ptr<Reactor>& reactor : reactors()) reactor->drain();
     server_->Shutdown(std::chrono::system_clock::now() + (deadline - Clock::now()));
   }
 
+  void cancelStalled() {
+    for (const std::shared_ptr<Reactor>& reactor : reactors()) reactor->cancelIfStalled();
+  }
+
  private:
+  std::set<std::shared_ptr<Reactor>> reactors() {
+    const std::scoped_lock lock(mutex_);
+    return reactors_;
+  }
+
   Service& service_;
   int port_ = 0;
   std::mutex mutex_;
   std::set<std::shared_ptr<Reactor>> reactors_;
-  bool isDraining_ = false;
+  std::atomic<bool> isDraining_ = false;
   std::unique_ptr<grpc::Server> server_;
 };
 
@@ -238,6 +254,8 @@ GrpcServer::GrpcServer(Service& service, const std::string& host)
 GrpcServer::~GrpcServer() { drain(Clock::now()); }
 
 int GrpcServer::port() const { return listener_->port(); }
+
+void GrpcServer::cancelStalled() { listener_->cancelStalled(); }
 
 void GrpcServer::drain(Clock::time_point deadline) { listener_->drain(deadline); }
 

@@ -18,6 +18,9 @@ class GrpcServer {
 
   int port() const;
 
+  /// Ends the calls whose clients have not taken an answer within the idle time.
+  void cancelStalled();
+
   /// Stops listening, and returns once every request that it has read is answered. At the deadline it cancels the rest.
   void drain(Clock::time_point deadline);
 

@@ -43,8 +43,7 @@ std::string asStreamed(inference::ModelInferResponse response, const std::option
   return message.SerializeAsString();
 }
 
-void infer(Service& service, std::string_view bytes, bool isStreamed, const runtime::Cancellation& cancellation,
-           const GrpcReply& reply) {
+void infer(Service& service, std::string_view bytes, bool isStreamed, const GrpcCall& call, const GrpcReply& reply) {
   const auto message = parse<inference::ModelInferRequest>(service, bytes);
   const auto answer = std::make_shared<inference::ModelInferResponse>();
   answer->set_id(message->id());
@@ -58,7 +57,7 @@ void infer(Service& service, std::string_view bytes, bool isStreamed, const runt
     if (isStreamed) return reply(asStreamed(std::move(*answer), refusal));
     refusal ? reply(*refusal) : reply(answer->SerializeAsString());
   };
-  service.infer({message->model_name(), message->model_version(), cancellation,
+  service.infer({message->model_name(), message->model_version(), call.cancellation, call.memory,
                  [message](InferRequest& into) { readProtobufRequest(message, into); }, write, done});
 }
 
@@ -87,6 +86,11 @@ std::string lookUp(const Service& service, std::string_view name, std::string_vi
 
 bool isStreaming(std::string_view method) { return nameOf(method) == "ModelStreamInfer"; }
 
+std::variant<std::string, Refusal> refusalOf(std::string_view method, const std::exception_ptr& failure) {
+  if (isStreaming(method)) return asStreamed({}, Refusal::of(failure));
+  return Refusal::of(failure);
+}
+
 void checkCall(const Service& service, std::string_view method, std::string_view authorization) {
   constexpr auto kGuarded = std::to_array<std::string_view>(
       {"ModelInfer", "ModelStreamInfer", "ServerMetadata", "ModelReady", "ModelMetadata", "ModelConfig",
@@ -97,20 +101,19 @@ void checkCall(const Service& service, std::string_view method, std::string_view
   service.authenticate(authorization);
 }
 
-void callMethod(Service& service, std::string_view method, std::string_view message,
-                const runtime::Cancellation& cancellation, const GrpcReply& reply) {
+void callMethod(Service& service, std::string_view method, std::string_view message, const GrpcCall& call,
+                const GrpcReply& reply) {
   const std::string_view name = nameOf(method);
   std::variant<std::string, Refusal> answer;
   try {
-    if (name == "ModelInfer" || isStreaming(method))
-      return infer(service, message, isStreaming(method), cancellation, reply);
+    if (name == "ModelInfer" || isStreaming(method)) return infer(service, message, isStreaming(method), call, reply);
     if (name.starts_with("RepositoryModel")) {
       return service.changeModel(*parse<inference::RepositoryModelRequest>(service, message), name.ends_with("Load"),
                                  [reply](const auto& refusal) { refusal ? reply(*refusal) : reply(""); });
     }
     answer = lookUp(service, name, message);
   } catch (...) {
-    answer = Refusal::of(std::current_exception());
+    answer = refusalOf(method, std::current_exception());
   }
   reply(std::move(answer));
 }

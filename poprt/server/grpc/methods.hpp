@@ -10,6 +10,12 @@ namespace poprt::server {
 
 using GrpcReply = std::function<void(std::variant<std::string, Refusal>)>;
 
+/// As in Exchange.
+struct GrpcCall {
+  runtime::Cancellation cancellation;
+  MemoryBudget::Share* memory = nullptr;
+};
+
 /// Whether a call of the method is a stream of messages, each of which gets an answer. A refusal is then one too.
 bool isStreaming(std::string_view method);
 
@@ -17,7 +23,10 @@ bool isStreaming(std::string_view method);
 void checkCall(const Service& service, std::string_view method, std::string_view authorization);
 
 /// For a call that has passed that check. It calls `reply` once, on any thread, and never blocks or throws.
-void callMethod(Service& service, std::string_view method, std::string_view message,
-                const runtime::Cancellation& cancellation, const GrpcReply& reply);
+void callMethod(Service& service, std::string_view method, std::string_view message, const GrpcCall& call,
+                const GrpcReply& reply);
+
+/// The answer to a message that cannot be read. In a stream, that is a message too, and the stream goes on.
+std::variant<std::string, Refusal> refusalOf(std::string_view method, const std::exception_ptr& failure);
 
 }  // namespace poprt::server

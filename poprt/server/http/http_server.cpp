@@ -111,7 +111,7 @@ class Connection {
     } catch (const Error&) {
       reply = HttpReply::of(Refusal::of(std::current_exception()));
     }
-    memory.add(reply.body.size());
+    memory.set(reply.body.size());
     const bool staysOpen = parser.is_done() && parser.keep_alive() && !isDraining_;
     co_await write(std::move(reply), parser.get().method() == http::verb::head, staysOpen);
     co_return staysOpen && !isDraining_;
@@ -142,10 +142,11 @@ class Connection {
       allowIdleTime();
       co_await http::async_read_some(transport_, buffer_, parser, asio::redirect_error(asio::use_awaitable, error));
       checkRead(error);
-      memory.growTo(parser.get().body().size());  // As it arrives: a length that is only announced takes nothing.
+      memory.claim(parser.get().body().size());  // As it arrives: a length that is only announced takes nothing.
     }
     request.body = std::make_shared<const std::string>(std::move(parser.get().body()));
     request.cancellation = cancellation_;
+    request.memory = &memory;
     co_return request;
   }
 

@@ -89,6 +89,8 @@ std::pair<Action, inference::ModelRequest> resolve(const HttpRequest& request) {
       refuse(Status::kWrongMethod, "use {} for {}", route.method, whole);
     return {route.action, std::move(model)};
   }
+  if (path.size() > 1 && path[1].ends_with("sharedmemory"))
+    refuse(Status::kNotFound, "the shared memory extension is not supported");
   refuse(Status::kNotFound, "there is nothing at {}; models are at /v2/models/NAME", whole);
 }
 
@@ -139,6 +141,7 @@ void infer(Service& service, const HttpRequest& request, const inference::ModelR
       model.name(),
       model.version(),
       request.cancellation,
+      request.memory,
       [body = request.body, jsonBytes](InferRequest& into) { readJsonRequest(body, jsonBytes, into); },
       write,
       [answer, reply](const auto& refusal) { reply(refusal ? HttpReply::of(*refusal) : std::move(*answer)); }};

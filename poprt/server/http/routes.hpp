@@ -21,6 +21,7 @@ struct HttpRequest {
 
   std::shared_ptr<const std::string> body;
   runtime::Cancellation cancellation;
+  MemoryBudget::Share* memory = nullptr;
 };
 
 struct HttpReply {

@@ -77,6 +77,15 @@ ConfigFile parseConfigFile(std::string_view text) {
   if (!isParsed || !findings.firstError.empty()) fail("{}", findings.firstError);
   checkSettings(file.config);
   file.ignored = std::move(findings.ignored);
+  // With DELAY, Triton refuses no request for being late.
+  if (file.config.dynamic_batching().default_queue_policy().timeout_action() ==
+      inference::ModelConfig::QueuePolicy::DELAY) {
+    file.config.mutable_dynamic_batching()->mutable_default_queue_policy()->clear_default_timeout_microseconds();
+    file.ignored.emplace_back("timeout_action: DELAY, and its default_timeout_microseconds");
+  }
+  for (const auto& input : file.config.input()) {
+    if (input.optional()) file.ignored.push_back(formatted("optional (of input '{}')", input.name()));
+  }
   return file;
 }
 

@@ -1,6 +1,7 @@
 #include "poprt/server/models/model_interface.hpp"
 
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 
 #include "runtime/base/fail.hpp"
@@ -18,15 +19,11 @@ inference::DataType configTypeOf(popef::DataType type) {
   return DataType_Parse(formatted("TYPE_{}", *protocolNameOf(type)), &result) ? result : inference::TYPE_STRING;
 }
 
-bool mayAgree(const Shape& first, const Shape& second) {
-  return std::ranges::equal(first, second, [](int64_t a, int64_t b) { return a == b || a == -1 || b == -1; });
-}
-
 /// Gives a tensor of the pattern `from` the pattern `to`. The open sizes carry over in order.
 void reshape(runtime::AnyTensor& tensor, const Shape& from, Shape to) {
   const Shape shape = infoOf(tensor).shape();
   if (!mayAgree(shape, from))
-    fail("a tensor is {}, but the configuration says {}", program::toString(shape), program::toString(from));
+    fail("it is {}, but the configuration says {}", program::toString(shape), program::toString(from));
   for (std::size_t axis = 0; axis < from.size(); ++axis) {
     if (from[axis] == -1) *std::ranges::find(to, -1) = shape[axis];
   }
@@ -104,7 +101,7 @@ void ModelInterface::configure(Ports& ports, auto& settings) const {
     if (!canReshape(outer, inner))
       fail("'{}' cannot be reshaped from {} to {}", setting.name(), program::toString(outer), program::toString(inner));
     port.shape = outer;
-    if (setting.has_reshape()) port.reshaped = inner;
+    port.inModel = inner;
   }
   settings.Clear();
   for (const Port& port : ports) {
@@ -112,22 +109,32 @@ void ModelInterface::configure(Ports& ports, auto& settings) const {
     setting.set_name(port.value.name);
     setting.set_data_type(configTypeOf(port.value.dataType));
     setting.mutable_dims()->Assign(port.shape.begin() + batchAxes, port.shape.end());
-    if (port.reshaped)
-      setting.mutable_reshape()->mutable_shape()->Assign(port.reshaped->begin() + batchAxes, port.reshaped->end());
+    if (port.inModel && port.inModel != port.shape)
+      setting.mutable_reshape()->mutable_shape()->Assign(port.inModel->begin() + batchAxes, port.inModel->end());
   }
 }
 
 ModelInterface::ModelInterface(const popef::ModelDescription& model, inference::ModelConfig given)
-    : config_(std::move(given)), inputs_("input", model.inputs), outputs_("output", model.outputs) {
-  if (!config_.has_max_batch_size()) config_.set_max_batch_size(seemsBatched() ? INT32_MAX : 0);
+    : inputs_("input", model.inputs),
+      outputs_("output", model.outputs),
+      config_(completed(std::move(given))),
+      sequenceInputs_(config_, model.inputs) {
   hideState();
   configure(inputs_, *config_.mutable_input());
   configure(outputs_, *config_.mutable_output());
   for (const Port& port : inputs_) inputValues_.push_back(port.value);
 }
 
+inference::ModelConfig ModelInterface::completed(inference::ModelConfig config) const {
+  // An input with an initializer has become a constant.
+  google::protobuf::erase_if(*config.mutable_input(),
+                             [&](const auto& setting) { return setting.optional() && !inputs_.has(setting.name()); });
+  if (!config.has_max_batch_size()) config.set_max_batch_size(seemsBatched(config) ? INT32_MAX : 0);
+  return config;
+}
+
 // As in Triton, a first axis that is open everywhere is the batch's, unless the configuration's own dims include it.
-bool ModelInterface::seemsBatched() const {
+bool ModelInterface::seemsBatched(const inference::ModelConfig& config) const {
   const auto startsOpen = [](const Port& port) { return !port.shape.empty() && port.shape.front() == -1; };
   const auto spellsAllAxes = [](const Ports& ports, const auto& settings) {
     return std::ranges::any_of(settings, [&](const auto& setting) {
@@ -136,30 +143,19 @@ bool ModelInterface::seemsBatched() const {
     });
   };
   return !inputs_.empty() && std::ranges::all_of(inputs_, startsOpen) && std::ranges::all_of(outputs_, startsOpen) &&
-         !spellsAllAxes(inputs_, config_.input()) && !spellsAllAxes(outputs_, config_.output());
+         !spellsAllAxes(inputs_, config.input()) && !spellsAllAxes(outputs_, config.output());
 }
 
+// Clients see the output of a state if the configuration lists it, or if they would otherwise see nothing.
 void ModelInterface::hideState() {
-  for (const auto& state : config_.sequence_batching().state()) {
-    const Port& port = inputs_[inputs_.positionOf(state.input_name())];
-    if (port.value.hasParts()) fail("state '{}' must be a tensor of numbers", state.input_name());
-    const auto& dims = state.initial_state().empty() ? state.dims() : state.initial_state(0).dims();
-    Shape shape = dims.empty() ? port.shape : Shape(dims.begin(), dims.end());
-    if (shape.size() + 1 == port.shape.size() && config_.max_batch_size() > 0) shape.insert(shape.begin(), 1);
-    if (!mayAgree(shape, port.shape))
-      fail("state '{}' is {} in the configuration, but {} in the model", state.input_name(), program::toString(shape),
-           program::toString(port.shape));
-    states_[state.input_name()] = {port.value.dataType, shape};
-    inputs_.remove(state.input_name());
-    outputs_.remove(state.output_name());
+  for (const std::string& name : sequenceInputs_.names()) inputs_.remove(name);
+  std::set<std::size_t, std::greater<>> hidden;
+  for (const runtime::StateTie& tie : sequenceInputs_.ties()) hidden.insert(outputs_.positionOf(tie.output));
+  if (hidden.size() == outputs_.size() && config_.output().empty()) return;
+  for (const std::size_t position : hidden) {
+    const std::string name = outputs_[position].value.name;
+    if (std::ranges::count(config_.output(), name, &inference::ModelConfig::Output::name) == 0) outputs_.remove(name);
   }
-}
-
-std::vector<runtime::StateTie> ModelInterface::stateTies() const {
-  std::vector<runtime::StateTie> ties;
-  for (const auto& state : config_.sequence_batching().state())
-    ties.push_back({state.output_name(), state.input_name()});
-  return ties;
 }
 
 void ModelInterface::describe(inference::ModelMetadataResponse& metadata) const {
@@ -173,17 +169,11 @@ void ModelInterface::describe(inference::ModelMetadataResponse& metadata) const 
 }
 
 ModelInterface::Accepted ModelInterface::accept(const InferRequest& request) const {
-  Accepted accepted;
+  Accepted accepted{.initialState = sequenceInputs_.initialStateOf(request)};
   runtime::HostValues values;
   for (const auto& [name, given, isBinary] : request.inputs) {
+    if (sequenceInputs_.isState(name)) continue;
     const popef::TensorInfo info = infoOf(given);
-    if (states_.contains(name)) {
-      if (!request.startsSequence || info.dataType() != states_.at(name).dataType())
-        fail("input '{}' is state: it may come only with sequence_start, as {}", name,
-             *protocolNameOf(states_.at(name).dataType()));
-      accepted.initialState[name] = std::get<runtime::HostTensor>(given);
-      continue;
-    }
     const Port& port = inputs_[inputs_.positionOf(name)];
     if (info.dataType() != port.value.dataType || !mayAgree(info.shape(), port.shape))
       fail("input '{}' is {} {}, but the model takes {} {}", name, *protocolNameOf(info.dataType()),
@@ -192,22 +182,16 @@ ModelInterface::Accepted ModelInterface::accept(const InferRequest& request) con
     if (accepted.rows > std::max(1, config_.max_batch_size()))
       fail("input '{}' has {} rows, but max_batch_size is {}", name, accepted.rows, config_.max_batch_size());
     runtime::AnyTensor tensor = given;
-    if (port.reshaped) reshape(tensor, port.shape, *port.reshaped);
+    if (port.inModel) reshape(tensor, port.shape, *port.inModel);
     if (values.contains(name)) fail("input '{}' is given twice", name);
     std::visit([&](auto& each) { values[name] = std::move(each); }, tensor);
   }
   accepted.inputs = splitIntoParts(inputValues_, values);
+  accepted.inputs.merge(sequenceInputs_.controlsOf(request));
 
   std::unordered_set<std::size_t> wanted;
   for (const InferRequest::Output& output : request.outputs) {
     if (!wanted.insert(outputs_.positionOf(output.name)).second) fail("output '{}' is asked for twice", output.name);
-  }
-  for (const auto& [name, info] : states_) {
-    if (!request.startsSequence || accepted.initialState.contains(name)) continue;
-    if (std::ranges::count(info.shape(), -1) > 0)
-      fail("state '{}' has open axes, so send its first value with sequence_start, or give its dims in config.pbtxt",
-           name);
-    accepted.initialState[name] = {info, runtime::TensorMemory(info.sizeInBytes())};
   }
   return accepted;
 }
@@ -218,7 +202,9 @@ std::vector<NamedTensor> ModelInterface::present(const InferRequest& request,
   const auto add = [&](const Port& port, std::optional<bool> isBinary) {
     tensors.push_back(
         {port.value.name, asTensor(joinParts(port.value, outputs)), isBinary.value_or(request.wantsBinaryOutputs)});
-    if (port.reshaped) reshape(tensors.back().tensor, *port.reshaped, port.shape);
+    if (port.inModel)
+      withContext([&] { return "output " + inQuotes(port.value.name); },
+                  [&] { reshape(tensors.back().tensor, *port.inModel, port.shape); });
   };
   for (const InferRequest::Output& output : request.outputs)
     add(outputs_[outputs_.positionOf(output.name)], output.isBinary);

@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "poprt/runtime/stream.hpp"
+#include "poprt/server/models/sequence_inputs.hpp"
 #include "poprt/server/protocol/inference.pb.h"
 #include "poprt/server/protocol/messages.hpp"
 
@@ -20,6 +20,8 @@ class ModelInterface {
   const inference::ModelConfig& config() const { return config_; }
   void describe(inference::ModelMetadataResponse& metadata) const;
 
+  bool hasOutput(const std::string& name) const { return outputs_.has(name); }
+
   /// A request that has been checked, in the form that a runner takes.
   struct Accepted {
     runtime::OutputTensors inputs;
@@ -31,18 +33,19 @@ class ModelInterface {
   /// The outputs that the request asks for.
   std::vector<NamedTensor> present(const InferRequest& request, const runtime::OutputTensors& outputs) const;
 
-  std::vector<runtime::StateTie> stateTies() const;
+  const std::vector<runtime::StateTie>& stateTies() const { return sequenceInputs_.ties(); }
 
  private:
   struct Port {
     popef::ValueInfo value;
     Shape shape;  // For clients. Each shape here has -1 for an open axis, and starts with any batch axis.
-    std::optional<Shape> reshaped;  // For the model, if the configuration says so.
+    std::optional<Shape> inModel;  // If the configuration gives its dims.
   };
   class Ports : public std::vector<Port> {
    public:
     Ports(const char* role, const std::vector<popef::ValueInfo>& values);
     std::size_t positionOf(const std::string& name) const;
+    bool has(const std::string& name) const { return positions_.contains(name); }
     void remove(const std::string& name);
 
    private:
@@ -52,15 +55,16 @@ class ModelInterface {
     std::unordered_map<std::string, std::size_t> positions_;
   };
 
-  bool seemsBatched() const;
+  inference::ModelConfig completed(inference::ModelConfig config) const;
+  bool seemsBatched(const inference::ModelConfig& config) const;
   void configure(Ports& ports, auto& settings) const;
   void hideState();
 
-  inference::ModelConfig config_;
   Ports inputs_;
   Ports outputs_;
+  inference::ModelConfig config_;
+  SequenceInputs sequenceInputs_;
   std::vector<popef::ValueInfo> inputValues_;
-  std::unordered_map<std::string, popef::TensorInfo> states_;  // By input, as they start. A size may still be open.
 };
 
 }  // namespace poprt::server

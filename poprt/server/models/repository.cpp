@@ -17,24 +17,33 @@ using std::filesystem::path;
 
 std::string messageOf(const std::exception& error) { return Refusal(Status::kInvalid, error.what()).what(); }
 
-ModelConfig readConfigOf(const std::string& name, const path& model) {
+/// Empty if the file is absent.
+std::string contentsOf(const path& file) {
   constexpr std::uintmax_t kMostBytes = 16 << 20;
-  ConfigFile file;
+  if (std::error_code ignored; !exists(file, ignored)) return "";
+  if (!is_regular_file(file) || file_size(file) > kMostBytes) fail("it must be a file of at most {} bytes", kMostBytes);
+  std::ifstream stream(file, std::ios::binary);
+  if (!stream) fail("it cannot be read");
+  return {std::istreambuf_iterator<char>(stream), {}};
+}
+
+/// `hasConfig` says whether the model has had one, and becomes true if it has one now.
+ModelConfig readConfigOf(const std::string& name, const path& model, bool& hasConfig) {
   const path location = configFileOf(model);
-  withContext([&] { return inQuotes(location.native()); },
-              [&] {
-                if (std::error_code ignored; !exists(location, ignored)) return;
-                if (!is_regular_file(location) || file_size(location) > kMostBytes)
-                  fail("it must be a file of at most {} bytes", kMostBytes);
-                std::ifstream stream(location, std::ios::binary);
-                if (!stream) fail("it cannot be read");
-                file = parseConfigFile(std::string(std::istreambuf_iterator(stream), {}));
-                if (!file.config.name().empty() && file.config.name() != name)
-                  fail("its name is '{}', but its folder's is '{}'", file.config.name(), name);
-              });
+  const auto read = [&] {
+    const std::string text = contentsOf(location);
+    // A copy starts with an empty file, whose defaults might serve another version.
+    if (text.empty() && hasConfig) fail("it is empty or gone; for the defaults, leave a comment in it");
+    ConfigFile file = parseConfigFile(text);
+    if (!file.config.name().empty() && file.config.name() != name)
+      fail("its name is '{}', but its folder's is '{}'", file.config.name(), name);
+    hasConfig = !text.empty();
+    return file;
+  };
+  ConfigFile file = withContext([&] { return inQuotes(location.native()); }, read);
   if (!file.ignored.empty())
     logging::warn("model '{}': config.pbtxt has settings that are ignored: {}", printable(name),
-                  join(file.ignored, ", "));
+                  printable(join(file.ignored, ", ")));
   file.config.set_name(name);
   return file.config;
 }
@@ -62,15 +71,17 @@ std::string Repository::Entry::stampOfAll(const std::vector<path>& places) const
 Repository::Repository(std::vector<path> sources, LoadSettings settings)
     : sources_(std::move(sources)), settings_(std::move(settings)) {}
 
-void Repository::start() {
+void Repository::start(bool keepsGoing) {
   const std::scoped_lock lock(changing_);
   const Catalog catalog = findModels(sources_);
   if (catalog.empty()) fail("found no model: a folder needs NAME.onnx, NAME.popef or NAME/VERSION/model.onnx");
   for (const auto& [name, places] : catalog) {
     const std::string problem = refresh(name, places);
-    if (!copyOf(name).serves()) fail("model '{}': {}", name, problem);
+    if (!copyOf(name).serves() && !keepsGoing)
+      fail("model '{}': {}{}", name, problem, catalog.size() > 1 ? "; --keep_going would serve the others" : "");
     if (!problem.empty()) logging::err("model '{}': {}", printable(name), printable(problem));
   }
+  if (list().empty()) fail("no model has loaded");
 }
 
 void Repository::poll() {
@@ -78,6 +89,7 @@ void Repository::poll() {
   Catalog catalog;
   try {
     catalog = findModels(sources_);
+    if (catalog.empty()) fail("the folders are empty, as if they were no longer mounted");
     listingProblem_.clear();
   } catch (const std::exception& error) {
     if (std::exchange(listingProblem_, error.what()) != error.what())
@@ -137,7 +149,7 @@ std::string Repository::refresh(const std::string& name, const std::vector<path>
   try {
     if (!isUtf8(name)) fail("its name is not UTF-8");
     if (places.size() > 1) fail("'{}' and '{}' have the same name", places[0].string(), places[1].string());
-    chooseVersions(places.front(), readConfigOf(name, places.front()), entry);
+    chooseVersions(places.front(), readConfigOf(name, places.front(), entry.hasConfig), entry);
   } catch (const std::exception& error) {
     entry.problem = messageOf(error);
   }

@@ -16,8 +16,8 @@ class Repository {
  public:
   Repository(std::vector<std::filesystem::path> sources, LoadSettings settings);
 
-  /// Loads everything. Throws if there is no model, or if one has no version that loads.
-  void start();
+  /// Loads everything. Throws if a model has no version that loads or, with `keepsGoing`, if none has.
+  void start(bool keepsGoing);
 
   /// Takes up the changes that have stood still since the call before. What fails is logged, and shown in the index.
   void poll();
@@ -43,6 +43,7 @@ class Repository {
     std::map<int64_t, Version, std::greater<>> versions;
     std::string problem;  // One that is no version's own.
     bool isUnloaded = false;
+    bool hasConfig = false;
 
     std::string fileName;                                                 // From the configuration.
     std::map<std::filesystem::path, std::vector<std::string>> dataFiles;  // Of each ONNX file: those with its weights.

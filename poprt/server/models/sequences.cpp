@@ -4,9 +4,11 @@
 
 namespace poprt::server {
 
-void Sequence::submit(runtime::InputTensors inputs, runtime::CompletionHandler done, runtime::RunOptions options) {
+void Sequence::submit(const InferRequest& request, runtime::InputTensors inputs, runtime::CompletionHandler done,
+                      runtime::RunOptions options) {
   const std::scoped_lock lock(mutex_);
-  steps_.push_back({std::move(inputs), std::move(done), std::move(options)});
+  steps_.push_back(
+      {request.startsSequence, request.endsSequence, std::move(inputs), std::move(done), std::move(options)});
   if (steps_.size() == 1) model_->streamWorkers().post([self = shared_from_this()] { self->runNext(); });
 }
 
@@ -14,27 +16,35 @@ void Sequence::submit(runtime::InputTensors inputs, runtime::CompletionHandler d
 void Sequence::runNext() {
   std::unique_lock lock(mutex_);
   const Step step = std::move(steps_.front());
+  const bool isOpen = isOpen_;
   lock.unlock();
   runtime::Completion completion{.times = {step.submitted, Clock::now()}};
   try {
+    if (!isOpen) fail("the sequence is not open: it has ended, or its start has failed");
     completion.outputs = stream_.run(step.inputs, {}, step.options);
+    const runtime::OutputTensors state = stream_.getState();
+    for (const auto& [output, input] : model_->interface().stateTies()) {
+      if (model_->interface().hasOutput(output)) completion.outputs[output] = state.at(input);
+    }
   } catch (...) {
     completion.failure = std::current_exception();
   }
   completion.times.finished = Clock::now();
-  step.done(std::move(completion));
   lock.lock();
+  if (completion.failure ? step.starts : step.ends) isOpen_ = false;
   lastUsed_ = Clock::now();
   steps_.pop_front();
   if (!steps_.empty()) model_->streamWorkers().post([self = shared_from_this()] { self->runNext(); });
+  lock.unlock();
+  step.done(std::move(completion));
 }
 
-bool Sequence::hasExpired() const {
+bool Sequence::isOver() const {
   constexpr uint64_t kDefaultMicroseconds = 60'000'000;
   const uint64_t configured = model_->interface().config().sequence_batching().max_sequence_idle_microseconds();
   const std::scoped_lock lock(mutex_);
   const int64_t idle = (Clock::now() - lastUsed_) / std::chrono::microseconds(1);
-  return steps_.empty() && std::cmp_greater(idle, configured > 0 ? configured : kDefaultMicroseconds);
+  return steps_.empty() && (!isOpen_ || std::cmp_greater(idle, configured > 0 ? configured : kDefaultMicroseconds));
 }
 
 std::shared_ptr<Sequence> Sequences::find(const std::string& model, const std::string& id) const {
@@ -59,9 +69,19 @@ void Sequences::end(const std::string& model, const std::string& id) {
   open_.erase({model, id});
 }
 
-void Sequences::endExpired() {
+void Sequences::endAllOf(const std::string& model) {
   const std::scoped_lock lock(mutex_);
-  std::erase_if(open_, [](const auto& entry) { return entry.second->hasExpired(); });
+  std::erase_if(open_, [&](const auto& entry) { return entry.first.first == model; });
+}
+
+void Sequences::collect(const std::string& model, const std::string& id) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = open_.find({model, id}); found != open_.end() && found->second->isOver()) open_.erase(found);
+}
+
+void Sequences::collect() {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(open_, [](const auto& entry) { return entry.second->isOver(); });
 }
 
 }  // namespace poprt::server

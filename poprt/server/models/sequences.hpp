@@ -19,11 +19,16 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
   const std::shared_ptr<Model>& model() const { return model_; }
 
   /// As ModelRunner's.
-  void submit(runtime::InputTensors inputs, runtime::CompletionHandler done, runtime::RunOptions options);
-  bool hasExpired() const;
+  void submit(const InferRequest& request, runtime::InputTensors inputs, runtime::CompletionHandler done,
+              runtime::RunOptions options);
+
+  /// Whether its start has failed or its end has succeeded, with no request left; or it has been idle too long.
+  bool isOver() const;
 
  private:
   struct Step {
+    bool starts;
+    bool ends;
     runtime::InputTensors inputs;
     runtime::CompletionHandler done;
     runtime::RunOptions options;
@@ -37,6 +42,7 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
 
   mutable std::mutex mutex_;
   std::deque<Step> steps_;  // A worker is running the first, or about to.
+  bool isOpen_ = true;
   Clock::time_point lastUsed_ = Clock::now();
 };
 
@@ -52,7 +58,11 @@ class Sequences {
   std::shared_ptr<Sequence> start(const std::shared_ptr<Model>& model, const std::string& id,
                                   const runtime::InputTensors& initial);
   void end(const std::string& model, const std::string& id);
-  void endExpired();
+  void endAllOf(const std::string& model);
+
+  /// They free what is over: one sequence, or all.
+  void collect(const std::string& model, const std::string& id);
+  void collect();
 
  private:
   mutable std::mutex mutex_;

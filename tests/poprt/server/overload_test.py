@@ -75,6 +75,19 @@ def test_bodies_share_one_budget(models):
         wait_until(lambda: server.infer("other", x=large)[0] == 2)
 
 
+def test_answers_share_it_too(tmp_path):
+    model = save(tmp_path / "m.onnx", "g (int64[1] n) => (float[?] y) { y = ConstantOfShape(n) }")
+    with Server(model, "--max_body_mb", 1, "--max_memory_mb", 40) as server:
+        assert server.infer("m", n=np.array([11 << 20])).startswith("413")
+        large = request_bytes("m", body_of({"binary_data_output": True}, n=np.array([8 << 20])))
+        unread = server.connect(large)
+        assert unread.recv(12) == b"HTTP/1.1 200"
+        assert read_answer(server.connect(large))[0] == 429
+        assert server.infer("m", n=np.array([1])) == [0]
+        unread.close()
+        wait_until(lambda: server.connect(large).recv(12) == b"HTTP/1.1 200")
+
+
 def test_sigterm_finishes_what_was_accepted(models):
     with Server(models) as server, grpc.InferenceServerClient(server.grpc) as client:
         idle, blocker = server.connect(), send(server, -1)

@@ -32,7 +32,10 @@ def test_a_new_version_replaces_the_old_with_no_failure(tmp_path):
         shutil.rmtree(tmp_path / "m/5")
         wait_until(lambda: server.infer("m", x=ONE) == [4])
         shutil.rmtree(tmp_path / "m")
-        wait_until(lambda: not server.index())
+        wait_until(lambda: "the folders are empty" in server.log())
+        assert server.infer("m", x=ONE) == [4]
+        save(tmp_path / "other.onnx", times(1))
+        wait_until(lambda: list(server.index()) == [("other", "1")])
 
 
 def test_a_broken_file_leaves_the_old_one_serving(tmp_path):
@@ -74,6 +77,8 @@ def test_version_policies(tmp_path, policy, versions):
     with Server(tmp_path / "m") as server:
         assert server.call("/v2/models/m")[1]["versions"] == list(map(str, versions))
         assert [server.infer(f"m/versions/{version}", x=ONE)[0] for version in versions] == versions
+        (tmp_path / "m/config.pbtxt").write_text("")  # As a copy starts.
+        wait_until(lambda: "empty or gone" in server.log())
         assert server.infer("m", x=ONE) == versions[-1:]
 
 
@@ -130,5 +135,45 @@ def test_a_start_that_fails_says_why(tmp_path):
     assert "cannot carry" in error(
         save(tmp_path / "s.onnx", "g (float[1] x) => (seq(float[1]) y) { y = SequenceConstruct(x) }")
     )
-    with Server(file) as server:
+    with Server(file, tmp_path / "s.onnx", "--keep_going") as server:
+        assert server.index()["s", "1"][0] == "UNAVAILABLE"
         assert "--grpc_port" in error(file, "--grpc_port", server.grpc.split(":")[1])
+
+
+def test_control_inputs_and_a_state_that_is_the_only_output(tmp_path):
+    graph = """g (float[n,1] x, float[n,m] s, float[n,1] go, int32[n,1] end, uint64[n,1] id) => (float[n,m] t) {
+      kept = Mul(s, go)  e = Cast<to = 1>(end)  i = Cast<to = 1>(id)  t = Sum(kept, x, e, i) }"""
+    config = """max_batch_size: 4  sequence_batching {
+      control_input [ { name: "go" control [ { kind: CONTROL_SEQUENCE_START fp32_false_true: [ 1, 0 ] } ] },
+                      { name: "end" control [ { kind: CONTROL_SEQUENCE_END int32_false_true: [ 0, 1000 ] } ] },
+                      { name: "id" control [ { kind: CONTROL_SEQUENCE_CORRID data_type: TYPE_UINT64 } ] } ]
+      state [ { input_name: "s" output_name: "t" dims: [ -1 ] } ] }"""
+    save(tmp_path / "m/1/model.onnx", graph, config)
+    with Server(tmp_path) as server:
+        steps = [{"sequence_start": True}, {}, {"sequence_end": True}]
+        assert [server.infer("m", {"sequence_id": 10} | step, x=ONE) for step in steps] == [[11], [22], [1033]]
+
+
+def test_a_failed_end_can_be_retried_and_a_failed_start_opens_nothing(tmp_path):
+    graph = """g (int64[1] i, float[1] s) => (float[1] y, float[1] t) <float[1] one = {1}> {
+      x = Gather(one, i)  y = Add(s, x)  t = Identity(y) }"""
+    save(tmp_path / "m/1/model.onnx", graph, "sequence_batching { state { input_name: 's' output_name: 't' } }")
+    with Server(tmp_path) as server:
+
+        def step(index, *flags):
+            return server.infer(
+                "m", {"sequence_id": 1} | {f"sequence_{flag}": True for flag in flags}, i=np.array([index])
+            )
+
+        assert step(0, "start") == [1] and step(7, "end").startswith("400") and step(0, "end") == [2]
+        assert step(0, "start") == [1] and step(7, "start").startswith("400") and "not open" in step(0)
+
+
+def test_settings_that_must_not_stop_or_mislead(tmp_path):
+    graph = "g (float[n,m] x, float k) => (float[n,m] y) <float k = {2}> { y = Mul(x, k) }"
+    config = """max_batch_size: 2  input { name: "k" optional: true }  output { name: "y" dims: [ 1 ] }
+      dynamic_batching { default_queue_policy { timeout_action: DELAY default_timeout_microseconds: 1 } }"""
+    save(tmp_path / "m/1/model.onnx", graph, config)
+    with Server(tmp_path) as server:
+        assert server.infer("m", x=ONE) == [2] and "DELAY" in server.log() and "optional" in server.log()
+        assert "output 'y': it is [1,3]" in server.infer("m", x=np.ones((1, 3), np.float32))
