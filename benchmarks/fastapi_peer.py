@@ -1,4 +1,4 @@
-"""ONNX Runtime behind FastAPI, as lean as it gets: raw tensors, no validation, and a fixed pool for the model. See server.py."""
+"""ONNX Runtime behind FastAPI for server.py, as lean as it gets: raw tensors, and no validation."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""A part of server_clients_test.py. KServe's client and Triton's define the same messages, and cannot share a process."""
+"""A part of server_clients_test.py. KServe's client cannot share a process with Triton's."""
 
 import asyncio
 import itertools

@@ -79,7 +79,8 @@ for victim in ("replica", "server"):
     os.kill(server.ppid() if victim == "replica" else server.pid, signal.SIGKILL)
     wait_until(lambda server=server: time.sleep(0.5) or is_whole_without(server), 120)
     print(
-        f"A {victim} was killed: {counts['failed'] - failed} requests failed, and Ray restored it in {time.monotonic() - start:.0f} s"
+        f"A {victim} was killed: {counts['failed'] - failed} requests failed, "
+        f"and Ray restored it in {time.monotonic() - start:.0f} s"
     )
     await_more_answers()
 is_over.set()

@@ -21,7 +21,8 @@ BASES = {"a": 0, "b": 10**6}
 
 def save_version(folder, model, version):
     """Each model and version gives an answer of its own, and a request with a negative number fails as it runs."""
-    graph = f"""g (int64[n] x) => (int64[n] y) <int64 k = {{{BASES[model] + version}}}, int64 zero = {{0}}, int64[1] table = {{0}}> {{
+    graph = f"""g (int64[n] x) => (int64[n] y)
+      <int64 k = {{{BASES[model] + version}}}, int64 zero = {{0}}, int64[1] table = {{0}}> {{
       bad = Min(x, zero)  nothing = Gather(table, bad)  sum = Add(x, nothing)  y = Add(sum, k) }}"""
     return save(folder / model / str(version) / "model.onnx", graph)
 

@@ -108,8 +108,8 @@ def application(
 ) -> serve.Application:
     """What `serve.run` takes.
 
-    `models` is as for `poprt serve`, and must be at the same path on every node. Each replica gets `num_cpus` cores, and
-    runs as many threads. `flags` are more of the server's, such as `["--max_queue=64"]`. `options` are those of
+    `models` is as for `poprt serve`, and must be at the same path on every node. Each replica gets `num_cpus` cores,
+    and runs as many threads. `flags` are more of the server's, such as `["--max_queue=64"]`. `options` are those of
     `serve.deployment`, such as `num_replicas` or `autoscaling_config`.
     """
     if token == "":

@@ -1,5 +1,6 @@
 #include "poprt/server/models/config_file.hpp"
 
+#include <absl/strings/str_replace.h>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
@@ -73,7 +74,9 @@ ConfigFile parseConfigFile(std::string_view text) {
   parser.SetRecursionLimit(32);
   parser.RecordErrorsTo(&findings);
   ConfigFile file;
-  const bool isParsed = parser.ParseFromString(withColonsBeforeLists(text, findings), &file.config);
+  // To Protobuf only LF ends a comment, which would otherwise swallow the rest of the file.
+  const std::string lines = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+  const bool isParsed = parser.ParseFromString(withColonsBeforeLists(lines, findings), &file.config);
   if (!isParsed || !findings.firstError.empty()) fail("{}", findings.firstError);
   checkSettings(file.config);
   file.ignored = std::move(findings.ignored);

@@ -9,7 +9,7 @@ using server::parseConfigFile;
 
 TEST(ConfigFile, NamesWhatItIgnores) {
   const server::ConfigFile file = parseConfigFile(
-      "\xEF\xBB\xBFname: 'a [b]'  # It's a comment.\r\n"
+      "\xEF\xBB\xBFname: 'a [b]'  # It's a comment.\r"
       "max_batch_size: 8\r\n"
       "input [ { name: \"x\" dims: [ -1, 3 ] format: FORMAT_NCHW } ]\r\n"
       "instance_group [ { count: 2, kind: KIND_CPU }, { gpus: [ 0 ] } ]\r\n"

@@ -1,4 +1,4 @@
-"""Full queues, clients that stall or leave, and shutting down. An endless request holds a model for as long as a test needs."""
+"""Full queues, clients that stall or leave, and shutting down. An endless request holds a model meanwhile."""
 
 import socket
 

@@ -37,7 +37,8 @@ def server(tmp_path_factory):
     )
     save(
         folder / "labels.onnx",
-        """g (float[n,2] x) => (seq(map(int64, float[])) y) { y = ai.onnx.ml.ZipMap<classlabels_int64s = [7, 9]>(x) }""",
+        """g (float[n,2] x) => (seq(map(int64, float[])) y) {
+          y = ai.onnx.ml.ZipMap<classlabels_int64s = [7, 9]>(x) }""",
     )
     for name, graph, flags in [
         ("rows", times(2, "n,2"), ["--batch_size", "4"]),
