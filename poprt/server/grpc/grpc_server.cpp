@@ -251,7 +251,7 @@ class GrpcServer::Listener final : public grpc::CallbackGenericService {
 GrpcServer::GrpcServer(Service& service, const std::string& host)
     : listener_(std::make_unique<Listener>(service, host)) {}
 
-GrpcServer::~GrpcServer() { drain(Clock::now()); }
+GrpcServer::~GrpcServer() = default;
 
 int GrpcServer::port() const { return listener_->port(); }
 

@@ -306,6 +306,7 @@ class HttpServer::Listener {
 
 HttpServer::HttpServer(Service& service) : listener_(std::make_unique<Listener>(service)) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): posting throws only if there is no memory left at all.
 HttpServer::~HttpServer() { drain(Clock::now()); }
 
 std::string HttpServer::host() const {

@@ -181,7 +181,8 @@ void Repository::chooseVersions(const path& model, const ModelConfig& config, En
   for (const auto& [number, file] : files | std::views::reverse) {
     if (places == 0) break;
     loadVersion(model, file, number, config, entry);
-    if ((chosen[number] = entry.versions[number]).model == nullptr) continue;
+    chosen[number] = entry.versions[number];
+    if (chosen[number].model == nullptr) continue;
     --places;
     servesAny = true;
   }

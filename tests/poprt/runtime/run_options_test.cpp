@@ -105,6 +105,7 @@ TEST_F(Counter, HigherPrioritiesGoFirstAndHaveRoomOfTheirOwn) {
   submit(1, 2);
   endless.cancellation->cancel();
   runner.reset();
+  EXPECT_THROW(first.get(), CancelledError);
   EXPECT_THAT(order, ElementsAre(1, 2, 3, 4, 5));
 }
 
@@ -121,6 +122,7 @@ TEST_F(Counter, AReservedReplicaServesOnlyHigherPriorities) {
   EXPECT_EQ(ordinary.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
   endless.cancellation->cancel();
   runner.reset();
+  EXPECT_THROW(first.get(), CancelledError);
   EXPECT_EQ(*ordinary.get().at("y").data<int64_t>(), 3);
 }
 
