@@ -150,16 +150,16 @@ void serve(const Flags& flags) {
   std::ranges::for_each(flags.plugins, plugin::loadLibrary);
 
   Service service(settingsFrom(flags));
-  std::optional<HttpServer> http(service);
+  HttpServer http(service);
   std::optional<GrpcServer> grpc;
-  if (flags.settings.grpcPort >= 0) grpc.emplace(service, http->host());
+  if (flags.settings.grpcPort >= 0) grpc.emplace(service, http.host());
   std::thread([&] {
     try {
       service.start();
     } catch (const std::exception& error) {
       std::_Exit(report(error.what(), 1));
     }
-    announce(service, *http, grpc);
+    announce(service, http, grpc);
     while (true) {
       std::this_thread::sleep_for(std::chrono::duration<double>(flags.pollSeconds));
       service.poll();
@@ -174,9 +174,9 @@ void serve(const Flags& flags) {
   logging::info("finishing the requests under way");
   service.drain();
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(flags.drainSeconds);
-  http->drain(deadline);
+  http.drain(deadline);
   if (grpc) grpc->drain(deadline);
-  http.reset();
+  http.awaitDrained();
   std::_Exit(0);  // Nothing is left to save, and a model may be in the middle of a long compilation.
 }
 

@@ -252,6 +252,8 @@ class HttpServer::Listener {
 
   const tcp::endpoint& endpoint() const { return endpoint_; }
 
+  void join() { thread_.join(); }
+
   void drain(Clock::time_point deadline) {
     asio::post(context_, [this, deadline] {
       if (!acceptor_.is_open()) return;
@@ -317,6 +319,8 @@ std::string HttpServer::host() const {
 int HttpServer::port() const { return listener_->endpoint().port(); }
 
 bool HttpServer::isOnLoopback() const { return listener_->endpoint().address().is_loopback(); }
+
+void HttpServer::awaitDrained() { listener_->join(); }
 
 void HttpServer::drain(Clock::time_point deadline) { listener_->drain(deadline); }
 

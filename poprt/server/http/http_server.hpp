@@ -25,6 +25,7 @@ class HttpServer {
 
   /// Stops listening, and closes each connection once it is idle. At the deadline it cancels the rest.
   void drain(Clock::time_point deadline);
+  void awaitDrained();
 
  private:
   class Listener;
