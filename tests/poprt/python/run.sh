@@ -32,8 +32,10 @@ sed -n '/^```python/,/^```$/{/^```/!p}' "$root/README.md" >readme.py
 [[ $(bare/bin/python readme.py) == "(3, 10)"* ]] || fail "the README's example is wrong"
 bare/bin/poprt compile examples/digits/model.onnx -o digits.popef
 bare/bin/poprt bench digits.popef --iterations 1 >/dev/null
-[[ $(bare/bin/poprt serve examples/digits --http_port 0 --grpc_port 0 --cache_dir "" --replica < <(sleep 3)) == "Serving on "* ]] ||
-  fail "the server does not start"
+announcement=
+read -r announcement < <(exec bare/bin/poprt serve examples/digits --http_port 0 --grpc_port 0 --cache_dir "") || true
+[[ $announcement == "Serving on "* ]] || fail "the server does not start"
+kill $!
 [[ $(bare/bin/poprt inspect absent.popef 2>&1) == "poprt: "*absent* ]] || fail "the command does not report an error"
 
 "$python" -m pip install --quiet --no-deps --target site "$wheel"

@@ -68,10 +68,17 @@ def test_stalled_clients_hold_no_thread_and_are_closed(models):
 def test_bodies_share_one_budget(models):
     with Server(models, "--max_body_mb", 1, "--max_memory_mb", 1) as server:
         large = np.ones((1, 120_000), np.float32)
-        half = server.connect(request_bytes("other", body_of(x=large))[:-1])
-        wait_until(lambda: server.infer("other", x=large)[0] == "4")  # Or this one's end makes room for it.
+        halves = []
+
+        def is_crowded_out():
+            """Of two bodies that arrive together, either may be the one that is refused."""
+            halves.append(server.connect(request_bytes("other", body_of(x=large))[:-1]))
+            return str(server.infer("other", x=large)).startswith("429")
+
+        wait_until(is_crowded_out)
         assert server.infer("other", x=ONE) == [2]
-        half.close()
+        for half in halves:
+            half.close()
         wait_until(lambda: server.infer("other", x=large)[0] == 2)
 
 
