@@ -12,11 +12,6 @@
 namespace poprt::runtime {
 namespace {
 
-bool maySuit(const popef::TensorInfo& given, const InputDesc& input) {
-  const auto mayAgree = [](int64_t a, int64_t b) { return a == b || a == -1 || b == -1; };
-  return given.dataType() == input.dataType && std::ranges::equal(given.shape(), input.shape, mayAgree);
-}
-
 HostTensor initialStateOf(const InputDesc& input, const InputTensors& initial) {
   const auto given = initial.find(input.name);
   HostTensor state;
@@ -83,7 +78,7 @@ Stream::Stream(const std::shared_ptr<detail::Dispatcher>& runner, const std::vec
   for (const StateTie& tie : ties) {
     const InputDesc& input = inputs[detail::positionOf("input", tie.input, inputs)];
     const OutputDesc& output = outputs[detail::positionOf("output", tie.output, outputs)];
-    if (!maySuit({output.dataType, output.shape}, input))
+    if (output.dataType != input.dataType || !detail::mayAgree(output.shape, input.shape))
       fail("output '{}' {} cannot feed input '{}' {}", output.name, detail::typeOf(output), input.name,
            detail::typeOf(input));
     if (!state_->initial.emplace(input.name, initialStateOf(input, initial)).second)

@@ -15,6 +15,7 @@
 #include "poprt/plugin.hpp"
 #include "poprt/server/grpc/grpc_server.hpp"
 #include "poprt/server/http/http_server.hpp"
+#include "poprt/server/protocol/utf8.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::server {
@@ -83,8 +84,7 @@ void declare(CLI::App& app, Flags& flags) {
 std::string textOf(const std::string& file) {
   std::ifstream stream(file, std::ios::binary);
   const std::string text(std::istreambuf_iterator<char>{stream}, {});
-  const std::string_view contents =
-      absl::StripAsciiWhitespace(std::string_view(text).substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+  const std::string_view contents = absl::StripAsciiWhitespace(withoutByteOrderMark(text));
   if (contents.empty()) fail("'{}' is empty, or cannot be read", file);
   return std::string(contents);
 }

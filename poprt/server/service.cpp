@@ -27,7 +27,6 @@ struct Service::Call {
   std::shared_ptr<void> placeInQueue;
   InferRequest request;
   ModelInterface::Accepted accepted;
-  bool isInSequence = false;
 };
 
 Service::Service(Settings settings)
@@ -62,6 +61,11 @@ std::shared_ptr<Model> Service::find(const std::string& name, const std::string&
   return repository_.find(name, version);
 }
 
+std::vector<std::shared_ptr<Model>> Service::versionsOf(const inference::ModelRequest& request) const {
+  const std::shared_ptr<Model> model = find(request.name(), request.version());
+  return request.version().empty() ? repository_.list(model->name()) : std::vector{model};
+}
+
 void Service::infer(Exchange exchange) {
   const auto call = std::make_shared<Call>(std::move(exchange));
   try {
@@ -79,7 +83,7 @@ void Service::submit(const std::shared_ptr<Call>& call) {
   std::exchange(call->exchange.read, {})(request);
 
   std::shared_ptr<Sequence> sequence;
-  if (model->interface().config().has_sequence_batching()) {
+  if (model->keepsState()) {
     if (settings_.isReplica)
       fail("model '{}' keeps state, but a sequence's requests would go to several replicas", model->name());
     if (request.sequenceId.empty())
@@ -98,14 +102,12 @@ void Service::submit(const std::shared_ptr<Call>& call) {
   const auto done = [this, call](runtime::Completion completion) {
     workers_.post([call, completion = std::move(completion)] { answer(*call, completion); });
   };
-  if (!model->interface().config().has_sequence_batching() && !sequence)
-    return model->submit(viewsOf(call->accepted.inputs), done, model->optionsFor(request));
+  if (!model->keepsState()) return model->submit(viewsOf(call->accepted.inputs), done, model->optionsFor(request));
   if (!sequence) sequence = sequences_.start(model, request.sequenceId, viewsOf(call->accepted.initialState));
   const auto collect = [this, done, name = model->name(), id = request.sequenceId](runtime::Completion completion) {
     sequences_.collect(name, id);
     done(std::move(completion));
   };
-  call->isInSequence = true;
   sequence->submit(request, viewsOf(call->accepted.inputs), collect, model->optionsFor(request));
 }
 
@@ -117,7 +119,7 @@ void Service::answer(Call& call, const runtime::Completion& completion) {
     std::size_t bytes = 0;
     for (const NamedTensor& output : outputs) bytes += bytesIn(output.tensor);
     // A sequence's state has moved on, so its answer must not be lost.
-    if (call.exchange.memory != nullptr && !call.isInSequence) call.exchange.memory->claim(bytes);
+    if (call.exchange.memory != nullptr && !call.model->keepsState()) call.exchange.memory->claim(bytes);
     call.exchange.write({call.model->name(), call.model->version(), call.request.id, outputs});
   } catch (...) {
     refusal = Refusal::of(std::current_exception());
@@ -190,9 +192,7 @@ inference::ModelMetadataResponse Service::metadata(const inference::ModelRequest
   inference::ModelMetadataResponse metadata;
   metadata.set_name(model->name());
   metadata.set_platform("onnx_onnxv1");
-  for (const std::shared_ptr<Model>& each :
-       request.version().empty() ? repository_.list(model->name()) : std::vector{model})
-    metadata.add_versions(each->version());
+  for (const std::shared_ptr<Model>& each : versionsOf(request)) metadata.add_versions(each->version());
   model->interface().describe(metadata);
   return metadata;
 }
@@ -202,9 +202,7 @@ inference::ModelConfig Service::config(const inference::ModelRequest& request) c
 }
 
 inference::ModelStatisticsResponse Service::statistics(const inference::ModelRequest& request) const {
-  std::vector models =
-      request.name().empty() ? repository_.list() : std::vector{find(request.name(), request.version())};
-  if (!request.name().empty() && request.version().empty()) models = repository_.list(request.name());
+  const auto models = request.name().empty() ? repository_.list() : versionsOf(request);
   inference::ModelStatisticsResponse response;
   for (const std::shared_ptr<Model>& model : models) *response.add_model_stats() = toMessage(*model);
   return response;

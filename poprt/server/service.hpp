@@ -66,6 +66,10 @@ class Service {
   struct Call;
 
   std::shared_ptr<Model> find(const std::string& name, const std::string& version) const;
+
+  /// The one that the request names, or else all of its model's. Throws as `find` does.
+  std::vector<std::shared_ptr<Model>> versionsOf(const inference::ModelRequest& request) const;
+
   void submit(const std::shared_ptr<Call>& call);
   static void answer(Call& call, const runtime::Completion& completion);
 

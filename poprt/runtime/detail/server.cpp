@@ -129,7 +129,7 @@ void Server::dropStopped() {
       for (Batch& batch : lane.ring) moveStoppedOut(batch, stopped);
       if (std::erase_if(lane.ring, [](const Batch& batch) { return batch.pieces.empty(); }) > 0) lane.room.notify_all();
     }
-    // However long the queue, this takes a hundredth of the time at most.
+    // A long queue is swept less often, so that this takes about a hundredth of the time.
     nextSweep_ = start + std::clamp<Clock::duration>(100 * (Clock::now() - start), kSweepInterval, 50 * kSweepInterval);
   }
   for (const Piece& piece : stopped) finish(piece, reasonToStop(piece.ticket->options));

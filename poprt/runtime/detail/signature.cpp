@@ -109,6 +109,10 @@ std::size_t Signature::chooseFusedModel(const InputMemoryView& inputs, const Out
   return *chosen;
 }
 
+bool mayAgree(const std::vector<int64_t>& first, const std::vector<int64_t>& second) {
+  return std::ranges::equal(first, second, [](int64_t a, int64_t b) { return a == b || a == -1 || b == -1; });
+}
+
 std::string typeOf(const DataDesc& desc) {
   std::vector<std::string> sizes = desc.axisNames;
   sizes.resize(desc.shape.size());

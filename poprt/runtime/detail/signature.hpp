@@ -59,6 +59,9 @@ class Signature {
   std::unordered_map<std::string, std::size_t> owners_;
 };
 
+/// Whether one tensor could have both shapes, in which -1 is an open axis.
+bool mayAgree(const std::vector<int64_t>& first, const std::vector<int64_t>& second);
+
 /// For example "float32[batch,3]".
 std::string typeOf(const DataDesc& desc);
 

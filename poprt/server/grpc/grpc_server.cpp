@@ -121,6 +121,7 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public std::enable_
     };
     grpc::Slice bytes;
     try {
+      // A health check has no bytes, and is answered however full the memory is.
       if (incoming_.Length() > 0) slot->memory.claim(incoming_.Length());
       if (!incoming_.DumpToSingleSlice(&bytes).ok()) fail("the message cannot be decompressed");
     } catch (const Error&) {

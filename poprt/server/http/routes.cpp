@@ -9,6 +9,7 @@
 
 #include "poprt/server/protocol/json_request.hpp"
 #include "poprt/server/protocol/json_response.hpp"
+#include "poprt/server/protocol/utf8.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::server {

@@ -5,6 +5,7 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
 
+#include "poprt/server/protocol/utf8.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 
@@ -66,7 +67,7 @@ void checkSettings(const inference::ModelConfig& config) {
 }  // namespace
 
 ConfigFile parseConfigFile(std::string_view text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = withoutByteOrderMark(text);
   if (text.find('\0') != std::string_view::npos) fail("it is not UTF-8 text");
   Findings findings;
   protobuf::TextFormat::Parser parser;

@@ -29,6 +29,7 @@ class Model {
   const std::string& name() const { return interface_.config().name(); }
   const std::string& version() const { return version_; }
   const ModelInterface& interface() const { return interface_; }
+  bool keepsState() const { return interface_.config().has_sequence_batching(); }
 
   /// Takes a place in the queue of the request's priority, which lasts as long as the result. Throws if there is none.
   std::shared_ptr<void> admit(const InferRequest& request);

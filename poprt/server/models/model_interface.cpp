@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "poprt/runtime/detail/signature.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/program/tensor_type.hpp"
@@ -12,6 +13,7 @@ namespace poprt::server {
 namespace {
 
 using popef::ValueInfo;
+using runtime::detail::mayAgree;
 
 inference::DataType configTypeOf(popef::DataType type) {
   inference::DataType result{};

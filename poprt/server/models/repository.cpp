@@ -7,6 +7,7 @@
 #include "poprt/compiler/onnx/model_contents.hpp"
 #include "poprt/logging.hpp"
 #include "poprt/server/protocol/refusal.hpp"
+#include "poprt/server/protocol/utf8.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::server {

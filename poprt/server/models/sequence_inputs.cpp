@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "poprt/runtime/detail/signature.hpp"
 #include "runtime/base/fail.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/program/tensor_type.hpp"
@@ -10,6 +11,7 @@ namespace poprt::server {
 namespace {
 
 using Signal = inference::ModelConfig::Control;
+using runtime::detail::mayAgree;
 
 popef::TensorInfo typeOfInput(const std::string& name, const std::vector<popef::ValueInfo>& inputs) {
   const auto input = std::ranges::find(inputs, name, &popef::ValueInfo::name);

@@ -22,9 +22,11 @@ void Sequence::runNext() {
   try {
     if (!isOpen) fail("the sequence is not open: it has ended, or its start has failed");
     completion.outputs = stream_.run(step.inputs, {}, step.options);
-    const runtime::OutputTensors state = stream_.getState();
+    runtime::OutputTensors state;  // Fetched only if clients see some of it.
     for (const auto& [output, input] : model_->interface().stateTies()) {
-      if (model_->interface().hasOutput(output)) completion.outputs[output] = state.at(input);
+      if (!model_->interface().hasOutput(output)) continue;
+      if (state.empty()) state = stream_.getState();
+      completion.outputs[output] = state.at(input);
     }
   } catch (...) {
     completion.failure = std::current_exception();

@@ -7,6 +7,7 @@
 #include <deque>
 
 #include "poprt/server/protocol/refusal.hpp"
+#include "poprt/server/protocol/utf8.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::server {
@@ -215,7 +216,7 @@ void readJsonRequest(const std::shared_ptr<const std::string>& body, std::option
     fail("Inference-Header-Content-Length is {}, but the body has {} bytes", *jsonBytes, body->size());
   std::string_view text = std::string_view(*body).substr(0, jsonBytes.value_or(body->size()));
   std::string_view binary = std::string_view(*body).substr(text.size());
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = withoutByteOrderMark(text);
 
   json::parse_options options;
   options.numbers = json::number_precision::precise;

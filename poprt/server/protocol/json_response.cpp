@@ -9,6 +9,7 @@
 #include <span>
 
 #include "poprt/server/protocol/refusal.hpp"
+#include "poprt/server/protocol/utf8.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/program/narrow_types.hpp"
 

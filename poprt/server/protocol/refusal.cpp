@@ -45,6 +45,4 @@ Refusal Refusal::of(const std::exception_ptr& failure) {
   }
 }
 
-bool isUtf8(std::string_view text) { return utf8_range::IsStructurallyValid(text); }
-
 }  // namespace poprt::server

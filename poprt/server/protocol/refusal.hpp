@@ -42,6 +42,4 @@ template <typename... Args>
   throw Refusal(status, formatted(format, arguments...));
 }
 
-bool isUtf8(std::string_view text);
-
 }  // namespace poprt::server

@@ -90,10 +90,6 @@ std::vector<std::string> stringsIn(std::string_view bytes, int64_t count) {
 
 }  // namespace
 
-bool mayAgree(const Shape& first, const Shape& second) {
-  return std::ranges::equal(first, second, [](int64_t a, int64_t b) { return a == b || a == -1 || b == -1; });
-}
-
 std::optional<std::string_view> protocolNameOf(DataType type) {
   const auto found = std::ranges::find_if(kTypeNames, [&](const auto& entry) { return entry.first == type; });
   return found == kTypeNames.end() ? std::nullopt : std::optional(found->second);

@@ -12,9 +12,6 @@ namespace poprt::server {
 
 using Shape = std::vector<int64_t>;
 
-/// Whether one tensor could have both shapes, in which -1 is an open axis.
-bool mayAgree(const Shape& first, const Shape& second);
-
 /// For example "FP32". Nothing if the protocol lacks the type.
 std::optional<std::string_view> protocolNameOf(popef::DataType type);
 
