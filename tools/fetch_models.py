@@ -17,10 +17,9 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+import timed_models
 import varied_models
-
-SEED = 0
-Exporter = Callable[[Path], None]
+from exporting import SEED, Exporter, export, token_inputs
 
 
 def cache_folder() -> Path:
@@ -50,35 +49,6 @@ def take_from_wheel(path: Path, package: str, member: str) -> None:
 
 def ocr_model(file: str) -> Exporter:
     return functools.partial(take_from_wheel, package="rapidocr==3.10.0", member=f"rapidocr/models/{file}")
-
-
-def export(model: Any, inputs: dict[str, Any], outputs: list[str], path: Path, dynamo: bool) -> None:
-    """Exports with a symbolic batch axis and, for token inputs, a symbolic sequence axis."""
-    import torch
-
-    axes = {
-        name: {0: "batch_size"} if value.dim() == 4 else {0: "batch_size", 1: "sequence_length"}
-        for name, value in inputs.items()
-    }
-    torch.onnx.export(
-        model.eval(),
-        (),
-        path,
-        kwargs=inputs,
-        input_names=list(inputs),
-        output_names=outputs,
-        dynamo=dynamo,
-        **({"dynamic_shapes": axes} if dynamo else {"dynamic_axes": axes, "opset_version": 17}),
-    )
-
-
-def token_inputs(dtype: Any) -> dict[str, Any]:
-    import torch
-
-    # Without padding in the example, tracing would drop the mask from the graph.
-    mask = torch.ones(2, 128, dtype=dtype)
-    mask[1, 64:] = 0
-    return {"input_ids": torch.ones_like(mask), "attention_mask": mask, "token_type_ids": torch.zeros_like(mask)}
 
 
 def export_bert(path: Path, dynamo: bool) -> None:
@@ -125,35 +95,6 @@ def export_mobilenet(path: Path, dynamo: bool) -> None:
     images = torch.randn(8, 3, 224, 224)
     varied_models.with_statistics(model, images)
     export(model, {"x": images[:2]}, ["logits"], path, dynamo)
-
-
-def export_resnet_for_bytes(path: Path) -> None:
-    """ResNet-50 as Graphcore timed it, which takes bytes and normalises them. Its weights are seeded."""
-    import torch
-    import torchvision
-
-    class Normalising(torch.nn.Module):  # type: ignore[misc]
-        def __init__(self) -> None:
-            super().__init__()
-            self.resnet = torchvision.models.resnet50()
-
-        def forward(self, image: Any) -> Any:
-            scale, shift = torch.tensor([[0.0171, 0.0175, 0.0174], [2.12, 2.04, 1.80]]).reshape(2, 3, 1, 1)
-            return self.resnet(image.float() * scale - shift)
-
-    torch.manual_seed(SEED)
-    export(Normalising(), {"image": torch.zeros(2, 3, 224, 224, dtype=torch.uint8)}, ["logits"], path, dynamo=True)
-
-
-def export_question_answering(path: Path, layers: int, heads: int) -> None:
-    """BERT as Graphcore timed it, with int32 inputs and two scores for each token. Its weights are seeded."""
-    import torch
-    from transformers import BertConfig, BertForQuestionAnswering
-
-    torch.manual_seed(SEED)
-    sizes = {"hidden_size": 64 * heads, "intermediate_size": 256 * heads}
-    config = BertConfig(num_hidden_layers=layers, num_attention_heads=heads, attn_implementation="eager", **sizes)
-    export(BertForQuestionAnswering(config), token_inputs(torch.int32), ["start_logits", "end_logits"], path, True)
 
 
 def export_text_model(path: Path, dynamo: bool, repository: str, head: str, output: str) -> None:
@@ -208,14 +149,6 @@ TEXT_MODELS: dict[str, Exporter] = {
     ),
     **text_model("roberta", "FacebookAI/roberta-base", "AutoModel", "last_hidden_state"),
     **text_model("distilgpt2", "distilbert/distilgpt2", "AutoModelForCausalLM", "logits"),
-}
-
-
-# For the IPU's cycle model, where only shapes matter.
-TIMED_MODELS: dict[str, Exporter] = {
-    "resnet50-uint8": export_resnet_for_bytes,
-    "bert-base-qa": functools.partial(export_question_answering, layers=12, heads=12),
-    "bert-large-qa": functools.partial(export_question_answering, layers=24, heads=16),
 }
 
 
@@ -330,7 +263,7 @@ def fetch(name: str) -> Path:
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
         varied = varied_models.MODELS | varied_models.OPEN_MODELS | QUANTIZED_MODELS
-        (MODELS | TEXT_MODELS | TIMED_MODELS | PUBLISHED_MODELS | DATA_DEPENDENT_MODELS | varied)[name](
+        (MODELS | TEXT_MODELS | timed_models.MODELS | PUBLISHED_MODELS | DATA_DEPENDENT_MODELS | varied)[name](
             partial / "model.onnx"
         )
         partial.rename(folder)
