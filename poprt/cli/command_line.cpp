@@ -120,6 +120,24 @@ void declare(CLI::App& app, ReportCommand& command) {
   app.add_option("--html", command.htmlFile, "Also write a page with charts")->type_name("FILE");
 }
 
+void declare(CLI::App& app, TuneCommand& command) {
+  app.add_option("model", command.model, "The ONNX file")->required();
+  app.add_option("--max_latency_ms", command.maxLatencyMilliseconds, "Only settings whose batch takes no longer")
+      ->check(CLI::PositiveNumber.description(""))
+      ->type_name("N");
+  app.add_flag("--json", command.json, "Print JSON");
+  app.add_option("--html", command.htmlFile, "Also write a page with charts")->type_name("FILE");
+  CLI::App& compileFlags = *app.add_option_group("As for compile; what they set is not searched");
+  declare(compileFlags, command.flags);
+  compileFlags.callback([&] {
+    for (const CLI::Option* option : compileFlags.get_options()) {
+      if (option->empty()) continue;
+      command.typedFlags.push_back(option->get_name());
+      if (option->get_expected_min() > 0) std::ranges::copy(option->results(), std::back_inserter(command.typedFlags));
+    }
+  });
+}
+
 void declare(CLI::App& app, InspectCommand& command) {
   app.add_option("archive", command.file, "The .popef file, or an .onnx file")->required();
   app.add_flag("--json", command.json, "Print JSON");
@@ -204,7 +222,7 @@ void applyConfig(const std::string& path, CLI::App& app, poprt_form::Command& co
 }
 
 template <typename Command>
-void addCommand(CLI::App& parent, const std::string& name, const std::string& help, std::ostream& out) {
+void addCommand(CLI::App& parent, const std::string& name, const std::string& help, auto&... streams) {
   CLI::App& app = *parent.add_subcommand(name, help);
   const auto command = std::make_shared<Command>();
   if constexpr (requires { command->archive; } && !requires { command->flags; }) {
@@ -212,10 +230,10 @@ void addCommand(CLI::App& parent, const std::string& name, const std::string& he
   }
   declare(app, *command);
   addPlugins(app);
-  app.callback([command, &parent, &out] {
+  app.callback([command, &parent, &streams...] {
     if (!parent.parse_order().empty())
       throw UsageError(formatted("{} cannot come before a subcommand", parent.parse_order().front()->get_name()));
-    command->run(out);
+    command->run(streams...);
   });
 }
 
@@ -230,6 +248,8 @@ int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   addCommand<RunCommand>(app, "run", "Run an archive on .npy files", out);
   addCommand<BenchCommand>(app, "bench", "Time an archive", out);
   addCommand<ReportCommand>(app, "report", "Show an archive's or a model's tile memory and simulated cycles", out);
+  addCommand<TuneCommand>(app, "tune", "Search for the settings that make a model fastest on the simulated IPU", out,
+                          errors);
   addCommand<InspectCommand>(app, "inspect", "Check an archive and list its contents, or a model's", out);
   app.add_subcommand("serve", "Serve models over HTTP and gRPC");  // For the help. The server reads its own flags.
 
@@ -245,7 +265,8 @@ int runCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
     return status;
   };
   try {
-    if (arguments.empty()) throw UsageError("give a command: compile, compare, run, bench, report, inspect or serve");
+    if (arguments.empty())
+      throw UsageError("give a command: compile, compare, run, bench, report, tune, inspect or serve");
     if (arguments.front() == "serve") becomeServer({arguments.begin() + 1, arguments.end()});
     const std::vector<std::string> known = poprt_form::withoutLackingFlags(arguments);
     app.parse(std::vector(known.rbegin(), known.rend()));  // CLI11 takes them from the back.

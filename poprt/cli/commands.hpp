@@ -97,6 +97,17 @@ struct ReportCommand {
   void run(std::ostream& out) const;
 };
 
+struct TuneCommand {
+  std::string model;
+  CompileFlags flags;
+  std::vector<std::string> typedFlags;  // Those same flags, as words for a further command.
+  std::optional<double> maxLatencyMilliseconds;
+  bool json = false;
+  std::optional<std::string> htmlFile;
+
+  void run(std::ostream& out, std::ostream& progress) const;
+};
+
 struct InspectCommand {
   std::string file;  // An archive or a model.
   bool json = false;

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "poprt/report/losses.hpp"
+#include "poprt/report/unchecked.hpp"
+#include "runtime/base/text.hpp"
 #include "runtime/simulator/split_step.hpp"
 
 namespace poprt::report {
@@ -47,8 +50,22 @@ void addIpusAndStages(const program::TilePlan& plan, const simulator::MemoryMap&
 
 int64_t Report::maxTileBytes() const { return std::ranges::max(tileBytes); }
 
+double Report::margin() const {
+  const double own = 1 - static_cast<double>(maxTileBytes()) / static_cast<double>(target->tileBytes);
+  return fits ? poplar.margin(*target) : std::min(own, poplar.margin(*target));
+}
+
 double Report::meanTileBytes() const {
   return std::reduce(tileBytes.begin(), tileBytes.end(), 0.0) / std::ssize(tileBytes);
+}
+
+std::string cureForMemory(const Report& report) {
+  if (report.fitsWithPoplar()) return "";
+  std::vector<std::string> cures;
+  if (report.batchThatFits) cures.push_back(formatted("a batch of {}", *report.batchThatFits));
+  if (report.proportionThatFits)
+    cures.push_back(formatted("--compiler_options available_memory_proportion={}", *report.proportionThatFits));
+  return cures.empty() ? "a lower precision or more IPUs, which poprt tune finds" : join(cures, ", or ");
 }
 
 Report makeReport(const std::string& model, const program::Program& program) {
@@ -74,10 +91,8 @@ Report makeReport(const std::string& model, const program::Program& program) {
 
   if (models.size() > 1) report.fusedModels = models;
 
-  int64_t mostTensorBytes = 0;
   for (std::size_t index = 0; index < plan.steps.size(); ++index) {
     const simulator::MemoryMap::Usage& usage = memory.usageByStep()[index];
-    mostTensorBytes = std::max(mostTensorBytes, usage.constants + usage.activations);
     const program::StepPlan& planned = plan.steps[index];
     if (planned.servesHost()) continue;
     const program::Split& split = planned.split;
@@ -87,13 +102,23 @@ Report makeReport(const std::string& model, const program::Program& program) {
                             step.scratchBytes(split), plan.ipuOf(index), planned.stage, methodOf(step.step, split)});
   }
 
-  if (!report.fits) {
-    report.warnings.push_back(memory.describeOverflow());
-  } else if (const int64_t each = mostTensorBytes / chip.computeTiles(); each >= chip.target.cautionBytes) {
-    report.warnings.push_back(formatted(
-        "Graphcore's compiler may not fit this model. Its tensors take {} bytes of each tile at their peak, and on the "
-        "real chip some models with {} or more have run out of memory",
-        each, chip.target.cautionBytes));
+  const simulator::PoplarMemory poplar(chip, plan, memory);
+  report.batchSize = simulator::batchSizeOf(plan);
+  report.poplar = poplar.peak();
+  if (report.margin() < simulator::kSafeMargin) {
+    report.batchThatFits = poplar.batchThatFits(report.batchSize.value_or(1));
+    if (report.fits) report.proportionThatFits = poplar.proportionThatFits();
+  }
+  report.losses = findLosses(chip, plan, slowest - models.begin(), report);
+  report.unchecked = findUnchecked(chip, plan);
+  report.fitted = chip.fitted;
+
+  if (!report.fits) report.warnings.push_back(memory.describeOverflow());
+  if (report.unchecked.share > 0.5) {
+    report.warnings.push_back(
+        formatted("{:.0f}% of the cycles lie in operations that no measurement of a chip has checked ({}), so the "
+                  "times may be far off",
+                  100 * report.unchecked.share, join(report.unchecked.operations, ", ")));
   }
   return report;
 }

@@ -1,11 +1,12 @@
 // A compiled model's tile memory and simulated cycles, as text, JSON and HTML.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "runtime/simulator/host_model.hpp"
-#include "runtime/simulator/memory_map.hpp"
+#include "runtime/simulator/poplar_memory.hpp"
 
 namespace poprt::report {
 
@@ -40,6 +41,19 @@ struct FusedModelReport {
   simulator::BatchTime time;
 };
 
+/// Time in which the chip does no useful arithmetic, or does it slower than it could.
+struct Loss {
+  std::string cause;
+  double share;      // Of a batch's time.
+  std::string cure;  // Empty if we know of none.
+};
+
+/// Operations that take no notable part in any model that has been measured on a chip.
+struct Unchecked {
+  double share = 0;                     // Of the cycles.
+  std::vector<std::string> operations;  // The slowest first.
+};
+
 /// For fused models, the memory and the steps are those of all, and the cycles and the time those of the slowest.
 struct Report {
   std::string model;
@@ -47,7 +61,7 @@ struct Report {
   int64_t ioTiles;
   program::Cycles cycles;
   simulator::BatchTime time;
-  bool fits;
+  bool fits;                       // Our own plan.
   std::vector<int64_t> tileBytes;  // One IPU after the other.
   int64_t codeBytes;               // Of the IPU with the most.
   std::vector<StepReport> steps;   // Without those that serve the host.
@@ -56,12 +70,28 @@ struct Report {
   std::vector<IpuReport> ipus;
   std::vector<StageReport> stages;  // Empty unless it is a pipeline.
 
+  std::optional<int64_t> batchSize;
+  simulator::PoplarPeak poplar;
+  std::optional<int64_t> batchThatFits;      // These two are set only if Poplar's margin is not safe.
+  std::optional<double> proportionThatFits;  // Of availableMemoryProportion.
+  std::vector<Loss> losses;                  // The largest first.
+  Unchecked unchecked;
+  simulator::Fitted fitted;
+
+  /// The share of the fullest tile that is left under Poplar, or under our plan if that overflows by more.
+  double margin() const;
+  bool fitsWithPoplar() const { return margin() >= 0; }
+  /// A batch whose size is unknown counts as one sample.
+  double samplesPerSecond() const { return static_cast<double>(batchSize.value_or(1)) / time.total; }
   int64_t maxTileBytes() const;
   double meanTileBytes() const;
 };
 
 /// Throws if the program has no tile plan.
 Report makeReport(const std::string& model, const program::Program& program);
+
+/// What would make the model fit with Poplar, if it does not. Empty if it does.
+std::string cureForMemory(const Report& report);
 
 std::string toText(const Report& report);
 std::string toJson(const Report& report);

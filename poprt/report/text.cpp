@@ -1,6 +1,7 @@
 #include <algorithm>
+#include <cmath>
 
-#include "poprt/report/report.hpp"
+#include "poprt/report/tuning.hpp"
 #include "runtime/base/text.hpp"
 
 namespace poprt::report {
@@ -16,25 +17,105 @@ std::string withCommas(int64_t number) {
 
 double percent(double part, double whole) { return whole == 0 ? 0 : 100 * part / whole; }
 
+std::string labelled(std::string_view label, const std::string& value) {
+  return formatted("  {:<18}{}\n", label, value);
+}
+
+std::string rateText(double perSecond) {
+  return perSecond < 100 ? formatted("{:.3g}", perSecond) : withCommas(std::llround(perSecond));
+}
+
+std::string millisecondsText(double seconds) { return formatted("{:.{}f} ms", 1e3 * seconds, seconds < 1e-3 ? 3 : 2); }
+
+std::string marginText(const Report& report) {
+  return formatted("{:.0f}% {}", 100 * std::abs(report.margin()),
+                   report.fitsWithPoplar() ? "of a tile to spare" : "more than a tile has");
+}
+
+/// What most readers came for: whether it fits, how fast it is, and what to change.
+std::string summaryOf(const Report& report) {
+  std::string text;
+  if (report.fitsWithPoplar()) {
+    const bool isClose = report.margin() < simulator::kSafeMargin;
+    text += labelled("Fits", formatted("yes, with Poplar: {}{}", marginText(report),
+                                       isClose ? ", which is within the estimate's error" : ""));
+  } else {
+    text += labelled("Fits", "NO, not with Poplar: it needs " + marginText(report));
+    text += labelled("It would with", cureForMemory(report));
+  }
+  text += labelled("Throughput", report.batchSize ? formatted("{} samples/s, in batches of {}",
+                                                              rateText(report.samplesPerSecond()), *report.batchSize)
+                                                  : rateText(1 / report.time.total) + " batches/s");
+  text += labelled("Latency", millisecondsText(report.time.latency));
+  for (std::string_view label = "Largest loss"; const auto& [cause, share, cure] : report.losses) {
+    text += labelled(std::exchange(label, "Next loss"), formatted("{:.0f}% of the time: {}", 100 * share, cause));
+    text += labelled("  Cure", cure.empty() ? "none that we know of" : cure);
+  }
+  return text;
+}
+
+std::string memoryOf(const Report& report) {
+  const auto ofTile = [&](double bytes) {
+    const int64_t capacity = report.target->tileBytes;
+    return formatted("{} of {} bytes ({:.0f}%)", withCommas(std::llround(bytes)), withCommas(capacity),
+                     percent(bytes, capacity));
+  };
+  const simulator::PoplarPeak& poplar = report.poplar;
+  const auto kibibytes = [](double bytes) { return std::llround(bytes / 1024); };
+  return labelled("With Poplar", ofTile(poplar.total()) + (poplar.isIoTile ? ", on an I/O tile" : "")) +
+         labelled("  In KiB",
+                  formatted("constants {}, activations {}, temporaries {}, code {}, imbalance {}",
+                            kibibytes(poplar.constants), kibibytes(poplar.activations), kibibytes(poplar.temporaries),
+                            kibibytes(poplar.code), kibibytes(poplar.imbalance))) +
+         labelled("Our own plan", ofTile(report.maxTileBytes())) +
+         labelled("  Mean tile", withCommas(static_cast<int64_t>(report.meanTileBytes())) + " bytes") +
+         labelled("  Code, stacks", withCommas(report.codeBytes) + " bytes of each tile");
+}
+
+std::string warningsOf(const Report& report) {
+  return join(report.warnings, "",
+              [](const std::string& warning) { return formatted("\nWarning: {}.\n", printable(warning)); });
+}
+
 }  // namespace
+
+std::string toText(const Trial& trial) {
+  const auto& [settings, report, command] = trial;
+  const std::string outcome = report.fitsWithPoplar()
+                                  ? formatted("{} samples/s, latency {}, {}", rateText(report.samplesPerSecond()),
+                                              millisecondsText(report.time.latency), marginText(report))
+                                  : "needs " + marginText(report);
+  return formatted("{}, batch {}, {} IPU{}{}: {}", settings.precision, report.batchSize.value_or(1), settings.ipus,
+                   settings.ipus > 1 ? "s" : "", report.ioTiles > 0 ? formatted(", {} I/O tiles", report.ioTiles) : "",
+                   outcome);
+}
+
+std::string toText(const Tuning& tuning) {
+  const Report& best = tuning.trials[tuning.picks.front()].report;
+  std::string text = formatted("{} on {}: {} settings tried. All times are simulated, and memory is Poplar's.\n",
+                               printable(best.model), best.target->name, tuning.trials.size());
+  std::string heading =
+      formatted("\nThe most throughput for each IPU{}\n",
+                tuning.maxLatencySeconds ? ", within " + millisecondsText(*tuning.maxLatencySeconds) : "");
+  for (const std::size_t pick : tuning.picks) {
+    const Trial& trial = tuning.trials[pick];
+    text += formatted("{}  {}\n    {}\n", heading, toText(trial), printable(trial.command));
+    heading = pick == tuning.picks.front() ? "\nThe best of other precisions and numbers of IPUs\n" : "";
+  }
+  return text + warningsOf(best);
+}
 
 std::string toText(const Report& report) {
   const simulator::Target& target = *report.target;
   const auto total = static_cast<double>(report.cycles.total());
   const auto microseconds = [](double seconds) { return formatted("{:.1f} us", 1e6 * seconds); };
   std::string text;
-  const auto line = [&](std::string_view label, const std::string& value) {
-    text += formatted("  {:<18}{}\n", label, value);
-  };
+  const auto line = [&](std::string_view label, const std::string& value) { text += labelled(label, value); };
 
-  text += formatted("{} on {}{}: {} tiles at {} GHz. All cycles and times are simulated.\n\nMemory\n",
-                    printable(report.model), report.ipus.size() > 1 ? formatted("{} x ", report.ipus.size()) : "",
-                    target.name, withCommas(std::ssize(report.tileBytes)), target.clockHz / 1e9);
-  line("Fits", report.fits ? "yes" : "NO");
-  line("Fullest tile", formatted("{} of {} bytes ({:.0f}%)", withCommas(report.maxTileBytes()),
-                                 withCommas(target.tileBytes), percent(report.maxTileBytes(), target.tileBytes)));
-  line("Mean tile", withCommas(static_cast<int64_t>(report.meanTileBytes())) + " bytes");
-  line("Code and stacks", withCommas(report.codeBytes) + " bytes of each tile");
+  text += formatted("{} on {}{}: {} tiles at {} GHz. All cycles and times are simulated.\n\n", printable(report.model),
+                    report.ipus.size() > 1 ? formatted("{} x ", report.ipus.size()) : "", target.name,
+                    withCommas(std::ssize(report.tileBytes)), target.clockHz / 1e9);
+  text += summaryOf(report) + "\nMemory of the fullest tile\n" + memoryOf(report);
 
   if (report.ipus.size() > 1) {
     text += "\nIPUs\n";
@@ -64,6 +145,10 @@ std::string toText(const Report& report) {
                  report.ioTiles > 0 ? formatted(", overlapped on {} I/O tiles", report.ioTiles) : ""));
   line("Staging, launch", formatted("{}, {}", microseconds(report.time.staging), microseconds(report.time.launch)));
   line("Steady state", formatted("{}, or {:.1f} batches/s", microseconds(report.time.total), 1 / report.time.total));
+  if (constexpr double kNotable = 0.1; report.unchecked.share >= kNotable) {
+    line("Never measured",
+         formatted("{:.0f}% of the cycles: {}", 100 * report.unchecked.share, join(report.unchecked.operations, ", ")));
+  }
 
   const auto lookups = std::ranges::count(report.steps, "lookup", &StepReport::method);
   if (const auto searches = std::ranges::count(report.steps, "search", &StepReport::method); lookups + searches > 0) {
@@ -84,8 +169,7 @@ std::string toText(const Report& report) {
                       percent(step.cycles.total(), allCycles), step.tiles, step.passes,
                       step.method.empty() ? step.primitive : step.primitive + '/' + step.method, printable(step.name));
   }
-  for (const std::string& warning : report.warnings) text += formatted("\nWarning: {}.\n", printable(warning));
-  return text;
+  return text + warningsOf(report);
 }
 
 }  // namespace poprt::report

@@ -8,7 +8,8 @@
 #include "runtime/base/text.hpp"
 #include "runtime/cpu/packed_weights.hpp"
 #include "runtime/program/tile_plan.hpp"
-#include "runtime/simulator/target.hpp"
+#include "runtime/simulator/memory_map.hpp"
+#include "runtime/simulator/planned_cycles.hpp"
 
 namespace poprt::device {
 namespace {
@@ -81,6 +82,16 @@ std::vector<const void*> findConstants(const popef::Model& model, const Program&
   return constants;
 }
 
+/// Both simulators must count the same cycles, also for a plan that an earlier release has priced.
+void updateCycles(Program& program) {
+  if (!program.tilePlan || program.tilePlan->cycleModel == simulator::kCycleModel) return;
+  const simulator::Chip chip(*program.tilePlan);
+  if (!simulator::MemoryMap(chip, *program.tilePlan).isWithinLimit()) return;  // The tile machine will not run it.
+  auto plan = std::make_shared<program::TilePlan>(*program.tilePlan);
+  simulator::countCycles(*plan);
+  program.tilePlan = std::move(plan);
+}
+
 }  // namespace
 
 LinkedProgram link(std::shared_ptr<const popef::Model> model) {
@@ -92,6 +103,7 @@ LinkedProgram link(std::shared_ptr<const popef::Model> model) {
                 linked.program = program::deserialize({bytes, source.executable.size()});
                 checkMetadata(source.metadata, linked.program);
                 linked.constants = findConstants(source, linked.program);
+                updateCycles(linked.program);
               });
   return linked;
 }

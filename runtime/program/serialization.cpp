@@ -102,7 +102,8 @@ Offset<schema::PlanOptions> build(FlatBufferBuilder& builder, const PlanOptions&
       builder, options.halfPartials, options.use128BitConvUnitLoad, options.enableMultiStageReduce,
       options.enableFastReduce, options.batchesPerStep, options.numIOTiles, options.enablePrefetchDatastreams,
       options.streamBufferingDepth, options.groupHostSync, options.rearrangeStreamsOnHost,
-      options.rearrangeAnchorsOnHost, options.numIpus, options.enablePipelining, options.equalStepsShareCode);
+      options.rearrangeAnchorsOnHost, options.numIpus, options.enablePipelining, options.equalStepsShareCode,
+      options.availableMemoryProportion, options.float8Activations, options.batchSize);
 }
 
 PlanOptions read(const schema::PlanOptions& stored) {
@@ -119,7 +120,10 @@ PlanOptions read(const schema::PlanOptions& stored) {
           stored.rearrange_anchors_on_host(),
           stored.num_ipus(),
           stored.enable_pipelining(),
-          stored.equal_steps_share_code()};
+          stored.equal_steps_share_code(),
+          stored.available_memory_proportion(),
+          stored.float8_activations(),
+          stored.batch_size()};
 }
 
 template <typename T>
@@ -183,7 +187,7 @@ Offset<schema::TilePlan> build(FlatBufferBuilder& builder, const TilePlan& plan)
     ipus.push_back(static_cast<uint8_t>(mapping.ipu));
   }
   return schema::CreateTilePlanDirect(builder, plan.target.c_str(), options, program, &mappings, &steps, &plan.owners,
-                                      &plan.inputTimes, &plan.outputTimes, &ipus);
+                                      &plan.inputTimes, &plan.outputTimes, &ipus, plan.cycleModel);
 }
 
 TilePlan read(const schema::TilePlan& stored) {
@@ -193,7 +197,8 @@ TilePlan read(const schema::TilePlan& stored) {
                 .steps = readEach(stored.steps()),
                 .owners = read(stored.owners()),
                 .inputTimes = read(stored.input_times()),
-                .outputTimes = read(stored.output_times())};
+                .outputTimes = read(stored.output_times()),
+                .cycleModel = stored.cycle_model()};
   std::vector<uint8_t> ipus = stored.ipus() != nullptr ? read(stored.ipus()) : std::vector<uint8_t>();
   ipus.resize(stored.mappings()->size());
   for (const schema::TileMapping& mapping : read(stored.mappings()))

@@ -95,7 +95,9 @@ void verify(const TilePlan& plan) {
            "times");
   }
   expect(plan.options.batchesPerStep >= 1 && plan.options.streamBufferingDepth >= 1 &&
-             isSize(plan.options.numIOTiles) && plan.options.numIpus >= 1 && plan.options.numIpus <= kMaxIpus,
+             isSize(plan.options.numIOTiles) && plan.options.numIpus >= 1 && plan.options.numIpus <= kMaxIpus &&
+             isSize(plan.options.batchSize) && plan.options.availableMemoryProportion >= 0 &&
+             plan.options.availableMemoryProportion <= 1,
          "options");
   for (std::size_t index = 0; index < program.tensors.size(); ++index) {
     const TileMapping& mapping = plan.mappings[index];

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -93,6 +94,12 @@ struct PlanOptions {
   int64_t numIpus = 1;
   bool enablePipelining = false;
   bool equalStepsShareCode = true;
+  float availableMemoryProportion = 0.6F;
+  bool float8Activations = false;
+  int64_t batchSize = 0;  // 0 if the shapes were fixed in another way.
+
+  /// Other values for the simulator's fitted constants, by name. They are for reports alone, and are never stored.
+  std::map<std::string, double> refitted;
 };
 
 struct TilePlan {
@@ -109,6 +116,8 @@ struct TilePlan {
   /// How many steps have run when each input arrives, and when each output leaves.
   std::vector<int64_t> inputTimes;
   std::vector<int64_t> outputTimes;
+
+  uint32_t cycleModel = 0;  // The revision of the simulator's prices by which the steps' cycles were counted.
 
   /// Adds the plan of another model, before offsets and splits are decided.
   void append(TilePlan other);

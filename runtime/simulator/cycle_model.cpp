@@ -88,14 +88,18 @@ int64_t linkBytesOf(const Chip& chip, const Exchange& exchange) {
 Cycles price(const Chip& chip, const Exchange& exchange) {
   const Target& target = chip.target;
   std::vector<int64_t> sent(chip.allTiles());
-  std::vector<int64_t> regrouped(chip.allTiles());
+  std::vector<double> regrouped(chip.allTiles());
   std::vector<int64_t> heard(exchange.groups.size());
   for (const Message& message : exchange.messages) {
     const int64_t words = ceilDiv(message.runBytes, target.exchangeWordBytes) * message.runs;
     sent[message.sender] += words;  // Once, however many tiles listen.
     heard[message.group] += words;
-    const bool ragged = message.runBytes < TileMapping::kWordBytes || message.runBytes % target.exchangeWordBytes != 0;
-    if (ragged && message.runs > 1) regrouped[message.sender] += message.runs * target.stridedCopyCycles;
+    if (message.runs == 1) continue;
+    if (message.runBytes < TileMapping::kWordBytes) {
+      regrouped[message.sender] += message.runs * chip.fitted.transposeCyclesPerRun;
+    } else if (message.runBytes % target.exchangeWordBytes != 0) {
+      regrouped[message.sender] += static_cast<double>(message.runs * target.stridedCopyCycles);
+    }
   }
 
   std::vector<int64_t> received(chip.allTiles());
@@ -107,7 +111,8 @@ Cycles price(const Chip& chip, const Exchange& exchange) {
   }
   const int64_t busiest = std::max(std::ranges::max(sent), std::ranges::max(received));
   return withLinks(chip,
-                   {.exchange = wholeCycles(chip.exchangeCycles(busiest)), .compute = std::ranges::max(regrouped)},
+                   {.exchange = wholeCycles(chip.exchangeCycles(busiest, exchange.isRelayout)),
+                    .compute = wholeCycles(std::ranges::max(regrouped))},
                    linkBytesOf(chip, exchange));
 }
 
@@ -120,7 +125,8 @@ Cycles price(const Chip& chip, const Compute& compute) {
     const TilingRule rule = tilingOf(codelet.primitive, codelet.operands);
     Shape sizes;
     for (const Loop& loop : rule.loops) sizes.push_back(loop.extent);
-    slowest = std::max(slowest, VertexModel(chip, codelet.primitive, codelet.operands, rule).cycles(sizes));
+    slowest =
+        std::max(slowest, VertexModel(chip, codelet.primitive, codelet.operands, rule, codelet.ragged).cycles(sizes));
   }
   return {.compute = wholeCycles(slowest)};
 }
@@ -141,7 +147,8 @@ Cycles price(const Chip& /*chip*/, const Show& /*show*/) { return {}; }
 
 }  // namespace
 
-Chip::Chip(const Target& target, const PlanOptions& options) : target(target), options(options) {
+Chip::Chip(const Target& target, const PlanOptions& options)
+    : target(target), options(options), fitted(Fitted::with(options.refitted)) {
   check(target, options.numIOTiles);
 }
 
@@ -151,17 +158,51 @@ void Chip::check(const Target& target, int64_t ioTiles) {
   }
 }
 
-VertexModel::VertexModel(const Chip& chip, const Primitive& primitive, OperandTypes operands, const TilingRule& rule)
-    : chip_(chip), rule_(rule), setupCycles_(chip.target.vertexCycles) {
-  const Target& target = chip.target;
+const MatrixUnit* matrixUnitOf(const Target& target, const Primitive& primitive, OperandTypes operands) {
+  const Epilogue* epilogue = epilogueOf(primitive);
+  if (epilogue == nullptr) return nullptr;
+  if (operands[0].element == kFloat8) return &target.float8Unit;
+  // The chip has no integer matrix unit. ASSUMED: other types than float16 cost as float32 does.
+  if (operands[0].element != DataType::F16) return &target.floatUnit;
+  return epilogue->halfPartials ? &target.halfUnit : &target.halfUnitWithFloatPartials;
+}
+
+// Poplar lays weights out as it likes, which leaves the products of two activations, such as attention's. [ipu-stack]
+// found these copies after the scores of 729 tokens. In float8 they also came before the product with the values: PopRT
+// casts attention's operands too, and the cast drops the padding of the softmax's rows.
+RaggedRows raggedRowsOf(const PlanOptions& options, const Primitive& primitive, OperandTypes operands) {
+  if (!std::holds_alternative<MatMul>(primitive)) return {};
+  const TensorType& right = operands[1];
+  if (right.count() == right.dim(-2) * right.dim(-1)) return {};
+  const auto isRagged = [](int64_t length, int64_t elementSize) {
+    constexpr int64_t kWordBytes = 4;
+    return length > 1 && length * elementSize % kWordBytes != 0;
+  };
+  return {.left = options.float8Activations && isRagged(right.dim(-2), 1),
+          .result = isRagged(right.dim(-1), infer(primitive, operands).elementSize())};
+}
+
+ProductSizes::ProductSizes(const TilingRule& rule, Dimensions sizes) {
+  for (std::size_t loop = 0; loop < sizes.size(); ++loop) {
+    switch (rule.loops[loop].role) {
+      case Loop::Role::kOuter: matrices *= sizes[loop]; break;
+      case Loop::Role::kRow: rows *= runLength = sizes[loop]; break;
+      case Loop::Role::kDepth: depth = sizes[loop]; break;
+      case Loop::Role::kColumn: columns = sizes[loop]; break;
+    }
+  }
+}
+
+VertexModel::VertexModel(const Chip& chip, const Primitive& primitive, OperandTypes operands, const TilingRule& rule,
+                         RaggedRows ragged)
+    : chip_(chip),
+      rule_(rule),
+      ragged_(ragged),
+      unit_(matrixUnitOf(chip.target, primitive, operands)),
+      setupCycles_(chip.target.vertexCycles) {
   const TensorType result = infer(primitive, operands);
   inHalf_ = result.element == DataType::F16 || result.element == kFloat8;
-  if (const Epilogue* epilogue = epilogueOf(primitive)) {
-    // The chip has no integer matrix unit. ASSUMED: other types than float16 cost as float32 does.
-    unit_ = !inHalf_                 ? &target.floatUnit
-            : epilogue->halfPartials ? &target.halfUnit
-                                     : &target.halfUnitWithFloatPartials;
-    if (operands[0].element == kFloat8) unit_ = &target.float8Unit;
+  if (unit_ != nullptr) {
     widensWeights_ = operands[1].element == kFloat8 && operands[0].element != kFloat8;
     elementSizes_ = {operands[0].elementSize(), operands[1].elementSize(), result.elementSize()};
     if (const auto* convolution = std::get_if<Convolution>(&primitive)) taps_ = product(convolution->window.size);
@@ -173,6 +214,9 @@ VertexModel::VertexModel(const Chip& chip, const Primitive& primitive, OperandTy
     unpricedLoop_ = rule.depthLoop().value_or(Access::kWhole);
   cyclesPerIteration_ = std::visit(VectorWork(chip, operands, result, inHalf_), primitive);
   if (cyclesPerIteration_ == 0) setupCycles_ = 0;
+  // We run these as one vertex. Poplar runs them as reductions and elementwise steps, each in a compute set of its own.
+  if (std::holds_alternative<Softmax>(primitive) || std::holds_alternative<LayerNorm>(primitive))
+    setupCycles_ += static_cast<double>(chip.target.rowComputeSets - 1) * chip.fitted.computeSetCycles;
   for (int loop = 0; loop < std::ssize(rule.loops); ++loop) {
     if (loop != unpricedLoop_) cyclesPerIteration_ /= std::max<int64_t>(rule.loops[loop].extent, 1);
   }
@@ -187,19 +231,7 @@ double VertexModel::cycles(Dimensions sizes) const {
 
 double VertexModel::productCycles(Dimensions sizes) const {
   const Target& target = chip_.target;
-  int64_t matrices = 1;
-  int64_t rows = 1;
-  int64_t runLength = 1;
-  int64_t depth = 1;
-  int64_t columns = 1;
-  for (std::size_t loop = 0; loop < sizes.size(); ++loop) {
-    switch (rule_.loops[loop].role) {
-      case Loop::Role::kOuter: matrices *= sizes[loop]; break;
-      case Loop::Role::kRow: rows *= runLength = sizes[loop]; break;
-      case Loop::Role::kDepth: depth = sizes[loop]; break;
-      case Loop::Role::kColumn: columns = sizes[loop]; break;
-    }
-  }
+  const auto [matrices, rows, runLength, depth, columns] = ProductSizes(rule_, sizes);
 
   // The workers share one set of weights, and divide the rows among them.
   const int64_t loadCycles = target.weightLoadCycles / (chip_.options.use128BitConvUnitLoad ? 2 : 1);
@@ -214,13 +246,22 @@ double VertexModel::productCycles(Dimensions sizes) const {
                           unfoldedBytes / target.copyBytesPerCycle;
 
   const int64_t weights = rule_.operands[1].mostElements(sizes);
-  const int64_t bytes = rule_.operands[0].mostElements(sizes) * elementSizes_[0] + weights * elementSizes_[1] +
-                        rule_.result.mostElements(sizes) * elementSizes_[2];
-  const double onMatrixUnit =
-      target.matrixVertexCycles + std::min(sliding, unfolded) + target.operandLayoutCyclesPerByte * bytes;
+  const double onMatrixUnit = target.matrixVertexCycles + std::min(sliding, unfolded) + layoutCycles(sizes);
   const double multiplies = static_cast<double>(matrices * rows) * taps_ * depth * columns;
   const double widening = widensWeights_ ? target.vertexCycles + target.rateOf(Opcode::kCast).half * weights : 0;
   return widening + std::min(onMatrixUnit, setupCycles_ + target.multiplyAdd.of(inHalf_) * multiplies);
+}
+
+double VertexModel::layoutCycles(Dimensions sizes) const {
+  const Target& target = chip_.target;
+  const int64_t left = rule_.operands[0].mostElements(sizes);
+  const int64_t result = rule_.result.mostElements(sizes);
+  const int64_t bytes =
+      left * elementSizes_[0] + rule_.operands[1].mostElements(sizes) * elementSizes_[1] + result * elementSizes_[2];
+  const int64_t regroupedBytes = unit_->regroups() ? left * elementSizes_[0] : 0;
+  const int64_t raggedElements = (ragged_.left ? left : 0) + (ragged_.result ? result : 0);
+  return chip_.fitted.layoutCyclesPerByte * bytes + regroupedBytes / target.copyBytesPerCycle +
+         static_cast<double>(raggedElements * target.stridedCopyCycles);
 }
 
 int64_t VertexModel::grain(int loop) const {

@@ -40,8 +40,10 @@ void forEachRun(const ChunkedArray& array, const View& region, int64_t begin, in
 
 }  // namespace
 
-ExchangeBuilder::ExchangeBuilder(int64_t tiles, Label source, Label destination)
-    : exchange_{source, destination}, latest_(tiles, -1), soleGroups_(tiles, -1) {}
+ExchangeBuilder::ExchangeBuilder(int64_t tiles, Label source, Label destination, bool isRelayout)
+    : exchange_{.source = source, .destination = destination, .isRelayout = isRelayout},
+      latest_(tiles, -1),
+      soleGroups_(tiles, -1) {}
 
 void ExchangeBuilder::gather(const ChunkedArray& array, const View& region, std::vector<TileId> receivers, Address to) {
   const auto group = static_cast<int32_t>(exchange_.groups.size());

@@ -21,7 +21,7 @@ struct ChunkedArray {
 /// Turns regions of chunked arrays into messages, and joins equally spaced runs into one.
 class ExchangeBuilder {
  public:
-  ExchangeBuilder(int64_t tiles, Label source, Label destination);
+  ExchangeBuilder(int64_t tiles, Label source, Label destination, bool isRelayout = false);
 
   /// Gives each receiver a region of the array, densely from `to` on.
   void gather(const ChunkedArray& array, const View& region, std::vector<TileId> receivers, Address to);

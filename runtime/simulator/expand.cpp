@@ -186,8 +186,9 @@ class StepExpander {
     for (std::size_t operand = 0; operand < part.operandCount; ++operand) {
       operands.push_back({step_.operands[operand].element, rule_.operands[operand].shape(ranges)});
     }
-    return codelet = std::make_shared<Codelet>(std::move(part.primitive), operands,
-                                               TensorType{step_.blockType(split_), rule_.result.shape(ranges)});
+    return codelet =
+               std::make_shared<Codelet>(std::move(part.primitive), operands,
+                                         TensorType{step_.blockType(split_), rule_.result.shape(ranges)}, step_.ragged);
   }
 
   /// A number that is the same for two tiles exactly if they need the same region of an operand: their position in the
@@ -222,7 +223,7 @@ class StepExpander {
 
     const Buffer buffer{address, newLabel()};
     const ChunkedArray stored = tensors_.chunksOf(tensor);
-    ExchangeBuilder exchange(tileCount_, tensors_.labelOf(tensor), buffer.label);
+    ExchangeBuilder exchange(tileCount_, tensors_.labelOf(tensor), buffer.label, step_.fetchingIsRelayout());
     for (auto& [number, multicast] : multicasts)
       exchange.gather(stored, region.view(multicast.anyReceiver->ranges), std::move(multicast.receivers), address);
     sink_(std::move(exchange).finish());
@@ -312,7 +313,7 @@ class StepExpander {
   /// Sends the finished blocks to the tiles that store the result.
   void storeResult(const std::vector<Block>& blocks, Label label) const {
     const ChunkedArray stored = tensors_.chunksOf(step_.step.result);
-    ExchangeBuilder exchange(tileCount_, label, tensors_.labelOf(step_.step.result));
+    ExchangeBuilder exchange(tileCount_, label, tensors_.labelOf(step_.step.result), step_.storingIsRelayout());
     for (const Block& block : blocks) {
       const ChunkedArray& values = block.partials.front();
       const int64_t count = product(block.region.shape);

@@ -13,8 +13,19 @@ struct BatchTime {
   double output;
   double launch;
   double total;  // With I/O tiles, the transfers of neighbouring batches overlap the compute, and this is not the sum.
+  double latency;    // Of a batch that finds the chip idle, from its launch until its outputs are on the host.
+  double hostBytes;  // In and out.
 };
 
 BatchTime batchTimeOf(const Chip& chip, const TilePlan& plan, std::size_t model);
+
+struct IoTileChoice {
+  int64_t tiles;
+  double seconds;  // For each batch.
+};
+
+/// The number of I/O tiles, perhaps none, that should be fastest. It judges by the `time` of a plan with `ioTiles` of
+/// them, for a batch that is `batchScale` times as large.
+IoTileChoice chooseIoTiles(const Target& target, const BatchTime& time, int64_t ioTiles, double batchScale = 1);
 
 }  // namespace poprt::simulator

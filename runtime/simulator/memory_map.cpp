@@ -105,7 +105,7 @@ MemoryMap::MemoryMap(const Chip& chip, const TilePlan& plan)
   addSteps();
   addActivations();
   addConstants();
-  for (int64_t tile = 0; tile < chip.allTiles(); ++tile) tileBytes_[tile] += codeBytes_[chip.ipuOf(tile)];
+  for (int64_t tile = 0; tile < chip.allTiles(); ++tile) tileBytes_[tile] += chip.codeBytesOf(tile, codeBytes_);
 }
 
 void MemoryMap::addSteps() {
@@ -176,7 +176,7 @@ TileId MemoryMap::fullestTile() const {
   return static_cast<TileId>(std::ranges::max_element(tileBytes_) - tileBytes_.begin());
 }
 
-std::string MemoryMap::describeOverflow(const std::string& ipuAdvice) const {
+std::string MemoryMap::describeOverflow() const {
   const TileId fullest = fullestTile();
   const std::vector<Tensor>& tensors = plan_.program.tensors;
   const std::vector<std::string> names = describeTensors(plan_);
@@ -191,17 +191,14 @@ std::string MemoryMap::describeOverflow(const std::string& ipuAdvice) const {
   const std::string largest = join(held, ", ", [&](const auto& entry) {
     return formatted("{} ({}, {} bytes here)", names[entry.second], toString(tensors[entry.second].type), -entry.first);
   });
-  const std::string advice = fullest % chip_.target.tiles >= chip_.computeTiles()
-                                 ? "It is an I/O tile, so try a larger num_io_tiles or a smaller batch"
-                                 : "Try a smaller batch or --precision fp16";
+  const std::string place = chip_.isIoTile(fullest)     ? " (an I/O tile)"
+                            : chip_.options.numIpus > 1 ? formatted(" (on IPU {})", chip_.ipuOf(fullest))
+                                                        : "";
   return formatted(
       "Out of memory on tile {}: {} bytes needed, {} available{}. Constants take {} and code {}. The largest tensors "
-      "there are {}. {}{}; --ipu_version cpu serves the model without a tile plan, and --compiler_options "
-      "\"engine_options={{'debug.allowOutOfMemory':'true'}}\" plans it anyway",
-      fullest, tileBytes_[fullest], chip_.target.tileBytes,
-      chip_.options.numIpus > 1 ? formatted(" (on IPU {})", chip_.ipuOf(fullest)) : "",
-      constantBytesOf(chip_, plan_)[fullest], codeBytes_[chip_.ipuOf(fullest)], largest,
-      ipuAdvice.empty() ? "" : ipuAdvice + ". ", advice);
+      "there are {}",
+      fullest, tileBytes_[fullest], chip_.target.tileBytes, place, constantBytesOf(chip_, plan_)[fullest],
+      chip_.codeBytesOf(fullest, codeBytes_), largest);
 }
 
 }  // namespace poprt::simulator

@@ -33,10 +33,12 @@ class MemoryMap {
 
   /// All that each tile needs.
   const std::vector<int64_t>& tileBytes() const { return tileBytes_; }
-  /// For each IPU, what code and stacks take of each tile.
+  /// For each IPU, what code and stacks take of each compute tile.
   const std::vector<int64_t>& codeBytes() const { return codeBytes_; }
   TileId fullestTile() const;
   bool fits() const { return tileBytes_[fullestTile()] <= chip_.target.tileBytes; }
+  /// Expanding a plan takes time in step with its size, so one that is allowed to overflow may not do so without bound.
+  bool isWithinLimit() const { return tileBytes_[fullestTile()] <= kMaxIpus * chip_.target.tileBytes; }
 
   /// What is in use during a step, over all tiles of its IPU.
   struct Usage {
@@ -46,9 +48,8 @@ class MemoryMap {
   };
   const std::vector<Usage>& usageByStep() const { return usage_; }
 
-  /// In the words that the real compiler uses, with the largest tensors on the fullest tile and what to try.
-  /// `ipuAdvice` is a sentence on how many IPUs would do.
-  std::string describeOverflow(const std::string& ipuAdvice = "") const;
+  /// In the words that the real compiler uses, with the largest tensors on the fullest tile.
+  std::string describeOverflow() const;
 
  private:
   void addSteps();

@@ -11,7 +11,15 @@ SplitStep::SplitStep(const Chip& chip, const TilePlan& plan, std::size_t index)
       result(plan.program.tensors[step.result].type),
       rule(tilingOf(step.primitive, operands)),
       depthLoop(rule.depthLoop()),
-      plan_(plan) {}
+      ragged(raggedRowsOf(chip.options, step.primitive, operands)),
+      plan_(plan),
+      purpose_(plan.steps[index].purpose) {}
+
+Shape SplitStep::extents() const {
+  Shape sizes;
+  for (const Loop& loop : rule.loops) sizes.push_back(loop.extent);
+  return sizes;
+}
 
 int64_t SplitStep::tileCount(const Split& split) const {
   int64_t count = 1;
@@ -81,7 +89,7 @@ int64_t SplitStep::exchangeCodeBytes(const Split& split) const {
 }
 
 std::string SplitStep::signature() const {
-  std::string text = describeCode(step.primitive);
+  std::string text = describeCode(step.primitive) + (storingIsRelayout() ? "" : " crossing");
   // Where a mapping starts changes the cost only if that makes it local.
   const auto describe = [&](TensorIndex tensor) {
     return formatted(" {}/{}{}", toString(plan_.program.tensors[tensor].type), plan_.mappings[tensor].perTile,

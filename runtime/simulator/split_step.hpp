@@ -33,6 +33,14 @@ class SplitStep {
   const TensorType& result;
   const TilingRule rule;
   const std::optional<int> depthLoop;
+  const RaggedRows ragged;
+
+  /// Whether storing the result, or fetching an operand, is a relayout; see Exchange. A product's operands must reach
+  /// its tiles under any layout, and so must all that comes from the host or from another IPU.
+  bool storingIsRelayout() const { return purpose_ != Purpose::kHost && purpose_ != Purpose::kTransfer; }
+  bool fetchingIsRelayout() const { return storingIsRelayout() && epilogueOf(step.primitive) == nullptr; }
+
+  Shape extents() const;  // Of the loops.
 
   const TileMapping& mappingOfOperand(std::size_t operand) const { return plan_.mappings[step.operands[operand]]; }
   const TileMapping& mappingOfResult() const { return plan_.mappings[step.result]; }
@@ -72,6 +80,7 @@ class SplitStep {
   bool isLocal(const Split& split, const Region& region, TensorIndex tensor) const;
 
   const TilePlan& plan_;
+  Purpose purpose_;
 };
 
 }  // namespace poprt::simulator

@@ -1,7 +1,7 @@
 // Every figure about the chips, each with its source. docs/ipu.md lists the sources that the tags name.
 //
-// "Estimate" is Graphcore's own cost model and not a measurement. FITTED marks the figures that were chosen to match
-// measured throughput, and ASSUMED those for which we found nothing.
+// "Estimate" is Graphcore's own cost model and not a measurement. ASSUMED marks the figures for which we found
+// nothing. Those that were chosen to match whole models are apart, in fitted.hpp.
 #pragma once
 
 #include <cstdint>
@@ -16,6 +16,9 @@ struct MatrixUnit {
   int64_t inputChannels;  // Of one load of weights.
   int64_t outputChannels;
   int64_t cyclesPerRow;
+
+  /// Whether it writes channels in other groups than it reads, so that the next product must copy them first.
+  bool regroups() const { return inputChannels != outputChannels; }
 };
 
 /// Tile cycles for each element, with all workers busy.
@@ -52,7 +55,6 @@ struct Target {
   int64_t channelGroupCycles = 25 + 6 * 19;  // For each load of weights. Estimate, [poplibs].
   int64_t matrixVertexCycles = 127;          // With the two above, the 330 that [tessellate] measured.
   int64_t outputRunCycles = 20;  // Of a worker, for each run of outputs under a window. Estimate, [poplibs].
-  double operandLayoutCyclesPerByte = 0.08;  // FITTED: bringing operands into the unit's layout, and results out of it.
 
   // The vector unit.
   int64_t vertexCycles = 175;          // Launch and worker set-up. Estimate, [poplibs].
@@ -61,6 +63,7 @@ struct Target {
   Rate softmax{3.1, 8};                // Half: measured, [ipu-stack]. Single: its five passes at the rates of rateOf.
   double nonStableSoftmaxShare = 0.6;  // ASSUMED: it needs three of those five.
   int64_t layerNormPasses = 5;         // Sum, centre, squares, scale and bias, each priced as an addition.
+  int64_t rowComputeSets = 7;          // Of a softmax: measured, [ipu-stack]. A layer norm has as many in [poplibs].
   double reduceCyclesPerByte = 3.0 / 16;  // Estimate, [poplibs].
   double fastReduceCyclesPerByte = 1.0 / 16;
   int64_t twoStageReduceDepth = 16;  // [poplibs]
@@ -68,11 +71,9 @@ struct Target {
   Rate rateOf(program::Opcode opcode) const;
 
   // Exchange.
-  int64_t syncCycles = 150;           // The most that [JDL] leaves room for.
-  int64_t exchangeWordBytes = 4;      // One a cycle each way; two neighbours that hear one sender take two. [ipu-stack]
-  int64_t exchangeSetupCycles = 200;  // FITTED
-  double exchangeEfficiency = 0.9;    // FITTED; [ipu-stack] found a median of 0.83 of a full schedule.
-  int64_t stridedCopyCycles = 21;  // For each run that is too short or odd to send as it lies. Measured, [ipu-stack].
+  int64_t syncCycles = 150;        // The most that [JDL] leaves room for.
+  int64_t exchangeWordBytes = 4;   // One a cycle each way; two neighbours that hear one sender take two. [ipu-stack]
+  int64_t stridedCopyCycles = 21;  // For each run or element that lies across words. Measured, [ipu-stack].
 
   int64_t lookupSetupCycles = 1500;  // [JDL]
 
@@ -86,11 +87,8 @@ struct Target {
   int64_t partialCodeBytes = 8;          // For each sender of partial results. ASSUMED
   int64_t stepBytes = 64;                // A step's control code and vertex state. ASSUMED
   int64_t vertexCodeBytes = 2048;        // For each kind of primitive. ASSUMED
-  int64_t cautionBytes = 220'000;        // FITTED: from here on, without temporaries, the chip has run out of memory.
+  double fullestTileOverMean = 1.1;      // Under Poplar. Measured as 1.08 and 1.11, [ipu-stack].
 
-  // The host. [PopRT] has batch-1 ResNet-50 take 10 us longer with overlapped transfers, and 47 us with plain ones.
-  double launchSeconds = 10e-6;          // FITTED: for each step of batchesPerStep batches.
-  double hostSyncSeconds = 10e-6;        // FITTED. ASSUMED: half of it is the host's turn, which buffering hides.
   double hostCopyBytesPerSecond = 10e9;  // ASSUMED
 };
 

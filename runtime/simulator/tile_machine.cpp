@@ -32,7 +32,7 @@ TileMachine::TileMachine(const Chip& chip, std::vector<int64_t> codeBytes)
 int64_t TileMachine::locate(TileId tile, int64_t address, int64_t size) const {
   if (tile < 0 || tile >= chip_.allTiles()) fail("there is no tile {}", tile);
   if (size == 0) return 0;
-  const int64_t usableBytes = chip_.target.tileBytes - codeBytes_[chip_.ipuOf(tile)];
+  const int64_t usableBytes = chip_.target.tileBytes - chip_.codeBytesOf(tile, codeBytes_);
   if (address < 0 || address + size > usableBytes) {
     fail("Out of memory on tile {}: {} bytes are addressed, and its code leaves {} of {}", tile, address + size,
          usableBytes, chip_.target.tileBytes);

@@ -20,7 +20,7 @@ struct UnwrittenError : Error {
 /// carry the expected label.
 class TileMachine {
  public:
-  /// `codeBytes` says for each IPU how much of each tile is taken. The rest is committed only when touched.
+  /// `codeBytes` says for each IPU how much of each compute tile is taken. The rest is committed only when touched.
   TileMachine(const Chip& chip, std::vector<int64_t> codeBytes);
 
   /// The host's way in and out.

@@ -41,6 +41,14 @@ struct Exchange {
   Label destination;
   std::vector<std::vector<TileId>> groups;  // Each in ascending order.
   std::vector<Message> messages;
+  bool isRelayout = false;  // It serves our plan's even mappings, and Poplar needs only Fitted::relayoutShare of it.
+};
+
+/// The matrices of a product whose rows are not whole words. Poplar regroups those one element at a time. This depends
+/// on the whole tensors, so a tile's part of them cannot show it.
+struct RaggedRows {
+  bool left = false;
+  bool result = false;
 };
 
 /// What a vertex computes. Many tiles share one.
@@ -48,6 +56,7 @@ struct Codelet {
   Primitive primitive;
   std::vector<TensorType> operands;
   TensorType result;  // Its elements may be wider or narrower floats than the primitive's own.
+  RaggedRows ragged;
 };
 
 struct Buffer {

@@ -24,6 +24,8 @@ using popef::io::AtomicFile;
 void checkJob(const Job& job) {
   checkOptions(job.options);
   onnx::checkRewriteNames(job.options);
+  if (job.needsValues && !refittedConstantsOf(job.options).empty())
+    fail("the engine options fitted.NAME change a report of an ONNX file, and cannot be kept in an archive");
   if (job.sources.empty()) fail("there are no models to fuse");
   const auto resolved = [](const std::string& path) {
     std::error_code ignored;
@@ -41,7 +43,7 @@ class Compilation {
     const OptimisedModel optimised = optimise(job, progress_.stage(10, 20));
     if (options_.serializeIr)
       irFile_.emplace(options_.serializedIrDest).stream() << join(optimised.graphs, "\n", toText);
-    model_ = runBackEnds(optimised, options_);
+    model_ = runBackEnds(optimised, job);
   }
 
   void save(std::ostream& out) { writeArchive(model_, options_, out, progress_.stage(40, 100)); }
@@ -115,7 +117,7 @@ auto runJob(const Job& given, const auto& deliver) try {
   const base::StandardFloatMode floatMode;
   const base::StandardLocale locale;
   CompilerOptions options = given.options;
-  Job job{given.sources, options, given.destination, given.needsValues};
+  Job job{given.sources, options, given.destination, given.needsValues, given.isRepeat};
   takeConversionSettings(job.sources, options);
   checkJob(job);
   return deliver(job);

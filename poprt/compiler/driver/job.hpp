@@ -21,6 +21,7 @@ struct Job {
   const CompilerOptions& options;
   std::string destination;  // The archive's file. Empty if the archive goes elsewhere.
   bool needsValues = true;  // False if only the plan is wanted, which no scale of float8 changes.
+  bool isRepeat = false;    // The model has been compiled with other settings, and its warnings have been given.
 };
 
 /// Throws if writing `destination` would overwrite one of a model's files.

@@ -8,6 +8,7 @@
 #include "poprt/compiler/cpu/widen_halves.hpp"
 #include "poprt/compiler/driver/calibration.hpp"
 #include "poprt/compiler/driver/fusion.hpp"
+#include "poprt/compiler/driver/memory_cures.hpp"
 #include "poprt/compiler/driver/packing.hpp"
 #include "poprt/compiler/ipu/pad_conv_channels.hpp"
 #include "poprt/compiler/ipu/step_order.hpp"
@@ -69,7 +70,7 @@ Program lowerForCpu(const OptimisedModel& model, ConstantPool& constants, cpu::P
   return program;
 }
 
-TilePlan lowerForIpu(std::span<const Graph> graphs, const CompilerOptions& options, ConstantPool& constants) {
+std::vector<Graph> prepareForIpu(std::span<const Graph> graphs, const CompilerOptions& options) {
   const bool halfPartials = options.partialsType == "half";
   ipu::SearchLimits limits{options.timeLimitScheduler, options.swapLimitScheduler};  // For all the graphs together.
   const std::vector<Pass> list = {
@@ -80,7 +81,7 @@ TilePlan lowerForIpu(std::span<const Graph> graphs, const CompilerOptions& optio
   };
   std::vector<Graph> prepared;
   for (const Graph& graph : graphs) prepared.push_back(runPasses(graph, list));
-  return ipu::planTiles(std::move(prepared), options, constants);
+  return prepared;
 }
 
 /// A tile plan, fused models, replaceable weights and float8's scales all need fixed shapes.
@@ -136,7 +137,9 @@ void optimiseNext(const Job& job, const CompilerOptions& options, const StagePro
   }
   if (isAsItCame) model.description = std::move(imported.description);
   model.requirements = std::move(imported.graph.requirements);
-  for (const std::string& warning : imported.warnings) logging::warn("{}", warning);
+  for (const std::string& warning : imported.warnings) {
+    if (!job.isRepeat) logging::warn("{}", warning);
+  }
   if (options.ipuVersion != "cpu") model.whyNoTilePlan = imported.whyNotForTiles;
   if (!imported.inputs.flagsToFix.empty()) {
     model.whyNoTilePlan =
@@ -175,7 +178,8 @@ OptimisedModel optimise(const Job& job, const StageProgress& progress) {
 }
 
 // Both back ends start from the same graphs and the same replaceable weights, and neither sees what the other makes.
-CompiledModel runBackEnds(const OptimisedModel& model, const CompilerOptions& options) {
+CompiledModel runBackEnds(const OptimisedModel& model, const Job& job) {
+  const CompilerOptions& options = job.options;
   const ConstantPool weights = replaceableWeightsOf(model.graphs);
   CompiledModel compiled{.metadata = metadataOf(model, options), .constants = weights};
   // Fused models are often variants of one, with most weights in common.
@@ -188,8 +192,12 @@ CompiledModel runBackEnds(const OptimisedModel& model, const CompilerOptions& op
 
   ConstantPool tileConstants = weights;
   TilePlan plan;
+  // Finding cures takes time, which is wasted on a model that goes on to the CPU.
+  ipu::CureFinder findCures;
+  if (asksForChip(options) || !job.needsValues)
+    findCures = [&](const TilePlan& overflowing) { return findMemoryCures(job, overflowing); };
   try {
-    plan = lowerForIpu(model.graphs, options, tileConstants);
+    plan = ipu::planTiles(prepareForIpu(model.graphs, options), options, tileConstants, findCures);
   } catch (const Error& error) {
     if (asksForChip(options)) throw;
     logging::info("compiling for the CPU alone: {}", error.what());
@@ -198,6 +206,12 @@ CompiledModel runBackEnds(const OptimisedModel& model, const CompilerOptions& op
   }
   addTilePlan(std::move(plan), tileConstants, packed, compiled);
   return compiled;
+}
+
+bool fitsWithPoplar(const Job& job) {
+  const OptimisedModel model = optimise(job, [](double /*done*/) {});
+  ConstantPool constants = replaceableWeightsOf(model.graphs);
+  return ipu::fitsWithPoplar(prepareForIpu(model.graphs, job.options), job.options, constants);
 }
 
 }  // namespace poprt::compiler::driver

@@ -20,6 +20,9 @@ OptimisedModel optimise(const Job& job, const StageProgress& progress);
 
 /// The fork: lowers the graphs once for the CPU, and once for the tiles if the target has them. A model that
 /// cannot be planned for them fails only if a chip was asked for.
-CompiledModel runBackEnds(const OptimisedModel& model, const CompilerOptions& options);
+CompiledModel runBackEnds(const OptimisedModel& model, const Job& job);
+
+/// Goes only as far as it takes to know whether the model fits on its chips, with Poplar too.
+bool fitsWithPoplar(const Job& job);
 
 }  // namespace poprt::compiler::driver

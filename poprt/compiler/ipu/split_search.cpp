@@ -37,7 +37,7 @@ class SplitSearch {
         chip_(step.chip),
         rule_(step.rule),
         loopCount_(static_cast<int>(rule_.loops.size())),
-        vertex_(chip_, step.step.primitive, step.operands, rule_) {
+        vertex_(chip_, step.step.primitive, step.operands, rule_, step.ragged) {
     for (int loop = 0; loop < loopCount_; ++loop) {
       grains_.push_back(vertex_.grain(loop));
       if (loop != step.depthLoop) neighbourLoop_ = loop;
@@ -65,9 +65,7 @@ class SplitSearch {
   /// the rows that it needs, by dynamic lookups. Those run one after another, and so win only if they are few. Returns
   /// that split if it fits the budget and beats `rival`.
   std::optional<Split> lookupsIfFaster(const Split& rival, int64_t budget) const {
-    Split lookups{.looksUp = true};
-    for (const Loop& loop : rule_.loops) lookups.perTile.push_back(loop.extent);
-    lookups.perPass = lookups.perTile;
+    const Split lookups{step_.extents(), step_.extents(), true};
     // A gather's data is a stack of tables, one for each position along the axes before the gathered one. Its loops
     // are the tables, their rows, the indices, and the elements of a row. A step's result is never empty.
     const int64_t lookupCount = rule_.loops[0].extent * rule_.loops[2].extent;
@@ -76,7 +74,7 @@ class SplitSearch {
     if (lookupCount > kMaxLookups || table.count() == 0 || step_.scratchBytes(lookups) > budget) return std::nullopt;
 
     const auto toOrFromOneTile = [&](const TensorType& type) {
-      return chip_.target.syncCycles + exchangeCycles(static_cast<double>(type.bytes()));
+      return chip_.target.syncCycles + exchangeCycles(static_cast<double>(type.bytes()), true);
     };
     const double cycles = toOrFromOneTile(indices) +
                           lookupCount * simulator::lookupCycles(chip_, step_.result.bytes() / lookupCount).total() +
@@ -172,12 +170,14 @@ class SplitSearch {
     return true;
   }
 
-  double exchangeCycles(double bytes) const { return chip_.exchangeCycles(bytes / chip_.target.exchangeWordBytes); }
+  double exchangeCycles(double bytes, bool isRelayout = false) const {
+    return chip_.exchangeCycles(bytes / chip_.target.exchangeWordBytes, isRelayout);
+  }
 
   /// The cycles of one pass's exchange between the tiles that store a tensor and those that compute with it. The busier
   /// end sets the pace: a computing tile, which moves `computingElements`, or a storing tile.
   double transferCycles(const Split& split, const Region& region, const TileMapping& mapping, int64_t elementSize,
-                        double computingElements) const {
+                        double computingElements, bool isRelayout) const {
     // A storing tile holds one chunk of the flat tensor, of `mapping.perTile` elements, and at worst moves all of it in
     // each pass. Along an axis, a computing tile owns `owned` positions, each `axis.stride` elements apart, and touches
     // `reach` of them in one pass. If all that it owns fits in a chunk, each pass needs only that fraction of the
@@ -189,7 +189,7 @@ class SplitSearch {
       if (owned * axis.stride <= mapping.perTile)
         storingElements *= static_cast<double>(axis.reach(split.perPass[axis.loop])) / owned;
     }
-    return exchangeCycles(std::max(computingElements, storingElements) * elementSize);
+    return exchangeCycles(std::max(computingElements, storingElements) * elementSize, isRelayout);
   }
 
   /// Each pass fetches the operands, computes a block of the result, combines any partial sums, and stores the block.
@@ -202,7 +202,7 @@ class SplitSearch {
       // Two neighbouring tiles that need the same data receive it together, at twice the rate.
       const bool paired = step_.parts(split, neighbourLoop_) % 2 == 0 && !region.follows(neighbourLoop_);
       pass += transferCycles(split, region, step_.mappingOfOperand(operand), step_.operands[operand].elementSize(),
-                             region.mostElements(split.perPass) / (paired ? 2.0 : 1.0));
+                             region.mostElements(split.perPass) / (paired ? 2.0 : 1.0), step_.fetchingIsRelayout());
     }
 
     // In each stage of combining, a tile receives a slice of `fanIn` partial sums, and keeps only their sum.
@@ -215,7 +215,8 @@ class SplitSearch {
     }
 
     const double stored = static_cast<double>(rule_.result.mostElements(split.perPass)) / step_.depthParts(split);
-    pass += transferCycles(split, rule_.result, step_.mappingOfResult(), step_.result.elementSize(), stored);
+    pass += transferCycles(split, rule_.result, step_.mappingOfResult(), step_.result.elementSize(), stored,
+                           step_.storingIsRelayout());
     return pass * step_.passCount(split);
   }
 

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <map>
 
 #include "poprt/compiler/ipu/split_search.hpp"
 #include "poprt/compiler/ipu/tile_arena.hpp"
 #include "poprt/compiler/options/pattern_switches.hpp"
-#include "runtime/base/parallel.hpp"
-#include "runtime/simulator/expand.hpp"
+#include "runtime/simulator/equal_steps.hpp"
+#include "runtime/simulator/memory_map.hpp"
 
 namespace poprt::compiler::ipu {
 
@@ -16,21 +15,6 @@ namespace {
 
 using namespace program;  // NOLINT(google-build-using-namespace)
 using simulator::SplitStep;
-
-/// Calls `work(step)` in parallel for one step of each key, and gives each step the result for its key.
-template <typename Result>
-std::vector<Result> onceForEachKey(const std::vector<std::string>& keys, const auto& work) {
-  std::map<std::string_view, std::size_t> firstWithKey;
-  std::vector<std::size_t> distinct;
-  for (std::size_t step = 0; step < keys.size(); ++step) {
-    if (firstWithKey.try_emplace(keys[step], step).second) distinct.push_back(step);
-  }
-  std::vector<Result> results(keys.size());
-  base::parallelFor(std::ssize(distinct),
-                    [&](int64_t index, int) { results[distinct[index]] = work(distinct[index]); });
-  for (std::size_t step = 0; step < keys.size(); ++step) results[step] = results[firstWithKey.at(keys[step])];
-  return results;
-}
 
 /// Keeps three significant bits, so that equal steps with nearly equal room are planned once.
 int64_t coarsened(int64_t bytes) {
@@ -92,7 +76,7 @@ class Splitter {
       budgets.push_back(isProduct ? std::min(usable, productBytes_) : usable);
       keys.push_back(formatted("{} {} {}", signatures_[step], budgets.back(), mayLookUp(plan_.program.steps[step])));
     }
-    const auto splits = onceForEachKey<Split>(keys, [&](std::size_t step) {
+    const auto splits = simulator::onceForEachKey<Split>(keys, [&](std::size_t step) {
       return searchSplit(SplitStep(chip_, plan_, step), budgets[step], mayLookUp(plan_.program.steps[step]));
     });
     for (std::size_t step = 0; step < plan_.steps.size(); ++step) {
@@ -115,31 +99,5 @@ class Splitter {
 }  // namespace
 
 bool splitSteps(TilePlan& plan, const CompilerOptions& options) { return Splitter(plan, options).split(); }
-
-void countCycles(TilePlan& plan) {
-  const simulator::Chip chip(plan);
-  const simulator::MemoryMap memory(chip, plan);
-  // Expanding a plan takes time in step with its size, so one that is allowed to overflow may not do so without bound.
-  if (const int64_t needed = std::ranges::max(memory.tileBytes()); needed > kMaxIpus * chip.target.tileBytes) {
-    fail(
-        "Out of memory on tile {}: {} bytes needed, which is past the limit of {} times a tile's memory; use "
-        "--ipu_version cpu",
-        memory.fullestTile(), needed, kMaxIpus);
-  }
-
-  std::vector<std::string> keys;
-  for (std::size_t step = 0; step < plan.steps.size(); ++step) {
-    const auto& [perTile, perPass, looksUp] = plan.steps[step].split;
-    keys.push_back(
-        formatted("{}{}{}{}", SplitStep(chip, plan, step).signature(), toString(perTile), toString(perPass), looksUp));
-  }
-  const simulator::Expander expander(chip, plan, memory);
-  const auto cycles = onceForEachKey<Cycles>(keys, [&](std::size_t step) {
-    Cycles sum;
-    expander.expand(step, [&](const simulator::TileInstruction& instruction) { sum += cyclesOf(chip, instruction); });
-    return sum;
-  });
-  for (std::size_t step = 0; step < plan.steps.size(); ++step) plan.steps[step].cycles = cycles[step];
-}
 
 }  // namespace poprt::compiler::ipu

@@ -9,8 +9,11 @@
 #include "poprt/compiler/ipu/sharding.hpp"
 #include "poprt/compiler/ipu/step_planner.hpp"
 #include "poprt/compiler/ipu/tile_schedule.hpp"
+#include "poprt/compiler/options/check_options.hpp"
 #include "poprt/logging.hpp"
-#include "runtime/simulator/memory_map.hpp"
+#include "runtime/base/text.hpp"
+#include "runtime/simulator/planned_cycles.hpp"
+#include "runtime/simulator/poplar_memory.hpp"
 
 namespace poprt::compiler::ipu {
 
@@ -30,13 +33,23 @@ PlanOptions planOptionsOf(const CompilerOptions& options) {
           .rearrangeAnchorsOnHost = options.rearrangeAnchorsOnHost,
           .numIpus = options.numIpus,
           .enablePipelining = options.enablePipelining,
-          .equalStepsShareCode = options.enableOutlining && options.outlineThreshold <= 1};
+          .equalStepsShareCode = options.enableOutlining && options.outlineThreshold <= 1,
+          .availableMemoryProportion = options.availableMemoryProportion,
+          .float8Activations = options.precision == "fp8",
+          .batchSize = options.batchSize,
+          .refitted = refittedConstantsOf(options)};
 }
 
 /// A plan that lacks only its cycles.
 struct Attempt {
   TilePlan plan;
   bool fits;
+
+  bool fitsWithPoplar() const {
+    if (!fits) return false;
+    const simulator::Chip chip(plan);
+    return simulator::PoplarMemory(chip, plan, {chip, plan}).peak().margin(chip.target) >= 0;
+  }
 };
 
 class Planner {
@@ -74,7 +87,7 @@ class Planner {
     int64_t ipus = std::max({int64_t{2}, forConstants, isBalanced() ? options_.numIpus + 1 : 0});
     for (int tries = 0; ipus <= kMaxIpus && tries < kMostTries; ipus += 1 + tries * tries / 2) {
       if (!mayFit(ipus)) continue;
-      if (balancedWithin(0, ipus).fits)
+      if (balancedWithin(0, ipus).fitsWithPoplar())
         return formatted("It fits on {0} IPUs, with --compiler_options num_ipus={0} virtual_graph_mode=auto", ipus);
       ++tries;
     }
@@ -113,7 +126,7 @@ class Planner {
       Graph graph = graphs_[index];
       for (Node& node : graph.nodes) node.placement.reset();
       TilePlan plan = attempt({std::move(graph)}, alone, false).plan;
-      countCycles(plan);
+      simulator::countCycles(plan);
       std::vector<int64_t> cycles;
       for (const StepPlan& step : plan.steps) {
         if (!step.servesHost()) cycles.push_back(step.cycles.total());
@@ -138,13 +151,16 @@ class Planner {
     });
   }
 
-  /// The partitioner does not know the temporaries. It gets less of each tile until they fit, and at last balances
-  /// memory alone.
+  /// The partitioner does not know the temporaries. It gets less of each tile until Poplar's fit, and at last balances
+  /// memory alone. If that does not help either, the fastest plan that fits by itself will do.
   Attempt balanced(int64_t ipus) {
-    for (const double share : {0.85, 0.7}) {
-      if (Attempt result = balancedWithin(share, ipus); result.fits) return result;
+    std::optional<Attempt> fallback;
+    for (const double share : {0.85, 0.7, 0.0}) {
+      Attempt result = balancedWithin(share, ipus);
+      if (result.fitsWithPoplar()) return result;
+      if (!fallback || !fallback->fits) fallback = std::move(result);
     }
-    return balancedWithin(0, ipus);
+    return std::move(*fallback);
   }
 
   const CompilerOptions& options_;
@@ -174,19 +190,35 @@ void checkPipelineDepth(const TilePlan& plan) {
   }
 }
 
+std::string adviceOnMemory(Planner& planner, const TilePlan& overflowing, const CureFinder& findCures) {
+  if (!findCures) return "To learn what would fit, run poprt report on the ONNX file";
+  const auto [flags, hasSmallerBatch] = findCures(overflowing);
+  std::vector<std::string> sentences;
+  if (!flags.empty()) sentences.push_back("It fits with " + join(flags, ", or with "));
+  if (!hasSmallerBatch) sentences.push_back(planner.adviceOnIpus(overflowing));
+  return join(sentences, ". ") +
+         ". --ipu_version cpu serves it without a tile plan, and --compiler_options "
+         "\"engine_options={'debug.allowOutOfMemory':'true'}\" plans it anyway";
+}
+
 }  // namespace
 
-TilePlan planTiles(std::vector<Graph> graphs, const CompilerOptions& options, ConstantPool& constants) {
+bool fitsWithPoplar(std::vector<Graph> graphs, const CompilerOptions& options, ConstantPool& constants) {
+  return Planner(std::move(graphs), options, constants).asAsked().fitsWithPoplar();
+}
+
+TilePlan planTiles(std::vector<Graph> graphs, const CompilerOptions& options, ConstantPool& constants,
+                   const CureFinder& findCures) {
   Planner planner(std::move(graphs), options, constants);
   auto [plan, fits] = planner.asAsked();
   checkPipelineDepth(plan);
   const auto allowed = options.engineOptions.find("debug.allowOutOfMemory");
   if (!fits && (allowed == options.engineOptions.end() || allowed->second != "true")) {
     const simulator::Chip chip(plan);
-    fail("{}", simulator::MemoryMap(chip, plan).describeOverflow(planner.adviceOnIpus(plan)));
+    fail("{}. {}", simulator::MemoryMap(chip, plan).describeOverflow(), adviceOnMemory(planner, plan, findCures));
   }
   warnOfIdleIpus(plan);
-  countCycles(plan);
+  simulator::countCycles(plan);
   verify(plan);
   return std::move(plan);
 }

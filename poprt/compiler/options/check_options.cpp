@@ -15,6 +15,8 @@ namespace poprt::compiler::inline options {
 
 namespace {
 
+constexpr std::string_view kFittedPrefix = "fitted.";
+
 constexpr auto kOnlyForTiles = std::to_array<std::string_view>(
     {"partialsType", "availableMemoryProportion", "use128BitConvUnitLoad", "enableMultiStageReduce", "enableFastReduce",
      "enablePadConvChannel", "batchesPerStep", "numIOTiles", "enablePrefetchDatastreams", "streamBufferingDepth",
@@ -78,6 +80,17 @@ bool asksForChip(const CompilerOptions& options) {
   return asks;
 }
 
+std::map<std::string, double> refittedConstantsOf(const CompilerOptions& options) {
+  std::map<std::string, double> constants;
+  for (const auto& [name, text] : options.engineOptions) {
+    if (!name.starts_with(kFittedPrefix)) continue;
+    const std::optional<double> value = parseNumber<double>(text);
+    if (!value) fail("engine option {} must be a number, not '{}'", name, text);
+    constants[name.substr(kFittedPrefix.size())] = *value;
+  }
+  return constants;
+}
+
 void checkPrecision(const CompilerOptions& options) {
   const std::string& precision = options.precision;
   const bool float8 = precision == "fp8" || precision == "fp8_weight";
@@ -133,8 +146,10 @@ void checkOptions(const CompilerOptions& options) {
   if (options.serializeIr == options.serializedIrDest.empty()) {
     fail("serializeIr (serialize_ir) and serializedIrDest (serialized_ir_dest) must be set together");
   }
+  simulator::Fitted::with(refittedConstantsOf(options));
   warnOfOptionsWithoutEffect(options);
   for (const auto& [name, value] : options.engineOptions) {
+    if (name.starts_with(kFittedPrefix)) continue;
     if (name != "debug.allowOutOfMemory") {
       logging::warn("engine option '{}' is unknown, and has no effect", name);
     } else if (value != "true" && value != "false") {
