@@ -13,6 +13,7 @@ TIME_GUESSES = {
     "layout_cycles_per_byte": (0.04, 0.04),
     "transpose_cycles_per_run": (1.5, 1.0),
     "compute_set_cycles": (800.0, 600.0),
+    "in_place_share": (0.8, 0.3),
     "exchange_setup_cycles": (400.0, 300.0),
     "exchange_efficiency": (0.87, 0.07),
     "relayout_share": (0.5, 0.4),
@@ -51,11 +52,13 @@ def fit_time(rows: list[tuple[str, Linear]]) -> Constants:
 
 def fit_memory(rows: list[tuple[bool, Linear]]) -> Constants:
     """Takes whether each row ran on the chip, and its margin. This is logistic regression, by a search of a grid."""
+    counts = Counter(ran for ran, _ in rows)
+    weights = np.array([len(rows) / 2 / counts[ran] for ran, _ in rows])  # The few failures count as much as the rest.
 
     def cost(constants: Constants) -> float:
         wrong = [(-1 if ran else 1) * margin.at(constants) / MARGIN_NOISE for ran, margin in rows]
         odd = [(constants[name] - guess) / spread for name, (guess, spread) in MEMORY_GUESSES.items()]
-        return float(np.logaddexp(0, wrong).sum() + np.square(odd).sum() / 2)
+        return float(weights @ np.logaddexp(0, wrong) + np.square(odd).sum() / 2)
 
     axes = [guess + spread * np.linspace(-1.5, 1.5, 31) for guess, spread in MEMORY_GUESSES.values()]
     return min((dict(zip(MEMORY_GUESSES, point, strict=True)) for point in itertools.product(*axes)), key=cost)

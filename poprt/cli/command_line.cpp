@@ -130,7 +130,9 @@ void declare(CLI::App& app, TuneCommand& command) {
   CLI::App& compileFlags = *app.add_option_group("As for compile; what they set is not searched");
   declare(compileFlags, command.flags);
   compileFlags.callback([&] {
-    for (const CLI::Option* option : compileFlags.get_options()) {
+    std::vector<CLI::Option*> options = compileFlags.get_options();
+    options.push_back(app.get_option("--custom_library_so_paths"));
+    for (const CLI::Option* option : options) {
       if (option->empty()) continue;
       command.typedFlags.push_back(option->get_name());
       if (option->get_expected_min() > 0) std::ranges::copy(option->results(), std::back_inserter(command.typedFlags));

@@ -58,6 +58,8 @@ void TuneCommand::run(std::ostream& out, std::ostream& progress) const {
   if (!isOnnxFile(model)) throw UsageError("tune needs a model whose name ends in .onnx");
   compiler::CompilerOptions given = flags.compileOptions();
   if (given.ipuVersion == "cpu") throw UsageError("tune needs a chip; --ipu_version is ipu21 or ipu2");
+  const SearchSpace space = searchSpaceOf(*this, given);
+  given.calibrationInputs.clear();  // No scale of float8 changes a plan.
   given.showCompilationProgressBar = false;
   given.engineOptions["debug.allowOutOfMemory"] = "true";  // The report then says what would fit.
   std::optional<popef::io::AtomicFile> page;  // A path that cannot be written fails now, and not after the search.
@@ -85,7 +87,7 @@ void TuneCommand::run(std::ostream& out, std::ostream& progress) const {
       return std::nullopt;
     }
   };
-  const report::Tuning tuning = searchSettings(searchSpaceOf(*this, given), runTrial);
+  const report::Tuning tuning = searchSettings(space, runTrial);
   if (page) {
     page->stream() << toHtml(tuning);
     page->commit();

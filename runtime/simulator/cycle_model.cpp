@@ -23,7 +23,7 @@ class VectorWork {
     double rate = 0;
     for (const Instruction& instruction : elementwise.expression)
       rate += target_.rateOf(instruction.opcode).of(inHalf_);
-    return rate * count();
+    return chip_.fitted.inPlaceShare * rate * count();
   }
   double operator()(const Softmax& softmax) const {
     return target_.softmax.of(inHalf_) * (softmax.stable ? 1 : target_.nonStableSoftmaxShare) * count();

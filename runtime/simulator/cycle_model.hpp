@@ -38,7 +38,7 @@ struct Chip {
   }
   /// For the busiest tile's words.
   double exchangeCycles(double words, bool isRelayout = false) const {
-    return fitted.exchangeSetupCycles + words * (isRelayout ? fitted.relayoutShare : 1) / fitted.exchangeEfficiency;
+    return (fitted.exchangeSetupCycles + words / fitted.exchangeEfficiency) * (isRelayout ? fitted.relayoutShare : 1);
   }
 
   double reduceCyclesPerByte() const {

@@ -157,8 +157,48 @@ TEST_F(CommandLine, AModelThatFitsNoChipCompilesForTheCpu) {
   EXPECT_EQ(inspect(archive).at("target"), "cpu");
   expectFailure({"compile", large, "-o", archive, "--ipu_version", "ipu21"}, 1, "Out of memory on tile");
   expectFailure({"report", archive}, 1, "runs on the CPU alone. Out of memory on tile");
+  expectFailure({"report", large}, 1, "Out of memory on tile");
   ASSERT_EQ(run(withPasted({"report", large, "--json"}, "tile plan, and ", " plans it")), 0) << errors.str();
   EXPECT_EQ(nlohmann::json::parse(out.str()).at("fits"), false);
+}
+
+TEST_F(CommandLine, TunesAModelAndPrintsACommandThatGivesThoseFigures) {
+  const std::string file =
+      folder.write("it's a.onnx", onnxModel("g (float[batch,n] x) => (float[?,?] y) { y = Softmax(x) }"));
+  ASSERT_EQ(run({"tune", file, "--json", "--max_latency_ms", "0.1", "--dim", "n=1000", "--compiler_options",
+                 "batches_per_step=4"}),
+            0)
+      << errors.str();
+  const auto tuning = nlohmann::json::parse(out.str());
+  EXPECT_EQ(std::ranges::count(errors.str(), '\n'), tuning.at("trials").size());
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder / ""), {}), 3);  // It wrote nothing.
+  const nlohmann::json& best = tuning.at("best");
+  EXPECT_LE(best.at("latency_seconds"), 1e-4);
+  EXPECT_GT(best.at("batch_size"), 1);
+  EXPECT_FALSE(best.at("compiler_options").contains("batches_per_step"));
+
+  errors.str(best.at("command").get<std::string>() + '\n');
+  std::vector<std::string> command = withPasted({}, "poprt ", "\n");
+  EXPECT_EQ(std::exchange(command.at(3), archive), "it's a.popef");
+  ASSERT_EQ(run(command), 0) << errors.str();
+  ASSERT_EQ(run({"report", archive, "--json"}), 0);
+  const auto report = nlohmann::json::parse(out.str());
+  for (const char* key : {"batch_size", "samples_per_second", "latency_seconds", "poplar_margin"})
+    EXPECT_EQ(report.at(key), best.at(key)) << key;
+}
+
+TEST_F(CommandLine, TunesOnlyWhatIsLeftOpen) {
+  ASSERT_EQ(run({"tune", model, "--json", "--input_shape", "x=3,2", "--precision", "fp16"}), 0) << errors.str();
+  const auto tuning = nlohmann::json::parse(out.str());
+  for (const nlohmann::json& trial : tuning.at("trials")) {
+    EXPECT_EQ(trial.at("batch_size"), 3);
+    EXPECT_EQ(trial.at("precision"), "fp16");
+  }
+  expectFailure({"tune", model}, 1, "add --dim n=1");
+  expectFailure({"tune", archive}, 2, "ends in .onnx");
+  expectFailure({"tune", model, "--ipu_version", "cpu"}, 2, "needs a chip");
+  expectFailure({"tune", model, "--max_latency_ms", "-1"}, 2, "--max_latency_ms");
+  expectFailure({"tune", model, "--dim", "n=2", "--html", model}, 1, "would replace");
 }
 
 TEST_F(CommandLine, InspectsAModelThatCannotBeCompiled) {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Opens a report in headless Chromium, and checks what it draws and that its table sorts.
+# Opens the pages of poprt report and poprt tune in headless Chromium, and checks what they draw and that the table sorts.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../../.."
 work=$(mktemp -d)
@@ -11,7 +11,9 @@ LC_ALL=C sed 's|/0/0.0/Conv|</script><u|g' examples/digits/model.onnx >"$work/mo
 bazel-bin/bin/poprt compile "$work/model.onnx" -o "$work/model.popef" --batch_size 64
 bazel-bin/bin/poprt report "$work/model.popef" --html "$work/report.html" >/dev/null
 
-cat >>"$work/report.html" <<'END'
+bazel-bin/bin/poprt tune "$work/model.onnx" --max_latency_ms 0.1 --html "$work/tune.html" &>/dev/null
+
+tee -a "$work/report.html" "$work/tune.html" >/dev/null <<'END'
 <script>
 const count = (selector) => document.querySelectorAll(selector).length;
 const column = (index) => [...byId("steps").rows].map((row) => row.cells[index].textContent);
@@ -21,6 +23,11 @@ const cyclesAfterClick = () => {
 };
 const ascending = report.steps.map((step) => step.cycles).sort((a, b) => a - b);
 const checks = {
+  headline: byId("figures").textContent.startsWith("Fits with Poplar"),
+  losses: count("#losses li") === report.losses.length && report.losses.length > 0,
+  trials: count("#trials circle") === (location.pathname.endsWith("tune.html") ? report.tuning.trials.length : 0),
+  chart: !report.tuning || [...document.querySelectorAll("#trials circle")].every((dot) => dot.getBBox().x > 100 && dot.getBBox().y < 300),
+  commands: !report.tuning || byId("picks").textContent.includes(report.tuning.best.command),
   heatMap: count("#heat rect") === 1472,
   liveMemory: count("#live rect") === 4 * report.steps.length,
   timeline: count("#timeline rect") === 3 * report.steps.length,
@@ -33,7 +40,9 @@ const checks = {
 document.title = "failed: [" + Object.keys(checks).filter((name) => !checks[name]) + "]";
 </script>
 END
-title=$(chromium --headless --no-sandbox --disable-gpu --disable-background-networking --user-data-dir="$work/profile" \
-  --dump-dom "file://$work/report.html" 2>/dev/null | grep -o '<title>[^<]*' | sed -n 1p)
-echo "$title"
-[[ $title == '<title>failed: []' ]]
+for page in report tune; do
+  title=$(chromium --headless --no-sandbox --disable-gpu --disable-background-networking --user-data-dir="$work/profile" \
+    --dump-dom "file://$work/$page.html" 2>/dev/null | grep -o '<title>[^<]*' | sed -n 1p)
+  echo "$page: $title"
+  [[ $title == '<title>failed: []' ]]
+done

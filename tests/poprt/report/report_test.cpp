@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "poprt/compiler/driver/export.hpp"
 #include "tests/support/plans.hpp"
 
 namespace poprt::test {
@@ -44,8 +45,113 @@ TEST(Report, KeepsNamesAsText) {
   EXPECT_THAT(toHtml(summary), AllOf(HasSubstr("\\u003c/script>\\n"), Not(HasSubstr("http"))));
 }
 
-TEST(Report, WarnsWhereTheChipHasRunOutOfMemory) {
-  EXPECT_THAT(reportOf(modelOfRows(45'000)).warnings, ElementsAre(HasSubstr("Graphcore's compiler may not fit")));
+/// BERT-base's largest product at 256 tokens, beside a table that stands for the rest of its 435 MB of weights.
+report::Report reportOnBertsMemory(int64_t batchSize, CompilerOptions options = {}) {
+  const std::string model = onnxModel(R"(
+    g (float[batch,256,3072] x, int64 i) => (float[?,?,?] y) <int64[2] size = {3072, 768}, int64[2] rest = {138500, 768}> {
+      w = ConstantOfShape<value = float[1] {1}>(size)
+      table = ConstantOfShape<value = float[1] {2}>(rest)
+      row = Gather(table, i)
+      product = MatMul(x, w)
+      y = Add(product, row)
+    })");
+  options.batchSize = batchSize;
+  const std::vector<std::string> outputs;
+  return compiler::driver::reportOn({.sources = {{model, outputs}}, .options = options});
+}
+
+// On a C600, BERT-base in float32 ran at a batch of 2, and was out of memory at 4.
+TEST(Report, LeadsWithPoplarsVerdict) {
+  EXPECT_THAT(toText(reportOnBertsMemory(2)), testing::ContainsRegex("Fits +yes, with Poplar: [0-9]+% of a tile"));
+
+  const report::Report report = reportOnBertsMemory(4);
+  const auto json = nlohmann::json::parse(toJson(report));
+  EXPECT_EQ(json.at("fits"), true);
+  EXPECT_EQ(json.at("fits_with_poplar"), false);
+  EXPECT_LT(json.at("poplar_margin"), 0);
+  EXPECT_GT(json.at("poplar_tile_bytes").at("max"), 624 * 1024);
+  EXPECT_THAT(toText(report), AllOf(testing::ContainsRegex("Fits +NO, not with Poplar"), Not(HasSubstr("yes"))));
+
+  EXPECT_TRUE(reportOnBertsMemory(report.batchThatFits.value_or(4)).fitsWithPoplar());
+  const auto proportion = static_cast<float>(report.proportionThatFits.value_or(1));
+  EXPECT_TRUE(reportOnBertsMemory(4, {.availableMemoryProportion = proportion}).fitsWithPoplar());
+}
+
+std::string productOf(int64_t rows, int64_t depth, int64_t columns) {
+  return onnxModel(formatted(R"(g (float[{0},{1}] x) => (float[?,?] y) <int64[2] size = {{{1}, {2}}}> {{
+      w = ConstantOfShape<value = float[1] {{1}}>(size)
+      y = MatMul(x, w) }})",
+                             rows, depth, columns));
+}
+
+TEST(Report, PoplarNeedsMoreForMoreRows) {
+  Random random;
+  for (int trial = 0; trial < 6; ++trial) {
+    const int64_t rows = random.between(1, 600);
+    const int64_t depth = random.between(1, 300);
+    const int64_t columns = random.between(1, 300);
+    const simulator::PoplarPeak few = reportOf(productOf(rows, depth, columns)).poplar;
+    const simulator::PoplarPeak many = reportOf(productOf(8 * rows, depth, columns)).poplar;
+    EXPECT_GT(many.total(), few.total());
+    // The tiles together hold each operand at least once.
+    EXPECT_GE(1472 * few.temporaries, 4 * (rows * depth + depth * columns + rows * columns));
+  }
+}
+
+TEST(Report, GivesSamplesPerSecond) {
+  const auto json = nlohmann::json::parse(toJson(reportOf(modelOfRows(20))));
+  EXPECT_EQ(json.at("batch_size"), 20);
+  EXPECT_DOUBLE_EQ(json.at("samples_per_second"), 20 / json.at("seconds_per_batch").get<double>());
+  EXPECT_DOUBLE_EQ(json.at("latency_seconds"), json.at("seconds_per_batch"));  // Nothing overlaps.
+  const report::Report unclear =
+      reportOf(onnxModel("g (float[2,3] a, float[3,4] b) => (float[?,?] y) { y = MatMul(a, b) }"));
+  EXPECT_TRUE(nlohmann::json::parse(toJson(unclear)).at("samples_per_second").is_null());
+}
+
+TEST(Report, ItsCureForHostTransfersGainsWhatItSays) {
+  const std::string model = onnxModel(R"(g (float[512,64] x) => (float[?,?] y) <int64[2] size = {64, 12288}> {
+      w = ConstantOfShape<value = float[1] {1}>(size)
+      wide = MatMul(x, w)
+      y = ReduceMax(wide) })");
+  const report::Report plain = reportOf(model, {.batchesPerStep = 128});
+  const auto loss = std::ranges::find(plain.losses, "waiting for host transfers", &report::Loss::cause);
+  ASSERT_NE(loss, plain.losses.end());
+  const auto [tiles, seconds] = simulator::chooseIoTiles(*plain.target, plain.time, 0);
+  EXPECT_THAT(loss->cure, HasSubstr(formatted("num_io_tiles={},", tiles)));
+  const report::Report cured = reportOf(model, {.batchesPerStep = 128, .numIOTiles = tiles});
+  EXPECT_NEAR(cured.time.total, seconds, 0.1 * seconds);
+  EXPECT_LT(cured.time.total, 0.8 * plain.time.total);
+  EXPECT_THAT(toText(cured), Not(HasSubstr("num_io_tiles")));
+}
+
+TEST(Report, SuggestsOnlyWhatIsNotSetYet) {
+  const std::string model = onnxModel(R"(g (float[1024,1] x, float[1,1024] y) => (float[?,?] z) {
+      outer = Mul(x, y)
+      square = MatMul(outer, outer)
+      z = ReduceMax(square) })");
+  EXPECT_EQ(reportOf(model).losses.at(0).cure, "--precision fp16");
+  EXPECT_THAT(toText(reportOf(model, {.precision = "fp16"})), Not(HasSubstr("--precision")));
+  EXPECT_THAT(toText(reportOf(repeatedBlocks(8), {.numIpus = 2, .virtualGraphMode = "auto"})),
+              HasSubstr("enable_pipelining"));
+}
+
+TEST(Report, SaysWhenItsTimeLiesInUncheckedOperations) {
+  const auto convolution = [](int groups) {
+    return reportOf(
+        onnxModel(formatted(R"(g (float[2,64,56,56] x) => (float[?,?,?,?] y) <int64[4] size = {{64, {}, 7, 7}}> {{
+        w = ConstantOfShape<value = float[1] {{1}}>(size)
+        y = Conv<group = {}>(x, w) }})",
+                            64 / groups, groups)));
+  };
+  EXPECT_THAT(convolution(64).warnings,
+              ElementsAre(AllOf(HasSubstr("no measurement"), HasSubstr("grouped convolutions"))));
+  EXPECT_EQ(convolution(1).unchecked.share, 0);
+}
+
+TEST(Report, TakesOtherFittedConstantsButAnArchiveDoesNot) {
+  const CompilerOptions slower{.engineOptions = {{"fitted.exchange_setup_cycles", "5000"}}};
+  EXPECT_GT(reportOnBertsMemory(1, slower).cycles.exchange, reportOnBertsMemory(1).cycles.exchange);
+  EXPECT_ERROR(Compiler::compile(modelOfRows(2), {}, slower), "cannot be kept in an archive");
 }
 
 TEST(Report, IsWhatTheCompilerSummarises) {
