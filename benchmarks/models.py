@@ -41,7 +41,7 @@ def measure(poprt: Poprt, name: str, pairs: int) -> tuple[dict[str, str], bool]:
     try:
         # With no chip named, a long recurrent layer is not unrolled, and its archive has no plan.
         report = json.loads(poprt("report", model, "--json", "--ipu_version", "ipu21", *shape_flags(feed)))
-        verdict = f"fits in {report['tile_bytes']['max'] / 1024:.0f} KiB"
+        verdict = f"{report['poplar_margin']:+.0%}"
     except FailedError as failure:
         if "Out of memory" not in str(failure):
             raise
@@ -63,7 +63,7 @@ def measure(poprt: Poprt, name: str, pairs: int) -> tuple[dict[str, str], bool]:
         "ORT ms": f"{statistics.median(turns.theirs):.1f}",
         "Ratio": f"**{turns.ratio():.2f}**",
         "Weights MB": f"{archive.stat().st_size / 1e6:.0f}",
-        "A tile of ipu21": verdict,
+        "Margin with Poplar": verdict,
     }, similarity >= LEAST_INT8_COSINE if quantized else error < TOLERANCE
 
 

@@ -21,7 +21,7 @@ class Planned {
     const auto archive = std::make_shared<std::stringstream>();
     compiler::driver::OptimisedModel model{{graph}};
     model.graphs[0].name = "g";
-    writeArchive(compiler::driver::runBackEnds(model, options), options, *archive, [](double) {});
+    writeArchive(compiler::driver::runBackEnds(model, {.options = options}), options, *archive, [](double) {});
     linked_ = device::link(Executable(archive).getPopefModel());
     plan = std::make_shared<TilePlan>(*linked_.program.tilePlan);
     linked_.program.tilePlan = plan;
