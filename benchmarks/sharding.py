@@ -42,7 +42,7 @@ def shard(poprt: Poprt) -> bool:
         rows.append(
             {
                 "IPUs": f"{ipus}, pipelined" if pipelined else str(ipus),
-                "Fullest tile, KiB": f"{report['tile_bytes']['max'] / 1024:.0f}",
+                "Our plan's fullest tile, KiB": f"{report['tile_bytes']['max'] / 1024:.0f}",
                 "Cycles of a batch": f"{report['cycles']:,}",
                 "Slowest IPU / mean": f"{max(cycles) / statistics.mean(cycles):.2f}",
                 "Batches/s": f"{1 / report['seconds_per_batch']:.0f}",

@@ -28,7 +28,7 @@ std::string rateText(double perSecond) {
 std::string millisecondsText(double seconds) { return formatted("{:.{}f} ms", 1e3 * seconds, seconds < 1e-3 ? 3 : 2); }
 
 std::string marginText(const Report& report) {
-  return formatted("{:.0f}% {}", 100 * std::abs(report.margin()),
+  return formatted("{:.0f}% {}", std::abs(std::floor(100 * report.margin())),
                    report.fitsWithPoplar() ? "of a tile to spare" : "more than a tile has");
 }
 
