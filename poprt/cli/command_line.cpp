@@ -123,7 +123,6 @@ void declare(CLI::App& app, ReportCommand& command) {
 void declare(CLI::App& app, TuneCommand& command) {
   app.add_option("model", command.model, "The ONNX file")->required();
   app.add_option("--max_latency_ms", command.maxLatencyMilliseconds, "Only settings whose batch takes no longer")
-      ->check(CLI::PositiveNumber.description(""))
       ->type_name("N");
   app.add_flag("--json", command.json, "Print JSON");
   app.add_option("--html", command.htmlFile, "Also write a page with charts")->type_name("FILE");

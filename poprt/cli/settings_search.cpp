@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <numeric>
 
 #include "runtime/base/fail.hpp"
 
@@ -14,8 +15,8 @@ using report::Trial;
 constexpr int64_t kLargestBatch = int64_t{1} << 20;
 /// A gain below this is well within the simulator's error, and not worth a further trial, precision or IPU.
 constexpr double kNotableGain = 1.05;
-/// Poplar takes this option only as a wish, so settings that fit only by lowering it must be clearly faster.
-constexpr const char* kProportion = "available_memory_proportion";
+/// Poplar passes available_memory_proportion where it finds no plan within it. So settings that fit only by lowering it
+/// may fail on a chip, and must be this much faster to be picked.
 constexpr double kGainWorthRisk = 1.2;
 
 class SettingsSearch {
@@ -46,7 +47,7 @@ class SettingsSearch {
     return settings;
   }
 
-  /// The options here cost no time in any plan, and Graphcore's own benchmarks set them.
+  /// These options never make a plan slower, and Graphcore's own benchmarks set them, so they are not searched.
   Settings startOf(const std::string& precision, int64_t ipus, int64_t batchSize) const {
     Settings settings{space_.batchIsOpen ? batchSize : 0, precision, ipus};
     settings = with(with(settings, "batches_per_step", "128"), "stream_buffering_depth", "2");
@@ -83,7 +84,7 @@ class SettingsSearch {
   const Trial* tryWithCures(const Settings& settings) {
     const Trial* trial = tryOnce(settings);
     if (trial != nullptr && trial->report.proportionThatFits && isInTime(*trial))
-      trial = tryOnce(with(settings, kProportion, formatted("{}", *trial->report.proportionThatFits)));
+      trial = tryOnce(with(settings, report::kProportionOption, formatted("{}", *trial->report.proportionThatFits)));
     if (trial != nullptr && hasRoom(*trial) && !isInTime(*trial)) trial = tryOnce(withIoTiles(trial->settings, 0));
     return trial;
   }
@@ -103,8 +104,8 @@ class SettingsSearch {
       const int64_t batch = last->settings.batchSize;
       const Trial* next = tryWithCures(resized(*last, 2 * batch));
       if (!qualifies(next)) {
-        // Up to a latency, every bit of the batch counts. Near the end of the memory, the estimate is least sure.
-        if (next != nullptr && !isInTime(*next) && batch > 1) tryWithCures(resized(*last, batch + batch / 2));
+        // The end of the memory is not approached like this, since the estimate may be a little off.
+        if (next != nullptr && !isInTime(*next)) approachLatency(last, 2 * batch);
         break;
       }
       if (next->samplesPerSecondEachIpu() < kNotableGain * last->samplesPerSecondEachIpu()) break;
@@ -113,10 +114,24 @@ class SettingsSearch {
     return true;
   }
 
+  /// Bisects between a trial that is in time and a batch that is too slow.
+  void approachLatency(const Trial* inTime, int64_t tooSlow) {
+    constexpr int kMostSteps = 3;
+    for (int step = 0; step < kMostSteps && tooSlow - inTime->settings.batchSize > 1; ++step) {
+      const int64_t middle = std::midpoint(inTime->settings.batchSize, tooSlow);
+      if (const Trial* trial = tryWithCures(resized(*inTime, middle)); qualifies(trial)) {
+        inTime = trial;
+      } else {
+        tooSlow = middle;
+      }
+    }
+  }
+
   std::size_t bestOf(const std::vector<std::size_t>& candidates) const {
     return std::ranges::max(candidates, {}, [&](std::size_t index) {
       const Trial& trial = trials_[index];
-      return trial.samplesPerSecondEachIpu() / (trial.settings.options.contains(kProportion) ? kGainWorthRisk : 1);
+      return trial.samplesPerSecondEachIpu() /
+             (trial.settings.options.contains(report::kProportionOption) ? kGainWorthRisk : 1);
     });
   }
 
@@ -135,7 +150,11 @@ class SettingsSearch {
       const auto isBeaten = [&](std::size_t other) {
         return kNotableGain * trials_[other].samplesPerSecondEachIpu() < trials_[pick].samplesPerSecondEachIpu();
       };
-      best.insert(std::ranges::find_if(best, isBeaten), pick);
+      const auto makesItPointless = [&](std::size_t other) {
+        return trials_[other].settings.precision == trials_[pick].settings.precision &&
+               kNotableGain * trials_[other].report.samplesPerSecond() > trials_[pick].report.samplesPerSecond();
+      };
+      if (std::ranges::none_of(best, makesItPointless)) best.insert(std::ranges::find_if(best, isBeaten), pick);
     }
     return best;
   }

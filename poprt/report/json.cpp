@@ -76,7 +76,7 @@ Json describe(const Report& report) {
           {"fits", report.fits},
           {"fits_with_poplar", report.fitsWithPoplar()},
           {"poplar_margin", report.margin()},
-          {"poplar_cure", cureForMemory(report)},
+          {"poplar_cure", report.memoryCure},
           {"poplar_tile_bytes",
            {{"max", bytes(report.poplar.total())},
             {"code", bytes(report.poplar.code)},
@@ -96,11 +96,12 @@ Json describe(const Report& report) {
 
 Json describe(const Trial& trial) {
   const auto& [settings, report, command] = trial;
-  return {{"batch_size", report.batchSize.value_or(1)},
+  return {{"batch_size", report.batchSize ? Json(*report.batchSize) : Json()},
           {"precision", settings.precision},
           {"num_ipus", settings.ipus},
           {"compiler_options", settings.options},
-          {"samples_per_second", report.samplesPerSecond()},
+          {"samples_per_second", report.batchSize ? Json(report.samplesPerSecond()) : Json()},
+          {"seconds_per_batch", report.time.total},
           {"latency_seconds", report.time.latency},
           {"fits_with_poplar", report.fitsWithPoplar()},
           {"poplar_margin", report.margin()},

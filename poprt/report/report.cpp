@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "poprt/report/losses.hpp"
+#include "poprt/report/advice.hpp"
 #include "poprt/report/unchecked.hpp"
 #include "runtime/base/text.hpp"
 #include "runtime/simulator/split_step.hpp"
@@ -59,15 +59,6 @@ double Report::meanTileBytes() const {
   return std::reduce(tileBytes.begin(), tileBytes.end(), 0.0) / std::ssize(tileBytes);
 }
 
-std::string cureForMemory(const Report& report) {
-  if (report.fitsWithPoplar()) return "";
-  std::vector<std::string> cures;
-  if (report.batchThatFits) cures.push_back(formatted("a batch of {}", *report.batchThatFits));
-  if (report.proportionThatFits)
-    cures.push_back(formatted("--compiler_options available_memory_proportion={}", *report.proportionThatFits));
-  return cures.empty() ? "a lower precision or more IPUs, which poprt tune finds" : join(cures, ", or ");
-}
-
 Report makeReport(const std::string& model, const program::Program& program) {
   if (!program.whyNoTilePlan.empty())
     fail("the model has no plan for ipu21, and runs on the CPU alone. {}", program.whyNoTilePlan);
@@ -105,10 +96,8 @@ Report makeReport(const std::string& model, const program::Program& program) {
   const simulator::PoplarMemory poplar(chip, plan, memory);
   report.batchSize = simulator::batchSizeOf(plan);
   report.poplar = poplar.peak();
-  if (report.margin() < simulator::kSafeMargin) {
-    report.batchThatFits = poplar.batchThatFits(report.batchSize.value_or(1));
-    if (report.fits) report.proportionThatFits = poplar.proportionThatFits();
-  }
+  if (report.fits && report.margin() < simulator::kSafeMargin) report.proportionThatFits = poplar.proportionThatFits();
+  if (!report.fitsWithPoplar()) report.memoryCure = cureForMemory(plan, poplar, report);
   report.losses = findLosses(chip, plan, slowest - models.begin(), report);
   report.unchecked = findUnchecked(chip, plan);
   report.fitted = chip.fitted;

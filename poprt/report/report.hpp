@@ -72,8 +72,8 @@ struct Report {
 
   std::optional<int64_t> batchSize;
   simulator::PoplarPeak poplar;
-  std::optional<int64_t> batchThatFits;      // These two are set only if Poplar's margin is not safe.
-  std::optional<double> proportionThatFits;  // Of availableMemoryProportion.
+  std::optional<double> proportionThatFits;  // Of availableMemoryProportion, if the margin is not safe as it is.
+  std::string memoryCure;                    // What would make it fit with Poplar. Empty if it does.
   std::vector<Loss> losses;                  // The largest first.
   Unchecked unchecked;
   simulator::Fitted fitted;
@@ -89,9 +89,6 @@ struct Report {
 
 /// Throws if the program has no tile plan.
 Report makeReport(const std::string& model, const program::Program& program);
-
-/// What would make the model fit with Poplar, if it does not. Empty if it does.
-std::string cureForMemory(const Report& report);
 
 std::string toText(const Report& report);
 std::string toJson(const Report& report);

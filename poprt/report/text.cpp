@@ -41,7 +41,7 @@ std::string summaryOf(const Report& report) {
                                        isClose ? ", which is within the estimate's error" : ""));
   } else {
     text += labelled("Fits", "NO, not with Poplar: it needs " + marginText(report));
-    text += labelled("It would with", cureForMemory(report));
+    text += labelled("It would fit with", report.memoryCure);
   }
   text += labelled("Throughput", report.batchSize ? formatted("{} samples/s, in batches of {}",
                                                               rateText(report.samplesPerSecond()), *report.batchSize)
@@ -81,13 +81,16 @@ std::string warningsOf(const Report& report) {
 
 std::string toText(const Trial& trial) {
   const auto& [settings, report, command] = trial;
-  const std::string outcome = report.fitsWithPoplar()
-                                  ? formatted("{} samples/s, latency {}, {}", rateText(report.samplesPerSecond()),
-                                              millisecondsText(report.time.latency), marginText(report))
-                                  : "needs " + marginText(report);
-  return formatted("{}, batch {}, {} IPU{}{}: {}", settings.precision, report.batchSize.value_or(1), settings.ipus,
-                   settings.ipus > 1 ? "s" : "", report.ioTiles > 0 ? formatted(", {} I/O tiles", report.ioTiles) : "",
-                   outcome);
+  std::string text = settings.precision;
+  if (report.batchSize) text += formatted(", batch {}", *report.batchSize);
+  text += formatted(", {} IPU{}", settings.ipus, settings.ipus > 1 ? "s" : "");
+  if (report.ioTiles > 0) text += formatted(", {} I/O tiles", report.ioTiles);
+  if (const auto lowered = settings.options.find(kProportionOption); lowered != settings.options.end())
+    text += ", memory proportion " + lowered->second;
+  if (!report.fitsWithPoplar()) return formatted("{}: needs {}", text, marginText(report));
+  return formatted("{}: {} {}/s{}, latency {}, {}", text, rateText(trial.samplesPerSecondEachIpu()),
+                   report.batchSize ? "samples" : "batches", settings.ipus > 1 ? " for each IPU" : "",
+                   millisecondsText(report.time.latency), marginText(report));
 }
 
 std::string toText(const Tuning& tuning) {

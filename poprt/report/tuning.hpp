@@ -7,6 +7,8 @@
 
 namespace poprt::report {
 
+constexpr const char* kProportionOption = "available_memory_proportion";
+
 struct Settings {
   int64_t batchSize = 0;  // 0 where the model or the user has fixed the shapes.
   std::string precision;

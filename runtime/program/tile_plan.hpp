@@ -96,7 +96,7 @@ struct PlanOptions {
   bool equalStepsShareCode = true;
   float availableMemoryProportion = 0.6F;
   bool float8Activations = false;
-  int64_t batchSize = 0;  // 0 if the shapes were fixed in another way.
+  int64_t batchSize = 0;  // As the user chose it, or the rows of a pack. 0 if the model itself fixes it.
 
   /// Other values for the simulator's fitted constants, by name. They are for reports alone, and are never stored.
   std::map<std::string, double> refitted;

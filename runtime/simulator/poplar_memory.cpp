@@ -31,10 +31,13 @@ std::optional<int64_t> batchSizeOf(const TilePlan& plan) {
   if (plan.program.modelCount() > 1) return std::nullopt;
   if (plan.options.batchSize > 0) return plan.options.batchSize;
   std::set<int64_t> firstAxes;
+  bool hasSamples = false;  // A vector alone is more likely one sample than a batch of numbers.
   for (const TensorIndex input : plan.program.inputs) {
-    if (const TensorType& type = plan.program.tensors[input].type; type.rank() > 1) firstAxes.insert(type.dim(0));
+    const TensorType& type = plan.program.tensors[input].type;
+    if (type.rank() > 0) firstAxes.insert(type.dim(0));
+    hasSamples = hasSamples || (type.rank() > 1 && type.dim(0) > 0);
   }
-  return firstAxes.size() == 1 && !firstAxes.contains(0) ? std::optional(*firstAxes.begin()) : std::nullopt;
+  return hasSamples && firstAxes.size() == 1 ? std::optional(*firstAxes.begin()) : std::nullopt;
 }
 
 PoplarMemory::PoplarMemory(const Chip& chip, const TilePlan& plan, const MemoryMap& memory) : chip_(chip) {
@@ -84,16 +87,20 @@ double PoplarMemory::fastestTemporaries(const Product& product, double batchScal
          (rows * depth * leftBytes + depth * columns * rightBytes + rows * columns * resultBytes);
 }
 
-PoplarPeak PoplarMemory::peak(double batchScale, double proportion) const {
+PoplarPeak PoplarMemory::peak(const Change& change) const {
   const Target& target = chip_.target;
+  const auto [batchScale, byteScale, proportion] = change;
+  const double cap =
+      proportion.value_or(chip_.options.availableMemoryProportion) * static_cast<double>(target.tileBytes);
   PoplarPeak fullest{.code = static_cast<double>(target.baseBytes),
                      .activations = ioTileBytes_ * batchScale,
                      .isIoTile = ioTileBytes_ > 0};
   for (const auto& [code, constants, activations, rearranged, product] : steps_) {
-    PoplarPeak here{code, constants, activations * batchScale, rearranged * batchScale};
+    const double scale = batchScale * byteScale;
+    PoplarPeak here{code, constants * byteScale, activations * scale, rearranged * scale};
     if (product)
-      here.temporaries = std::min(std::max(here.temporaries, fastestTemporaries(*product, batchScale)),
-                                  proportion * static_cast<double>(target.tileBytes));
+      here.temporaries =
+          std::min(std::max(here.temporaries, byteScale * fastestTemporaries(*product, batchScale)), cap);
     here.imbalance = (target.fullestTileOverMean - 1) * here.total();
     if (here.total() > fullest.total()) fullest = here;
   }
@@ -103,8 +110,7 @@ PoplarPeak PoplarMemory::peak(double batchScale, double proportion) const {
 std::optional<int64_t> PoplarMemory::batchThatFits(int64_t batchSize) const {
   const auto smaller = std::views::iota(int64_t{1}, batchSize);
   const auto firstTooLarge = std::ranges::partition_point(smaller, [&](int64_t batch) {
-    const double scale = static_cast<double>(batch) / static_cast<double>(batchSize);
-    return peak(scale, chip_.options.availableMemoryProportion).margin(chip_.target) >= kSafeMargin;
+    return isSafeWith({.batchScale = static_cast<double>(batch) / static_cast<double>(batchSize)});
   });
   return firstTooLarge == smaller.begin() ? std::nullopt : std::optional(firstTooLarge[-1]);
 }
@@ -114,7 +120,7 @@ std::optional<double> PoplarMemory::proportionThatFits() const {
   constexpr int kLeastTenths = 2;
   for (int tenths = 9; tenths >= kLeastTenths; --tenths) {
     const double proportion = tenths / 10.0;
-    if (proportion < chip_.options.availableMemoryProportion && peak(1, proportion).margin(chip_.target) >= kSafeMargin)
+    if (proportion < chip_.options.availableMemoryProportion && isSafeWith({.proportion = proportion}))
       return proportion;
   }
   return std::nullopt;

@@ -39,13 +39,15 @@ class PoplarMemory {
  public:
   PoplarMemory(const Chip& chip, const TilePlan& plan, const MemoryMap& memory);
 
-  PoplarPeak peak() const { return peak(1, chip_.options.availableMemoryProportion); }
+  PoplarPeak peak() const { return peak({1, 1}); }
 
   /// The largest batch below `batchSize`, the plan's own, that would leave kSafeMargin. It takes all activations to
   /// grow with the batch.
   std::optional<int64_t> batchThatFits(int64_t batchSize) const;
   /// The same for availableMemoryProportion, in tenths.
   std::optional<double> proportionThatFits() const;
+  /// Whether it would with all its tensors in half the bytes.
+  bool fitsInHalf() const { return isSafeWith({.batchScale = 1, .byteScale = 0.5}); }
 
  private:
   /// The loops of a product, and the bytes that it keeps for an element of each of its matrices.
@@ -65,7 +67,15 @@ class PoplarMemory {
     std::optional<Product> product;
   };
 
-  PoplarPeak peak(double batchScale, double proportion) const;
+  /// From the plan's own settings.
+  struct Change {
+    double batchScale = 1;
+    double byteScale = 1;
+    std::optional<double> proportion;
+  };
+
+  PoplarPeak peak(const Change& change) const;
+  bool isSafeWith(const Change& change) const { return peak(change).margin(chip_.target) >= kSafeMargin; }
   double fastestTemporaries(const Product& product, double batchScale) const;
 
   const Chip& chip_;

@@ -14,4 +14,5 @@ POPRT_PRIVATE {
     _ZN5poprt8compiler6driver17comparePrecisions*;
     _ZN5poprt8compiler6driver8reportOn*;
     _ZN5poprt8compiler4onnx14summarizeModel*; _ZN5poprt8compiler4onnx6toText*; _ZN5poprt8compiler4onnx10contentsOf*;
+    _ZN5poprt8compiler4onnx22takeConversionSettings*;
 };

@@ -117,7 +117,7 @@ auto runJob(const Job& given, const auto& deliver) try {
   const base::StandardFloatMode floatMode;
   const base::StandardLocale locale;
   CompilerOptions options = given.options;
-  Job job{given.sources, options, given.destination, given.needsValues, given.isRepeat};
+  Job job{given.sources, options, given.destination, given.needsValues};
   takeConversionSettings(job.sources, options);
   checkJob(job);
   return deliver(job);

@@ -6,6 +6,7 @@
 #include "poprt/compiler/cpu/pack_weights.hpp"
 #include "poprt/compiler/cpu/schedule.hpp"
 #include "poprt/compiler/cpu/widen_halves.hpp"
+#include "poprt/compiler/driver/batch_size.hpp"
 #include "poprt/compiler/driver/calibration.hpp"
 #include "poprt/compiler/driver/fusion.hpp"
 #include "poprt/compiler/driver/memory_cures.hpp"
@@ -192,14 +193,16 @@ CompiledModel runBackEnds(const OptimisedModel& model, const Job& job) {
 
   ConstantPool tileConstants = weights;
   TilePlan plan;
+  CompilerOptions forTiles = options;
+  forTiles.batchSize = model.packing ? model.packing->settings.rows : chosenBatchOf(job);
   // Finding cures takes time, which is wasted on a model that goes on to the CPU.
-  ipu::CureFinder findCures;
-  if (asksForChip(options) || !job.needsValues)
-    findCures = [&](const TilePlan& overflowing) { return findMemoryCures(job, overflowing); };
+  const bool needsPlan = asksForChip(options) || !job.needsValues;
+  const ipu::CureFinder findCures = std::bind_front(findMemoryCures, std::cref(job));
   try {
-    plan = ipu::planTiles(prepareForIpu(model.graphs, options), options, tileConstants, findCures);
+    plan =
+        ipu::planTiles(prepareForIpu(model.graphs, options), forTiles, tileConstants, needsPlan ? findCures : nullptr);
   } catch (const Error& error) {
-    if (asksForChip(options)) throw;
+    if (needsPlan) throw;
     logging::info("compiling for the CPU alone: {}", error.what());
     compiled.program.whyNoTilePlan = error.what();
     return compiled;

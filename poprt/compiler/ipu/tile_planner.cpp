@@ -75,7 +75,7 @@ class Planner {
 
   /// The number that it names has been tried.
   std::string adviceOnIpus(const TilePlan& failed) {
-    constexpr int kMostTries = 5;
+    constexpr int kMostTries = 6;
     const std::vector<int64_t> held = constantBytesOf(chip_, failed);
     const int64_t forConstants =
         ceilDiv(std::reduce(held.begin(), held.end()), chip_.computeTiles() * chip_.target.tileBytes);
@@ -85,9 +85,9 @@ class Planner {
     };
     if (!mayFit(kMaxIpus)) return formatted("Not even {} IPUs would hold it", kMaxIpus);
     int64_t ipus = std::max({int64_t{2}, forConstants, isBalanced() ? options_.numIpus + 1 : 0});
-    for (int tries = 0; ipus <= kMaxIpus && tries < kMostTries; ipus += 1 + tries * tries / 2) {
+    for (int tries = 0; ipus <= kMaxIpus && tries < kMostTries; ipus += ipus / 2) {
       if (!mayFit(ipus)) continue;
-      if (balancedWithin(0, ipus).fitsWithPoplar())
+      if (balanced(ipus).fitsWithPoplar())
         return formatted("It fits on {0} IPUs, with --compiler_options num_ipus={0} virtual_graph_mode=auto", ipus);
       ++tries;
     }
@@ -151,8 +151,8 @@ class Planner {
     });
   }
 
-  /// The partitioner does not know the temporaries. It gets less of each tile until Poplar's fit, and at last balances
-  /// memory alone. If that does not help either, the fastest plan that fits by itself will do.
+  /// The partitioner does not know the temporaries. It is given less of each tile until the plan fits with Poplar, and
+  /// at last balances memory alone. If even that fails, the first plan that fits without Poplar's extras is taken.
   Attempt balanced(int64_t ipus) {
     std::optional<Attempt> fallback;
     for (const double share : {0.85, 0.7, 0.0}) {

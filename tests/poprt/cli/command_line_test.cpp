@@ -194,6 +194,12 @@ TEST_F(CommandLine, TunesOnlyWhatIsLeftOpen) {
     EXPECT_EQ(trial.at("batch_size"), 3);
     EXPECT_EQ(trial.at("precision"), "fp16");
   }
+  ASSERT_EQ(run({"-i", model, "--input_shape", "x=3,2", "--precision", "fp16", "-o", "half.onnx", "--output_dir",
+                 folder / ""}),
+            0)
+      << errors.str();
+  ASSERT_EQ(run({"tune", folder / "half.onnx"}), 0) << errors.str();
+  EXPECT_THAT(out.str() + errors.str(), AllOf(HasSubstr("fp16, batch 3"), Not(HasSubstr("fp32"))));
   expectFailure({"tune", model}, 1, "add --dim n=1");
   expectFailure({"tune", archive}, 2, "ends in .onnx");
   expectFailure({"tune", model, "--ipu_version", "cpu"}, 2, "needs a chip");

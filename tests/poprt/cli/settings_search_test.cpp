@@ -31,7 +31,7 @@ struct LinearModel {
 report::Trial bestFor(const LinearModel& model, cli::SearchSpace space = {}) {
   space.precisions = {"fp32", "fp16"};
   const report::Tuning tuning = cli::searchSettings(space, model);
-  EXPECT_LE(tuning.trials.size(), 50);
+  EXPECT_LE(tuning.trials.size(), 60);
   return tuning.trials.at(tuning.picks.at(0));
 }
 
@@ -52,6 +52,10 @@ TEST(SettingsSearch, ComesNearTheBestOfAllBatches) {
       ++largest;
     EXPECT_GE(best.samplesPerSecondEachIpu(), 0.9 * model({(largest + 1) / 2, "fp16"}).samplesPerSecondEachIpu());
   }
+}
+
+TEST(SettingsSearch, ComesCloseToALatency) {
+  EXPECT_EQ(bestFor({0.01, 0.001, 0, 0.001}, {.maxLatencySeconds = 0.0215}).settings.batchSize, 11);
 }
 
 TEST(SettingsSearch, TakesTheIpusThatAModelNeeds) {

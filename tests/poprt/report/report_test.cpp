@@ -72,7 +72,8 @@ TEST(Report, LeadsWithPoplarsVerdict) {
   EXPECT_GT(json.at("poplar_tile_bytes").at("max"), 624 * 1024);
   EXPECT_THAT(toText(report), AllOf(testing::ContainsRegex("Fits +NO, not with Poplar"), Not(HasSubstr("yes"))));
 
-  EXPECT_TRUE(reportOnBertsMemory(report.batchThatFits.value_or(4)).fitsWithPoplar());
+  EXPECT_THAT(report.memoryCure, testing::StartsWith("a batch of 2, or --precision fp16, or "));
+  EXPECT_TRUE(reportOnBertsMemory(4, {.precision = "fp16"}).fitsWithPoplar());
   const auto proportion = static_cast<float>(report.proportionThatFits.value_or(1));
   EXPECT_TRUE(reportOnBertsMemory(4, {.availableMemoryProportion = proportion}).fitsWithPoplar());
 }
@@ -131,8 +132,30 @@ TEST(Report, SuggestsOnlyWhatIsNotSetYet) {
       z = ReduceMax(square) })");
   EXPECT_EQ(reportOf(model).losses.at(0).cure, "--precision fp16");
   EXPECT_THAT(toText(reportOf(model, {.precision = "fp16"})), Not(HasSubstr("--precision")));
-  EXPECT_THAT(toText(reportOf(repeatedBlocks(8), {.numIpus = 2, .virtualGraphMode = "auto"})),
-              HasSubstr("enable_pipelining"));
+  EXPECT_THAT(toText(reportOf(model)), Not(HasSubstr("poprt tune")));  // It cannot change this model's batch.
+}
+
+TEST(Report, TheLossesOfSeveralIpusHaveCuresAndStayWithinTheWhole) {
+  for (const bool pipelines : {false, true}) {
+    const report::Report report =
+        reportOf(repeatedBlocks(8),
+                 {.numIpus = 4, .batchesPerStep = 4, .enablePipelining = pipelines, .virtualGraphMode = "auto"});
+    double shares = 0;
+    for (const report::Loss& loss : report.losses) shares += loss.share;
+    EXPECT_LE(shares, 1);
+    EXPECT_THAT(toText(report), HasSubstr(pipelines ? "options batches_per_step=128" : "enable_pipelining=1"));
+  }
+}
+
+TEST(Report, FindsTheBatchInWhicheverFlagGaveIt) {
+  const std::string model =
+      onnxModel("g (float[2,batch,3] state, float[batch,3] x) => (float[?,?,?] y) { y = Add(state, x) }");
+  EXPECT_EQ(reportOf(model, {.dimensions = {{"batch", 7}}}).batchSize, 7);
+  EXPECT_EQ(reportOf(model, {.inputShapes = {{"x", {7, 3}}}}).batchSize, 7);
+
+  const std::string text =
+      onnxModel("g (float[rows,tokens,4] x, int64[rows,tokens] attention_mask) => (float[?,?,?] y) { y = Neg(x) }");
+  EXPECT_EQ(reportOf(text, {.dimensions = {{"rows", 3}, {"tokens", 16}}, .pack = true}).batchSize, 3);
 }
 
 TEST(Report, SaysWhenItsTimeLiesInUncheckedOperations) {

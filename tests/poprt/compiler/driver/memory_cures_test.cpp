@@ -41,6 +41,11 @@ TEST(MemoryCures, UseTheFlagThatGaveTheBatch) {
               testing::ContainsRegex("It fits with --input_shape x=[0-9]+,1,1"));
 }
 
+TEST(MemoryCures, NameABatchForFusedModels) {
+  const CompilerOptions options{.ipuVersion = "ipu21", .batchSize = 130};
+  EXPECT_ERROR(Compiler::compileFused({{widening()}, {widening()}}, options), "It fits with --batch_size ");
+}
+
 TEST(MemoryCures, LeaveOutWhatWouldNotHelp) {
   EXPECT_THAT(overflowOf(widening(), {.batchSize = 600, .precision = "fp16"}), Not(HasSubstr("--precision")));
   EXPECT_THAT(overflowOf(widening(), {.batchSize = 600}), Not(HasSubstr("--precision")));

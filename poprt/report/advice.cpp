@@ -1,11 +1,19 @@
-#include "poprt/report/losses.hpp"
+#include "poprt/report/advice.hpp"
 
 #include <algorithm>
 
+#include "runtime/base/text.hpp"
 #include "runtime/simulator/split_step.hpp"
 
 namespace poprt::report {
 namespace {
+
+/// A model that has float16 already keeps its other tensors in float32 on purpose.
+bool hasHalves(const program::TilePlan& plan) {
+  return std::ranges::any_of(plan.program.tensors, [](const program::Tensor& tensor) {
+    return tensor.type.element == program::DataType::F16;
+  });
+}
 
 class LossFinder {
  public:
@@ -28,8 +36,9 @@ class LossFinder {
       losses_.push_back({std::move(cause), seconds / time_.total, std::move(cure)});
   }
 
-  /// The seconds of a batch that this part of the cycles stands for. In a pipeline, the IPUs' cycles overlap.
-  double secondsOf(double cycles) const { return time_.compute * cycles / std::max<double>(report_.cycles.total(), 1); }
+  /// What these cycles take of the mean IPU's time. With the time that it is idle, the losses then never pass the
+  /// whole.
+  double secondsOf(double cycles) const { return cycles / chip_.options.numIpus / chip_.target.clockHz; }
 
   /// The compute cycles of the steps that `matches` takes.
   double computeCyclesOf(const auto& matches) const {
@@ -37,9 +46,19 @@ class LossFinder {
     return static_cast<double>(plan_.cycles(model_, counts).compute);
   }
 
-  bool mayGrowBatch() const {
+  /// Empty if there is no batch, or no room for a larger one.
+  std::string largerBatch() const {
     constexpr double kRoomToGrow = 0.25;
-    return report_.margin() >= kRoomToGrow;
+    if (report_.margin() < kRoomToGrow) return "";
+    if (chip_.options.batchSize > 0)
+      return report_.batchSize ? "a larger batch, which poprt tune finds" : "a larger batch";
+    return report_.batchSize ? "export the model with a larger batch, or an open one" : "";
+  }
+
+  /// I/O tiles take memory from the compute tiles too.
+  bool stillFitsWith(int64_t ioTiles) const {
+    const double growth = static_cast<double>(chip_.computeTiles()) / static_cast<double>(chip_.target.tiles - ioTiles);
+    return report_.poplar.isIoTile || growth * (1 - report_.margin()) <= 1;
   }
 
   void addHost() {
@@ -51,14 +70,14 @@ class LossFinder {
     if (tiles != report_.ioTiles && time_.total >= kLeastGain * seconds) {
       cure = formatted("--compiler_options num_io_tiles={}, for about {:.1f} times the throughput", tiles,
                        time_.total / seconds);
+      if (report_.fitsWithPoplar() && !stillFitsWith(tiles)) cure += ", but only a smaller batch then fits";
     } else if (2 * onLink > time_.input + time_.output) {
       cure = "export the model with smaller inputs and outputs, such as float16 or uint8";
-    } else if (mayGrowBatch()) {
-      cure = "a larger batch, which shares the syncs with the host";
+    } else {
+      cure = largerBatch();
     }
     add("waiting for host transfers", waiting, cure);
-    add("launching", time_.launch,
-        formatted("--compiler_options batches_per_step={}", 128 * chip_.options.batchesPerStep));
+    add("launching", time_.launch, longerStep());
   }
 
   void addProducts() {
@@ -69,13 +88,9 @@ class LossFinder {
                step.operands[0].element == element;
       };
     };
-    // A model that has float16 already keeps its other products in float32 on purpose.
-    const bool hasHalves = std::ranges::any_of(plan_.program.tensors, [](const program::Tensor& tensor) {
-      return tensor.type.element == program::DataType::F16;
-    });
     add("products in float32, at a quarter of float16's rate",
         0.75 * secondsOf(computeCyclesOf(runsOn(target.floatUnit, program::DataType::F32))),
-        hasHalves ? "" : "--precision fp16");
+        hasHalves(plan_) ? "" : "--precision fp16");
     add("float32 partial sums, at half the rate",
         0.5 * secondsOf(computeCyclesOf(runsOn(target.halfUnitWithFloatPartials, program::DataType::F16))),
         "--compiler_options partials_type=half");
@@ -88,23 +103,28 @@ class LossFinder {
     }
     add("regrouping rows that are not whole words",
         secondsOf(raggedElements * target.stridedCopyCycles / chip_.computeTiles()),
-        "pad the tokens to a multiple of 4");
+        "a number of tokens that is a multiple of 4; if the model fixes it, export it with padding");
   }
 
   void addExchange() {
     add("exchange and syncs between tiles",
-        secondsOf(static_cast<double>(report_.cycles.exchange + report_.cycles.sync)),
-        mayGrowBatch() ? "a larger batch, which poprt tune finds" : "");
+        secondsOf(static_cast<double>(report_.cycles.exchange + report_.cycles.sync)), largerBatch());
   }
 
   void addIdleIpus() {
-    const auto ipus = static_cast<double>(chip_.options.numIpus);
-    if (chip_.options.enablePipelining) {
-      add("IPUs that wait for the busiest", time_.compute - report_.cycles.total() / ipus / chip_.target.clockHz, "");
-    } else {
-      add("IPUs that take turns", time_.compute * (1 - 1 / ipus),
-          "--compiler_options enable_pipelining=1 batches_per_step=128");
-    }
+    const program::PlanOptions& options = chip_.options;
+    const double idle = time_.compute - secondsOf(static_cast<double>(report_.cycles.total()));
+    if (!options.enablePipelining)
+      return add("IPUs that take turns", idle, "--compiler_options enable_pipelining=1 batches_per_step=128");
+    const auto emptyBeats = static_cast<double>(plan_.stageCount(model_) - 1);
+    const double filling = time_.compute * emptyBeats / (options.batchesPerStep + emptyBeats);
+    add("filling and draining the pipeline", filling, longerStep());
+    add("IPUs that wait for the busiest", idle - filling, "");
+  }
+
+  std::string longerStep() const {
+    return formatted("--compiler_options batches_per_step={}",
+                     std::max<int64_t>(128, 8 * chip_.options.batchesPerStep));
   }
 
   const simulator::Chip& chip_;
@@ -120,6 +140,19 @@ class LossFinder {
 std::vector<Loss> findLosses(const simulator::Chip& chip, const program::TilePlan& plan, std::size_t model,
                              const Report& report) {
   return LossFinder(chip, plan, model, report).find();
+}
+
+std::string cureForMemory(const program::TilePlan& plan, const simulator::PoplarMemory& poplar, const Report& report) {
+  std::vector<std::string> cures;
+  const bool isChosen = plan.options.batchSize > 0;
+  if (const auto batch = poplar.batchThatFits(isChosen ? plan.options.batchSize : report.batchSize.value_or(1)))
+    cures.push_back(formatted("{} of {}", isChosen ? "a batch" : "an export for a batch", *batch));
+  if (!hasHalves(plan) && poplar.fitsInHalf()) cures.emplace_back("--precision fp16");
+  if (report.proportionThatFits)
+    cures.push_back(formatted("--compiler_options available_memory_proportion={}", *report.proportionThatFits));
+  if (!cures.empty()) return join(cures, ", or ");
+  if (report.poplar.isIoTile) return "more I/O tiles, or none";
+  return report.fusedModels.empty() ? "more IPUs, which poprt tune finds" : "more IPUs, or fewer models";
 }
 
 }  // namespace poprt::report
