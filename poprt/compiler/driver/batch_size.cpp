@@ -1,5 +1,6 @@
 #include "poprt/compiler/driver/batch_size.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "poprt/compiler/onnx/importer.hpp"
@@ -8,16 +9,23 @@
 namespace poprt::compiler::driver {
 namespace {
 
-/// The inputs whose first axis is open. One of open rank counts as having one unnamed axis.
-std::vector<onnx::DeclaredInput> inputsWithOpenBatch(const Job& job) {
-  std::vector<onnx::DeclaredInput> inputs;
+/// An input's first open axis. That is its batch, if it has one; a recurrent state has it after its layers.
+struct OpenAxis {
+  std::string input;
+  std::size_t position;
+  std::string name;
+};
+
+std::vector<OpenAxis> firstOpenAxesOf(const Job& job) {
+  std::vector<OpenAxis> axes;
   for (const Source& source : job.sources) {
-    for (onnx::DeclaredInput& input : onnx::declaredInputsOf(source.model)) {
-      if (!input.shape) input.shape.emplace(1);
-      if (!input.shape->empty() && !input.shape->front().size) inputs.push_back(std::move(input));
+    for (const auto& [input, declared] : onnx::declaredInputsOf(source.model)) {
+      const auto shape = declared.value_or(std::vector<onnx::DeclaredDimension>(1));
+      const auto open = std::ranges::find_if(shape, [](const auto& dimension) { return !dimension.size; });
+      if (open != shape.end()) axes.emplace_back(input, open - shape.begin(), open->name);
     }
   }
-  return inputs;
+  return axes;
 }
 
 }  // namespace
@@ -25,12 +33,12 @@ std::vector<onnx::DeclaredInput> inputsWithOpenBatch(const Job& job) {
 int64_t chosenBatchOf(const Job& job) {
   const CompilerOptions& options = job.options;
   if (options.batchSize > 0 || (options.inputShapes.empty() && options.dimensions.empty())) return options.batchSize;
-  for (const onnx::DeclaredInput& input : inputsWithOpenBatch(job)) {
-    const auto shape = options.inputShapes.find(input.name);
+  for (const auto& [input, position, name] : firstOpenAxesOf(job)) {
+    if (position > 0) continue;
+    const auto shape = options.inputShapes.find(input);
     if (shape != options.inputShapes.end() && !shape->second.empty() && shape->second.front() > 0)
       return shape->second.front();
-    const auto axis = options.dimensions.find(input.shape->front().name);
-    if (axis != options.dimensions.end()) return axis->second;
+    if (const auto size = options.dimensions.find(name); size != options.dimensions.end()) return size->second;
   }
   return 0;
 }
@@ -39,16 +47,15 @@ ChangedOptions withBatch(const Job& job, int64_t before, int64_t after) {
   CompilerOptions options = job.options;
   std::set<std::string> flags;
   if (options.batchSize == before) flags.insert(formatted("--batch_size {}", options.batchSize = after));
-  for (const onnx::DeclaredInput& input : inputsWithOpenBatch(job)) {
-    const auto shape = options.inputShapes.find(input.name);
-    if (shape != options.inputShapes.end() && !shape->second.empty() && shape->second.front() == before) {
-      shape->second.front() = after;
+  for (const auto& [input, position, name] : firstOpenAxesOf(job)) {
+    const auto shape = options.inputShapes.find(input);
+    if (shape != options.inputShapes.end() && position < shape->second.size() && shape->second[position] == before) {
+      shape->second[position] = after;
       const std::string sizes = join(shape->second, ",", [](int64_t size) { return std::to_string(size); });
-      flags.insert("--input_shape " + asShellWord(formatted("{}={}", input.name, sizes)));
+      flags.insert("--input_shape " + asShellWord(formatted("{}={}", input, sizes)));
     }
-    const auto axis = options.dimensions.find(input.shape->front().name);
-    if (axis != options.dimensions.end() && axis->second == before)
-      flags.insert("--dim " + asShellWord(formatted("{}={}", axis->first, axis->second = after)));
+    if (const auto size = options.dimensions.find(name); size != options.dimensions.end() && size->second == before)
+      flags.insert("--dim " + asShellWord(formatted("{}={}", name, size->second = after)));
   }
   return {options, join(flags, " ")};
 }

@@ -41,6 +41,13 @@ TEST(MemoryCures, UseTheFlagThatGaveTheBatch) {
               testing::ContainsRegex("It fits with --input_shape x=[0-9]+,1,1"));
 }
 
+TEST(MemoryCures, FollowTheBatchToALaterAxis) {
+  const std::string model =
+      onnxModel("g (float[?,1000000] x, float[2,?,1] state) => (float[?,?,?] y) { y = Add(x, state) }");
+  EXPECT_THAT(overflowOf(model, {.inputShapes = {{"x", {130, 1'000'000}}, {"state", {2, 130, 1}}}}),
+              testing::ContainsRegex("It fits with --input_shape state=2,[0-9]+,1 --input_shape x=[0-9]+,1000000"));
+}
+
 TEST(MemoryCures, NameABatchForFusedModels) {
   const CompilerOptions options{.ipuVersion = "ipu21", .batchSize = 130};
   EXPECT_ERROR(Compiler::compileFused({{widening()}, {widening()}}, options), "It fits with --batch_size ");
