@@ -33,7 +33,11 @@ def test_a_conversion_travels_in_its_file(tmp_path):
     assert [axis.dim_value for axis in converted.graph.output[0].type.tensor_type.shape.dim] == [4, 10]
     onnx.save(converted, tmp_path / "converted.onnx")
     direct = CompilerOptions(precision="fp16", batch_size=4)
-    summary = Compiler.compile_and_get_summary_report
+
+    def summary(*arguments):
+        """Without the advice, which differs where the file itself fixes the batch."""
+        return Compiler.compile_and_get_summary_report(*arguments).split("Memory of the fullest tile")[1]
+
     assert (
         summary(tmp_path / "converted.onnx")
         == summary(DIGITS, None, direct)
