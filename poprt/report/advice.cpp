@@ -40,10 +40,14 @@ class LossFinder {
   /// whole.
   double secondsOf(double cycles) const { return cycles / chip_.options.numIpus / chip_.target.clockHz; }
 
-  /// The compute cycles of the steps that `matches` takes.
-  double computeCyclesOf(const auto& matches) const {
-    const auto counts = [&](std::size_t step) { return matches(simulator::SplitStep(chip_, plan_, step)); };
-    return static_cast<double>(plan_.cycles(model_, counts).compute);
+  /// Of the products whose left operand has this type, and that run on this matrix unit.
+  double computeSecondsOf(const simulator::MatrixUnit& unit, program::DataType element) const {
+    const auto counts = [&](std::size_t index) {
+      const program::Step& step = plan_.program.steps[index];
+      const std::vector<program::TensorType> operands = plan_.program.operandTypes(step);
+      return simulator::matrixUnitOf(chip_.target, step.primitive, operands) == &unit && operands[0].element == element;
+    };
+    return secondsOf(static_cast<double>(plan_.cycles(model_, counts).compute));
   }
 
   /// Empty if there is no batch, or no room for a larger one.
@@ -82,17 +86,10 @@ class LossFinder {
 
   void addProducts() {
     const simulator::Target& target = chip_.target;
-    const auto runsOn = [&](const simulator::MatrixUnit& unit, program::DataType element) {
-      return [&, element](const simulator::SplitStep& step) {
-        return simulator::matrixUnitOf(target, step.step.primitive, step.operands) == &unit &&
-               step.operands[0].element == element;
-      };
-    };
     add("products in float32, at a quarter of float16's rate",
-        0.75 * secondsOf(computeCyclesOf(runsOn(target.floatUnit, program::DataType::F32))),
-        hasHalves(plan_) ? "" : "--precision fp16");
+        0.75 * computeSecondsOf(target.floatUnit, program::DataType::F32), hasHalves(plan_) ? "" : "--precision fp16");
     add("float32 partial sums, at half the rate",
-        0.5 * secondsOf(computeCyclesOf(runsOn(target.halfUnitWithFloatPartials, program::DataType::F16))),
+        0.5 * computeSecondsOf(target.halfUnitWithFloatPartials, program::DataType::F16),
         "--compiler_options partials_type=half");
 
     double raggedElements = 0;

@@ -18,7 +18,8 @@ std::optional<std::string> uncheckedProduct(const simulator::SplitStep& step) {
     return "products of integers or doubles";
   const auto* convolution = std::get_if<Convolution>(&step.step.primitive);
   if (convolution != nullptr && convolution->groups > 1) return "grouped convolutions";
-  if (simulator::ProductSizes(step.rule, step.extents()).rows < kFewestRows) return "products of few rows";
+  if (simulator::ProductSizes(step.rule, simulator::extentsOf(step.rule)).rows < kFewestRows)
+    return "products of few rows";
   return std::nullopt;
 }
 

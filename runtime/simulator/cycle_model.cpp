@@ -123,10 +123,8 @@ Cycles price(const Chip& chip, const Compute& compute) {
     const Codelet& codelet = *vertex.codelet;
     if (!priced.insert(&codelet).second) continue;
     const TilingRule rule = tilingOf(codelet.primitive, codelet.operands);
-    Shape sizes;
-    for (const Loop& loop : rule.loops) sizes.push_back(loop.extent);
-    slowest =
-        std::max(slowest, VertexModel(chip, codelet.primitive, codelet.operands, rule, codelet.ragged).cycles(sizes));
+    slowest = std::max(
+        slowest, VertexModel(chip, codelet.primitive, codelet.operands, rule, codelet.ragged).cycles(extentsOf(rule)));
   }
   return {.compute = wholeCycles(slowest)};
 }
@@ -167,18 +165,23 @@ const MatrixUnit* matrixUnitOf(const Target& target, const Primitive& primitive,
   return epilogue->halfPartials ? &target.halfUnit : &target.halfUnitWithFloatPartials;
 }
 
+Shape extentsOf(const TilingRule& rule) {
+  Shape extents;
+  for (const Loop& loop : rule.loops) extents.push_back(loop.extent);
+  return extents;
+}
+
 // Poplar lays weights out as it likes, which leaves the products of two activations, such as attention's. [ipu-stack]
 // found these copies after the scores of 729 tokens. In float8 they also came before the product with the values: PopRT
 // casts attention's operands too, and the cast drops the padding of the softmax's rows.
-RaggedRows raggedRowsOf(const PlanOptions& options, const Primitive& primitive, OperandTypes operands) {
+RaggedRows raggedRowsOf(const Chip& chip, const Primitive& primitive, OperandTypes operands) {
   if (!std::holds_alternative<MatMul>(primitive)) return {};
   const TensorType& right = operands[1];
   if (right.count() == right.dim(-2) * right.dim(-1)) return {};
-  const auto isRagged = [](int64_t length, int64_t elementSize) {
-    constexpr int64_t kWordBytes = 4;
-    return length > 1 && length * elementSize % kWordBytes != 0;
+  const auto isRagged = [&](int64_t length, int64_t elementSize) {
+    return length > 1 && length * elementSize % chip.target.exchangeWordBytes != 0;
   };
-  return {.left = options.float8Activations && isRagged(right.dim(-2), 1),
+  return {.left = chip.options.float8Activations && isRagged(right.dim(-2), 1),
           .result = isRagged(right.dim(-1), infer(primitive, operands).elementSize())};
 }
 

@@ -53,7 +53,9 @@ struct Chip {
 /// Null unless the primitive is a product.
 const MatrixUnit* matrixUnitOf(const Target& target, const Primitive& primitive, OperandTypes operands);
 
-RaggedRows raggedRowsOf(const PlanOptions& options, const Primitive& primitive, OperandTypes operands);
+Shape extentsOf(const TilingRule& rule);
+
+RaggedRows raggedRowsOf(const Chip& chip, const Primitive& primitive, OperandTypes operands);
 
 /// A product's loops, or a tile's part of them, as `matrices` times [rows, depth] x [depth, columns].
 struct ProductSizes {

@@ -59,7 +59,7 @@ PoplarMemory::PoplarMemory(const Chip& chip, const TilePlan& plan, const MemoryM
     const int64_t right = step.operands[1].elementSize();
     // The left operand may be regrouped, and float8 weights widened. Both make a copy.
     needs.product = {
-        ProductSizes(step.rule, step.extents()), static_cast<double>(unit->regroups() ? 2 * left : left),
+        ProductSizes(step.rule, extentsOf(step.rule)), static_cast<double>(unit->regroups() ? 2 * left : left),
         static_cast<double>(taps * (right < left ? right + left : right)),
         static_cast<double>(unit == &chip.target.halfUnitWithFloatPartials ? 4 : step.result.elementSize())};
   }

@@ -11,15 +11,9 @@ SplitStep::SplitStep(const Chip& chip, const TilePlan& plan, std::size_t index)
       result(plan.program.tensors[step.result].type),
       rule(tilingOf(step.primitive, operands)),
       depthLoop(rule.depthLoop()),
-      ragged(raggedRowsOf(chip.options, step.primitive, operands)),
+      ragged(raggedRowsOf(chip, step.primitive, operands)),
       plan_(plan),
       purpose_(plan.steps[index].purpose) {}
-
-Shape SplitStep::extents() const {
-  Shape sizes;
-  for (const Loop& loop : rule.loops) sizes.push_back(loop.extent);
-  return sizes;
-}
 
 int64_t SplitStep::tileCount(const Split& split) const {
   int64_t count = 1;

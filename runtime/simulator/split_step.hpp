@@ -40,8 +40,6 @@ class SplitStep {
   bool storingIsRelayout() const { return purpose_ != Purpose::kHost && purpose_ != Purpose::kTransfer; }
   bool fetchingIsRelayout() const { return storingIsRelayout() && epilogueOf(step.primitive) == nullptr; }
 
-  Shape extents() const;  // Of the loops.
-
   const TileMapping& mappingOfOperand(std::size_t operand) const { return plan_.mappings[step.operands[operand]]; }
   const TileMapping& mappingOfResult() const { return plan_.mappings[step.result]; }
 

@@ -63,7 +63,7 @@ struct Target {
   Rate softmax{3.1, 8};                // Half: measured, [ipu-stack]. Single: its five passes at the rates of rateOf.
   double nonStableSoftmaxShare = 0.6;  // ASSUMED: it needs three of those five.
   int64_t layerNormPasses = 5;         // Sum, centre, squares, scale and bias, each priced as an addition.
-  int64_t rowComputeSets = 7;          // Of a softmax: measured, [ipu-stack]. A layer norm has as many in [poplibs].
+  int64_t rowComputeSets = 7;          // Of a softmax: measured, [ipu-stack]. ASSUMED of a layer norm too.
   double reduceCyclesPerByte = 3.0 / 16;  // Estimate, [poplibs].
   double fastReduceCyclesPerByte = 1.0 / 16;
   int64_t twoStageReduceDepth = 16;  // [poplibs]

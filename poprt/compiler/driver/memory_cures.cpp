@@ -18,9 +18,7 @@ bool helps(const Job& job, const ChangedOptions& change) try {
 }
 
 /// Starts from the estimate, which holds for most models, and halves the batch until it fits.
-std::optional<ChangedOptions> smallerBatch(const Job& job, const TilePlan& plan,
-                                           const simulator::PoplarMemory& memory) {
-  const int64_t before = plan.options.batchSize;
+std::optional<ChangedOptions> smallerBatch(const Job& job, int64_t before, const simulator::PoplarMemory& memory) {
   if (before <= 1) return std::nullopt;
   for (int64_t batch = memory.batchThatFits(before).value_or(1); batch >= 1; batch /= 2) {
     ChangedOptions change = withBatch(job, before, batch);
@@ -31,11 +29,11 @@ std::optional<ChangedOptions> smallerBatch(const Job& job, const TilePlan& plan,
 
 }  // namespace
 
-ipu::MemoryCures findMemoryCures(const Job& job, const TilePlan& overflowing) {
+ipu::MemoryCures findMemoryCures(const Job& job, int64_t batchSize, const TilePlan& overflowing) {
   const simulator::Chip chip(overflowing);
   const simulator::MemoryMap memory(chip, overflowing);
   ipu::MemoryCures cures;
-  if (const auto change = smallerBatch(job, overflowing, {chip, overflowing, memory})) cures = {{change->flags}, true};
+  if (const auto change = smallerBatch(job, batchSize, {chip, overflowing, memory})) cures = {{change->flags}, true};
 
   std::vector<ChangedOptions> others;
   if (job.options.precision == "fp32") others.emplace_back(job.options, "--precision fp16").options.precision = "fp16";

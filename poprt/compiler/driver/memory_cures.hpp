@@ -6,6 +6,7 @@
 
 namespace poprt::compiler::driver {
 
-ipu::MemoryCures findMemoryCures(const Job& job, const program::TilePlan& overflowing);
+/// `batchSize` is as PlanOptions has it.
+ipu::MemoryCures findMemoryCures(const Job& job, int64_t batchSize, const program::TilePlan& overflowing);
 
 }  // namespace poprt::compiler::driver

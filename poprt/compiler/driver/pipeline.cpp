@@ -193,20 +193,20 @@ CompiledModel runBackEnds(const OptimisedModel& model, const Job& job) {
 
   ConstantPool tileConstants = weights;
   TilePlan plan;
-  CompilerOptions forTiles = options;
-  forTiles.batchSize = model.packing ? model.packing->settings.rows : chosenBatchOf(job);
+  const int64_t batchSize = model.packing ? model.packing->settings.rows : chosenBatchOf(job);
   // Finding cures takes time, which is wasted on a model that goes on to the CPU.
   const bool needsPlan = asksForChip(options) || !job.needsValues;
-  const ipu::CureFinder findCures = std::bind_front(findMemoryCures, std::cref(job));
+  const ipu::CureFinder findCures = std::bind_front(findMemoryCures, std::cref(job), batchSize);
   try {
     plan =
-        ipu::planTiles(prepareForIpu(model.graphs, options), forTiles, tileConstants, needsPlan ? findCures : nullptr);
+        ipu::planTiles(prepareForIpu(model.graphs, options), options, tileConstants, needsPlan ? findCures : nullptr);
   } catch (const Error& error) {
     if (needsPlan) throw;
     logging::info("compiling for the CPU alone: {}", error.what());
     compiled.program.whyNoTilePlan = error.what();
     return compiled;
   }
+  plan.options.batchSize = batchSize;
   addTilePlan(std::move(plan), tileConstants, packed, compiled);
   return compiled;
 }

@@ -19,7 +19,7 @@ Graph finishGraph(Graph graph, const CompilerOptions& options, const passes::Inp
 OptimisedModel optimise(const Job& job, const StageProgress& progress);
 
 /// The fork: lowers the graphs once for the CPU, and once for the tiles if the target has them. A model that
-/// cannot be planned for them fails only if a chip was asked for.
+/// cannot be planned for them fails only if a chip or a report was asked for.
 CompiledModel runBackEnds(const OptimisedModel& model, const Job& job);
 
 /// Goes only as far as it takes to know whether the model fits on its chips, with Poplar too.

@@ -65,7 +65,8 @@ class SplitSearch {
   /// the rows that it needs, by dynamic lookups. Those run one after another, and so win only if they are few. Returns
   /// that split if it fits the budget and beats `rival`.
   std::optional<Split> lookupsIfFaster(const Split& rival, int64_t budget) const {
-    const Split lookups{step_.extents(), step_.extents(), true};
+    const Shape whole = simulator::extentsOf(rule_);
+    const Split lookups{whole, whole, true};
     // A gather's data is a stack of tables, one for each position along the axes before the gathered one. Its loops
     // are the tables, their rows, the indices, and the elements of a row. A step's result is never empty.
     const int64_t lookupCount = rule_.loops[0].extent * rule_.loops[2].extent;

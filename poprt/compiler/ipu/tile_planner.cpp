@@ -36,7 +36,6 @@ PlanOptions planOptionsOf(const CompilerOptions& options) {
           .equalStepsShareCode = options.enableOutlining && options.outlineThreshold <= 1,
           .availableMemoryProportion = options.availableMemoryProportion,
           .float8Activations = options.precision == "fp8",
-          .batchSize = options.batchSize,
           .refitted = refittedConstantsOf(options)};
 }
 

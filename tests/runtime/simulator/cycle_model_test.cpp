@@ -67,13 +67,13 @@ TEST(CycleModel, MatchesTheMeasuredCopyOfScoresWithOddRows) {
     const std::vector<TensorType> whole = {{DataType::F16, {16, tokens, 72}}, {DataType::F16, {16, 72, tokens}}};
     const Codelet part{.primitive = product,
                        .operands = {{DataType::F16, {365, 72}}, {DataType::F16, {72, 16}}},
-                       .ragged = raggedRowsOf({}, product, whole)};
+                       .ragged = raggedRowsOf(chip, product, whole)};
     return static_cast<double>(cyclesOf(chip, Compute{{{.codelet = std::make_shared<Codelet>(part)}}}).compute);
   };
   EXPECT_NEAR(tileCycles(729) - tileCycles(736), 126'283, 0.05 * 126'283);
   EXPECT_NEAR(tileCycles(736), 8488, 0.3 * 8488);  // Ours has the operands' layout too.
   const std::vector<TensorType> withWeights = {{DataType::F16, {16, 729, 72}}, {DataType::F16, {72, 729}}};
-  EXPECT_FALSE(raggedRowsOf({}, product, withWeights).result);
+  EXPECT_FALSE(raggedRowsOf(chip, product, withWeights).result);
 }
 
 TEST(FittedConstants, AreFewAndCanBeReplacedByName) {
